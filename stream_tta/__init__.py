@@ -1,0 +1,50 @@
+"""Test-time adaptation as a stream component.
+
+The names here are the public API; the modules beneath are internal. Each is imported on first
+use, so that the evaluator never loads torch, nor `run` a Kafka client.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from stream_tta.cli.program import launch as launch
+    from stream_tta.corruptions import corrupt as corrupt
+    from stream_tta.errors import UsageError as UsageError
+    from stream_tta.pipeline.evaluate import evaluate as evaluate
+    from stream_tta.pipeline.prepare import prepare as prepare
+    from stream_tta.pipeline.produce import produce as produce
+    from stream_tta.pipeline.run import run as run
+    from stream_tta.pipeline.status import status as status
+    from stream_tta.pipeline.work import work as work
+    from stream_tta.settings import EvaluateSettings as EvaluateSettings
+    from stream_tta.settings import PrepareSettings as PrepareSettings
+    from stream_tta.settings import ProduceSettings as ProduceSettings
+    from stream_tta.settings import RunSettings as RunSettings
+    from stream_tta.settings import StatusSettings as StatusSettings
+    from stream_tta.settings import WorkerSettings as WorkerSettings
+
+_HOMES = {
+    "launch": "cli.program",
+    "corrupt": "corruptions",
+    "UsageError": "errors",
+    "evaluate": "pipeline.evaluate",
+    "prepare": "pipeline.prepare",
+    "produce": "pipeline.produce",
+    "run": "pipeline.run",
+    "status": "pipeline.status",
+    "work": "pipeline.work",
+    "EvaluateSettings": "settings",
+    "PrepareSettings": "settings",
+    "ProduceSettings": "settings",
+    "RunSettings": "settings",
+    "StatusSettings": "settings",
+    "WorkerSettings": "settings",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

@@ -1,0 +1,3 @@
+from stream_tta.cli import main
+
+main()

@@ -1,0 +1,69 @@
+"""Flags from a settings class, so that each setting is defined in one place."""
+
+from inspect import Parameter
+from typing import Annotated
+
+import typer
+from pydantic import SecretStr
+from pydantic.fields import FieldInfo
+
+from stream_tta.settings import Settings, flag
+
+_PLACEHOLDERS = {
+    "config": "FILE",
+    "weights": "FILE",
+    "out": "DIR",
+    "model": "SPEC",
+    "source": "DATA",
+    "kafka": "HOST:PORT",
+    "redis": "URL",
+    "mean": "R,G,B",
+    "std": "R,G,B",
+    "snapshot_interval": "SECONDS",
+}
+_FIRST = (
+    "model",
+    "weights",
+    "source",
+    "bundle",
+    "data",
+    "scenario",
+    "out",
+    "kafka",
+    "redis",
+    "name",
+)
+
+
+def flags_of(settings: type[Settings]) -> list[Parameter]:
+    """Typer's parameters. Each is None unless given, and is parsed by the settings class."""
+    fields = settings.model_fields
+    names = dict.fromkeys([*(name for name in _FIRST if name in fields), *reversed(fields)])
+    return [
+        Parameter(
+            name, Parameter.KEYWORD_ONLY, default=None, annotation=_option(name, fields[name])
+        )
+        for name in names
+    ]
+
+
+def _option(name: str, field: FieldInfo) -> object:
+    default = field.default
+    if isinstance(default, SecretStr):
+        default = default.get_secret_value()
+    if field.annotation is bool:
+        names = f"{flag(name)}/{flag('no_' + name)}" if default else flag(name)
+        return Annotated[
+            bool | None, typer.Option(names, help=field.description, show_default=False)
+        ]
+    note = (
+        " Required." if field.is_required() else "" if default is None else f" Default: {default}."
+    )
+    numeric = field.annotation in (int, float, int | None, float | None)
+    option = typer.Option(
+        flag(name),
+        help=f"{field.description}{note}",
+        metavar=_PLACEHOLDERS.get(name, "N" if numeric else name.upper()),
+        show_default=False,
+    )
+    return Annotated[str | None, option]

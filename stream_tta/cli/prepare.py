@@ -1,0 +1,16 @@
+from stream_tta.settings import PrepareSettings
+
+
+def prepare(settings: PrepareSettings) -> None:
+    """Make a bundle from a checkpoint: select DPLOT's blocks, and warm it up."""
+    from rich.console import Console
+
+    from stream_tta.dashboard.live import LiveView
+    from stream_tta.dashboard.tables import blocks_table
+    from stream_tta.models.manifest import read_manifest
+    from stream_tta.pipeline.prepare import prepare
+
+    with LiveView() as view:
+        folder = prepare(settings, view.progress)
+    Console().print(blocks_table(read_manifest(folder).blocks))
+    print(f"Wrote the bundle to {folder}.")

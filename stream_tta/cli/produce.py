@@ -1,0 +1,11 @@
+from stream_tta.settings import ProduceSettings
+
+
+def produce(settings: ProduceSettings) -> None:
+    """Replay a scenario into Kafka: frames to one topic, labels and domains to another."""
+    from stream_tta.dashboard.live import LiveView
+    from stream_tta.pipeline.produce import produce
+
+    with LiveView() as view:
+        frames = produce(settings, view.progress)
+    print(f"Sent {frames:,} frames to {settings.name}.frames.")

@@ -1,0 +1,90 @@
+"""What makes a function of settings a program: flags, logging and the exit status."""
+
+import inspect
+import logging
+import signal
+import sys
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, NoReturn, get_type_hints
+
+import typer
+
+from stream_tta.cli.flags import flags_of
+from stream_tta.errors import StoreError, UsageError
+from stream_tta.transport.log import LogError
+
+
+def launch(function: Callable[[Any], object]) -> NoReturn:
+    """Run a function as this process's program, and exit.
+
+    Its first parameter is annotated with a settings class, and is filled from the command line,
+    the environment and the settings file, as for the commands of `stream-tta`.
+    """
+    app = new_app(None)
+    app.command()(as_command(function))
+    execute(app)
+
+
+def new_app(about: str | None) -> typer.Typer:
+    return typer.Typer(
+        help=about,
+        add_completion=False,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    )
+
+
+def as_command(function: Callable[..., object]) -> Callable[..., None]:
+    """The first parameter's settings become flags. So do keyword-only parameters."""
+    first, *others = inspect.signature(function).parameters.values()
+    settings = get_type_hints(function)[first.name]
+    extras = [parameter for parameter in others if parameter.kind is parameter.KEYWORD_ONLY]
+
+    @wraps(function)
+    def command(**flags: object) -> None:
+        own = {parameter.name: flags.pop(parameter.name) for parameter in extras}
+        function(settings(**{k: v for k, v in flags.items() if v is not None}), **own)
+
+    parameters = [*flags_of(settings), *extras]
+    command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return command
+
+
+def execute(app: typer.Typer) -> NoReturn:
+    """Exit with 0 when done, 2 for the user's mistake, and 1 for anything else."""
+    _set_up_logging()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that scratch files are removed
+    try:
+        interrupted = app(sys.argv[1:] or _default_arguments(app), standalone_mode=False)
+    except UsageError as error:
+        _fail(2, str(error))
+    except typer.TyperException as error:
+        _fail(2, f"{error.format_message().rstrip('.')}. See --help.".replace("?.", "?"))
+    except LogError as error:
+        _fail(1, f"Kafka failed: {error}.")
+    except StoreError as error:
+        _fail(1, f"{error}.")
+    if interrupted:
+        _fail(1, "Interrupted.")
+    sys.exit(0)
+
+
+def _default_arguments(app: typer.Typer) -> list[str]:
+    return ["--help"] if len(app.registered_commands) > 1 else []
+
+
+def _fail(status: int, message: str) -> NoReturn:
+    print("Error:", " ".join(message.splitlines()), file=sys.stderr)
+    sys.exit(status)
+
+
+def _set_up_logging() -> None:
+    logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%H:%M:%S", level=logging.WARNING)
+    logging.getLogger("stream_tta").setLevel(logging.INFO)
+    # The clients log every retry. What matters reaches us as an exception, and is said once.
+    for library in ("kafka", "aiokafka"):
+        logging.getLogger(library).setLevel(logging.CRITICAL)
+    logging.getLogger("faust").setLevel(logging.ERROR)

@@ -1,0 +1,20 @@
+from stream_tta.settings import DemoSettings, RunSettings
+
+
+def run(settings: RunSettings) -> None:
+    """Replay a scenario through a model in this process, with no servers."""
+    from rich.console import Console
+
+    from stream_tta.dashboard.live import LiveView
+    from stream_tta.dashboard.tables import results_report
+    from stream_tta.pipeline.run import run
+
+    with LiveView() as view:
+        results = run(settings, view.results)
+    Console().print(results_report(results))
+    print(f"Wrote results.json and predictions.csv to {settings.out}.")
+
+
+def demo(settings: DemoSettings) -> None:
+    """Watch DPLOT repair a small model on the built-in sample. Nothing is downloaded."""
+    run(settings)

@@ -1,0 +1,22 @@
+import json
+from typing import Annotated
+
+import typer
+
+from stream_tta.settings import StatusSettings
+
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+
+
+def status(settings: StatusSettings, *, as_json: AsJson = False) -> None:
+    """Print a pipeline's error so far, by domain."""
+    from rich.console import Console
+
+    from stream_tta.dashboard.tables import results_report
+    from stream_tta.pipeline.status import status
+
+    results = status(settings)
+    if as_json:
+        print(json.dumps(results, indent=2))
+    else:
+        Console().print(results_report(results))

@@ -1,0 +1,78 @@
+"""Results and block scores as tables. Users' names go in as text, never as markup."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from rich import box
+from rich.console import Group
+from rich.table import Table
+from rich.text import Text
+
+from stream_tta.models.manifest import Block
+
+_ERRORS = ("error", "frozen_error", "rolling_error", "rolling_frozen_error")
+
+
+def results_table(results: Mapping[str, Any], last: int | None = None) -> Table:
+    """Error by domain, adapted beside frozen. `last` keeps only so many of the latest domains."""
+    table = Table(box=box.SIMPLE, show_footer=True, pad_edge=False, collapse_padding=True)
+    table.add_column("Domain", "All", overflow="fold")
+    footers = [
+        "",
+        f"{results['frames']:,}",
+        *(_figure(results[key]) for key in _ERRORS[:2]),
+        "",
+        "",
+    ]
+    headers = ("Severity", "Frames", "Error %", "Frozen %", "Rolling\nerror %", "Rolling\nfrozen %")
+    for header, footer in zip(headers, footers, strict=True):
+        table.add_column(header, footer, justify="right")
+    for row in results["domains"][-last if last else 0 :]:
+        figures = (_figure(row[key]) for key in _ERRORS)
+        table.add_row(_text(row["domain"]), f"{row['severity']:g}", f"{row['frames']:,}", *figures)
+    return table
+
+
+def results_report(results: Mapping[str, Any]) -> Group:
+    """The table, with what a reader needs to judge it."""
+    manifest = results["manifest"]
+    lines = []
+    if "method" in manifest:
+        lines.append("{method} on {bundle}, in batches of {batch_size}.".format_map(manifest))
+    if {"scenario", "data", "total_frames"} <= manifest.keys():
+        scored = f"{results['frames']} of {manifest['total_frames']} frames scored"
+        lines.append(f"Scenario {manifest['scenario']} on {manifest['data']}: {scored}.")
+    if manifest.get("corruptions") == "on the fly":
+        lines.append("Corrupted on the fly, with approximated frost: not the official archives.")
+    if results["frames_per_second"] is not None:
+        lines.append(f"{results['frames_per_second']:,.0f} frames a second.")
+    counts = {
+        "Predictions with no label": results["answered"] - results["frames"],
+        "Labels waiting for a prediction": results["waiting_labels"],
+        "Labels never matched": results["unmatched_labels"],
+        "Unreadable records": results["bad_records"],
+    }
+    lines += [f"{what}: {count:,}." for what, count in counts.items() if count]
+    head = (
+        results_table(results)
+        if results["frames"]
+        else Text("Nothing is scored yet. That takes labels, a worker and an evaluator.")
+    )
+    return Group(head, *map(_text, lines))
+
+
+def blocks_table(blocks: Sequence[Block]) -> Table:
+    table = Table("Block", "Similarity", "Score", "Selected", box=box.SIMPLE, pad_edge=False)
+    for block in blocks:
+        figures = _figure(block.similarity, 7), _figure(block.score, 2)
+        table.add_row(_text(block.name), *figures, "yes" if block.selected else "no")
+    return table
+
+
+def _figure(value: float | None, decimals: int = 1) -> str:
+    return "-" if value is None else f"{value:.{decimals}f}"
+
+
+def _text(text: str) -> Text:
+    """Control characters would reach the terminal as commands."""
+    return Text("".join(c if c.isprintable() else ascii(c)[1:-1] for c in text))

@@ -1,0 +1,56 @@
+"""A folder with one folder of images for each class."""
+
+import hashlib
+import logging
+import os
+from pathlib import Path
+
+from stream_tta.data.image_set import ImageSet
+from stream_tta.data.labels import Labels
+from stream_tta.errors import UsageError
+from stream_tta.images import BadImageError, Pixels, decode
+
+log = logging.getLogger(__name__)
+
+_FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP", "GIF", "PPM")
+_SUFFIXES = {f".{s}" for s in "jpg jpeg jfif png bmp tif tiff webp gif ppm pgm".split()}
+_SYSTEM_CLUTTER = {"__macosx", "thumbs.db", "desktop.ini", "@eadir"}
+
+
+def open_class_folders(root: Path, name: str) -> ImageSet:
+    folders = [entry for entry in _entries(root) if entry.is_dir()]
+    files: list[Path] = []
+    skipped: list[Path] = []
+    for folder in folders:
+        entries = _entries(folder)
+        if nested := next((entry for entry in entries if entry.is_dir()), None):
+            raise UsageError(
+                f"{folder} holds the folder {nested.name!r}, where images are expected. "
+                "Give the folder whose layout is CLASS/IMAGE."
+            )
+        for entry in entries:
+            (files if entry.suffix.lower() in _SUFFIXES else skipped).append(entry)
+    if not files:
+        raise UsageError(f"{name} has no images in class folders. Lay it out as CLASS/IMAGE.jpg.")
+    if skipped:
+        log.warning("Skipped %d files with no image suffix, such as %s.", len(skipped), skipped[0])
+
+    def read(index: int) -> Pixels:
+        try:
+            return decode(files[index], _FORMATS)
+        except BadImageError as error:
+            raise UsageError(
+                f"Cannot read {files[index]}: {error}. Replace or remove it."
+            ) from error
+
+    labels = Labels.from_names(name, [f.parent.name for f in files], [f.name for f in folders])
+    listing = "\n".join(f"{f.parent.name}/{f.name} {f.stat().st_size}" for f in files)
+    return ImageSet(labels, read, hashlib.sha256(os.fsencode(listing)).hexdigest())
+
+
+def _entries(folder: Path) -> list[Path]:
+    return sorted(
+        entry
+        for entry in folder.iterdir()
+        if not entry.name.startswith(".") and entry.name.lower() not in _SYSTEM_CLUTTER
+    )

@@ -1,0 +1,26 @@
+"""Errors that cross the layers, and the wording that their messages share."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class UsageError(Exception):
+    """A mistake in what the user gave us. The message names the cause and the fix."""
+
+
+class StoreError(Exception):
+    """The place where state is kept is down or full. It may be back later."""
+
+
+def unknown_name(kind: str, name: str, choices: Iterable[str]) -> UsageError:
+    """An error that gives the nearest spelling of `name` and every valid choice."""
+    valid = list(choices)
+    nearest = get_close_matches(name.lower(), valid, n=1)
+    hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
+    return UsageError(f"Unknown {kind} {name!r}.{hint} Choose from: {', '.join(valid)}.")
+
+
+def brief(error: BaseException) -> str:
+    """The first line of a library's error, to quote inside a message of ours."""
+    text = error.strerror if isinstance(error, OSError) and error.strerror else str(error)
+    return (text.strip() or type(error).__name__).splitlines()[0][:200].rstrip(".")

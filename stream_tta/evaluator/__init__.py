@@ -1,0 +1,1 @@
+"""The evaluator: joins predictions to labels, and keeps the error of each domain."""

@@ -1,0 +1,68 @@
+"""The evaluator as a Faust app."""
+
+import asyncio
+import tempfile
+import threading
+import time
+from typing import Any
+
+import faust
+
+from stream_tta.evaluator.driver import ExactTransport
+from stream_tta.evaluator.ledger import Ledger
+from stream_tta.transport.cluster import Cluster
+from stream_tta.transport.log import Incoming
+
+_SAVE_SECONDS = 0.5
+
+
+class _App(faust.App):
+    class BootStrategy(faust.App.BootStrategy):
+        enable_kafka_producer = False
+
+
+def _build(cluster: Cluster, ledger: Ledger, scratch: str) -> faust.App:
+    app = _App(
+        cluster.named("evaluators"),
+        broker=[f"kafka://{broker}" for broker in cluster.brokers],
+        datadir=scratch,
+        key_serializer="raw",
+        value_serializer="raw",
+        web_enabled=False,
+        topic_disable_leader=True,
+        topic_allow_declare=False,
+        stream_wait_empty=False,
+    )
+    app.finalize()
+    app.transport = transport = ExactTransport(app, cluster, ledger)
+
+    @app.agent(app.topic(*transport.topics, acks=False, allow_empty=True))
+    async def join(stream: Any) -> None:
+        async for event in stream.events():
+            # In a rebalance Faust drops records, and one from behind such a gap must not count.
+            if app.consumer.flow_active:  # type: ignore[attr-defined]
+                m = event.message
+                record = Incoming(m.partition, m.offset, m.key, m.value, round(1000 * m.timestamp))
+                ledger.feed(transport.topics[m.topic], record)
+
+    return app
+
+
+async def serve(cluster: Cluster, ledger: Ledger, stop: threading.Event) -> None:
+    """Run the app until `stop` is set."""
+    with tempfile.TemporaryDirectory() as scratch:  # Faust wants a folder, even with no tables
+        app = _build(cluster, ledger, scratch)
+        try:
+            await app.start()
+            while not stop.is_set():
+                if app.crash_reason is not None:
+                    raise app.crash_reason
+                began = time.monotonic()
+                await ledger.synchronise()
+                # A large state is saved more rarely, so that saving takes a tenth of the time.
+                await asyncio.to_thread(
+                    stop.wait, min(10, max(_SAVE_SECONDS, 9 * (time.monotonic() - began)))
+                )
+            await ledger.synchronise()
+        finally:
+            await asyncio.wait_for(app.stop(), 10)

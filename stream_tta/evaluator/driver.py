@@ -1,0 +1,94 @@
+"""Faust's Kafka driver, made exact.
+
+As it comes, it reads aborted records, deals equal partitions of two topics to different
+processes, starts from its own commits, and drops fetched records when a partition is paused.
+This one reads committed records from the ledger's positions, and only what the ledger wants.
+"""
+
+import asyncio
+from collections.abc import Mapping
+from typing import Any
+
+from aiokafka import AIOKafkaConsumer
+from aiokafka.coordinator.assignors.range import RangePartitionAssignor
+from aiokafka.errors import IllegalStateError
+from faust.transport.drivers import aiokafka as stock
+from faust.types import TP
+
+from stream_tta.evaluator.ledger import Ledger
+from stream_tta.transport.cluster import SESSION_SECONDS, Cluster
+from stream_tta.transport.log import Topic
+
+TOPICS = (Topic.LABELS, Topic.PREDICTIONS)
+_FETCH_SECONDS = 0.2
+
+
+class ExactTransport(stock.Transport):
+    def __init__(self, app: Any, cluster: Cluster, ledger: Ledger) -> None:
+        super().__init__(app.conf.broker, app)
+        self.cluster = cluster
+        self.ledger = ledger
+        self.topics = {cluster.named(topic): topic for topic in TOPICS}
+
+    def create_consumer(self, callback: Any, **kwargs: Any) -> Any:
+        return _Consumer(self, callback=callback, loop=self.loop, **kwargs)
+
+
+class _Thread(stock.AIOKafkaConsumerThread):
+    def _create_worker_consumer(self, transport: Any) -> AIOKafkaConsumer:
+        return AIOKafkaConsumer(
+            bootstrap_servers=transport.cluster.brokers,
+            client_id="stream-tta",
+            group_id=self.app.conf.id,
+            isolation_level="read_committed",
+            partition_assignment_strategy=[RangePartitionAssignor],
+            enable_auto_commit=False,
+            auto_offset_reset="earliest",
+            max_poll_records=2000,
+            session_timeout_ms=1000 * SESSION_SECONDS,
+            heartbeat_interval_ms=1000,
+        )
+
+    async def seek_all(self, positions: Mapping[TP, int]) -> None:
+        async def seek() -> None:
+            for place, offset in positions.items():
+                self._ensure_consumer().seek(place, offset)
+
+        await self.call_thread(seek)
+
+    def verify_event_path(self, now: float, tp: TP) -> None:
+        """Faust would warn that we never commit. The positions are in Redis, with the counts."""
+
+
+class _Consumer(stock.Consumer):
+    transport: ExactTransport
+    _thread: _Thread
+    _sought: frozenset[TP] = frozenset()
+
+    def _new_consumer_thread(self) -> _Thread:
+        return _Thread(self, loop=self.loop, beacon=self.beacon)
+
+    async def seek_to_committed(self) -> Mapping[TP, int]:
+        """Faust calls this whenever it may have dropped records. The next fetch does the seeking."""
+        self.transport.ledger.assign({place.partition for place in self.assignment()})
+        self._sought = frozenset()
+        self._read_offset.clear()
+        return {}
+
+    async def _getmany(self, active_partitions: set[TP] | None, timeout: float) -> Any:
+        ledger, topics = self.transport.ledger, self.transport.topics
+        wanted = {
+            place: offset
+            for place in active_partitions or ()
+            if (offset := ledger.wanted_from(topics[place.topic], place.partition)) is not None
+        }
+        if not wanted:  # to aiokafka, no partitions means all of them
+            await asyncio.sleep(_FETCH_SECONDS)
+            return {}
+        if unsought := {place: at for place, at in wanted.items() if place not in self._sought}:
+            self._sought |= set(unsought)
+            try:
+                await self._thread.seek_all(unsought)
+            except IllegalStateError:  # a rebalance took the partition, and will make us seek again
+                return {}
+        return await super()._getmany(set(wanted), _FETCH_SECONDS)

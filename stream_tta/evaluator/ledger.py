@@ -1,0 +1,71 @@
+"""The joins of the partitions that one evaluator holds, kept in step with Redis."""
+
+import asyncio
+import logging
+from collections.abc import Set
+
+from stream_tta.errors import StoreError
+from stream_tta.evaluator.join import Join
+from stream_tta.evaluator.store import TotalsStore
+from stream_tta.transport.log import Incoming, Topic
+
+log = logging.getLogger(__name__)
+
+
+class Ledger:
+    """It lives on the event loop. Only the calls to Redis leave it."""
+
+    def __init__(self, store: TotalsStore, horizon: int) -> None:
+        self._store = store
+        self._horizon = horizon
+        self._assigned: Set[int] = frozenset()
+        self._joins: dict[int, Join] = {}
+        self._saved: dict[int, dict[str, int]] = {}
+        self._failing = False
+
+    def assign(self, partitions: Set[int]) -> None:
+        """A join that we keep is a true account of the log so far, whatever others did meanwhile."""
+        if partitions != self._assigned:
+            log.info("Holding partitions: %s.", ", ".join(map(str, sorted(partitions))) or "none")
+        self._assigned = partitions
+        self._joins = {number: join for number, join in self._joins.items() if number in partitions}
+
+    def wanted_from(self, topic: Topic, partition: int) -> int | None:
+        """The offset to read next, or None if nothing should be read for now."""
+        join = self._joins.get(partition)
+        if join is None or (topic is Topic.LABELS and join.labels_ahead):
+            return None
+        return join.position(topic)
+
+    def feed(self, topic: Topic, record: Incoming) -> None:
+        if join := self._joins.get(record.partition):
+            join.feed(topic, record)
+
+    async def synchronise(self) -> None:
+        """Load the joins that are new to us, and save those that Redis lacks or has stale."""
+        try:
+            for number in sorted(self._assigned):
+                await (self._save(number) if number in self._joins else self._load(number))
+        except StoreError as error:
+            if not self._failing:
+                log.warning("Totals cannot be saved or loaded (%s). Trying again.", error)
+            self._failing = True
+        else:
+            if self._failing:
+                log.warning("Totals are being saved again.")
+                self._saved.clear()  # Redis may have come back with older data
+            self._failing = False
+
+    async def _load(self, number: int) -> None:
+        join = await asyncio.to_thread(self._store.load, number, self._horizon)
+        if number in self._assigned:
+            self._joins[number], self._saved[number] = join, dict(join.totals.positions)
+
+    async def _save(self, number: int) -> None:
+        join = self._joins[number]
+        unchanged = join.totals.positions == self._saved.get(number)
+        if unchanged and await asyncio.to_thread(self._store.holds, number):
+            return
+        positions, packed = dict(join.totals.positions), self._store.pack(join)
+        await asyncio.to_thread(self._store.save, number, packed)
+        self._saved[number] = positions

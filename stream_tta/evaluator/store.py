@@ -1,0 +1,59 @@
+"""The evaluator's state in Redis.
+
+A partition's counts, positions and waiting records are written by one command, so whatever is
+there is a true account of some prefix of the log, whoever wrote it and whenever they died.
+"""
+
+from typing import Any
+
+import msgpack
+from redis import Redis
+
+from stream_tta.errors import UsageError
+from stream_tta.evaluator.join import Join
+from stream_tta.evaluator.totals import Totals
+from stream_tta.redis_client import redis_errors, redis_key
+
+VERSION = 1
+
+
+class TotalsStore:
+    def __init__(self, client: Redis, name: str) -> None:
+        self._client: Any = client  # its annotations describe the async client too
+        self._name = name
+
+    def _key(self, partition: int) -> str:
+        return redis_key(self._name, partition, "evaluator")
+
+    @staticmethod
+    def pack(join: Join) -> dict[str, bytes | str | int]:
+        waiting = msgpack.packb(join.waiting())
+        return {"version": VERSION, "totals": join.totals.model_dump_json(), "waiting": waiting}
+
+    def save(self, partition: int, packed: dict[str, bytes | str | int]) -> None:
+        with redis_errors():
+            self._client.hset(self._key(partition), mapping=packed)
+
+    def holds(self, partition: int) -> bool:
+        with redis_errors():
+            return bool(self._client.exists(self._key(partition)))
+
+    def load(self, partition: int, horizon: int) -> Join:
+        totals, waiting = self._read(partition, "totals", "waiting")
+        if totals is None:
+            return Join(horizon)
+        return Join(horizon, Totals.model_validate_json(totals), msgpack.unpackb(waiting))
+
+    def totals(self, partition: int) -> Totals:
+        (totals,) = self._read(partition, "totals")
+        return Totals() if totals is None else Totals.model_validate_json(totals)
+
+    def _read(self, partition: int, *fields: str) -> list[Any]:
+        with redis_errors():
+            version, *values = self._client.hmget(self._key(partition), ["version", *fields])
+        if version is not None and int(version) != VERSION:
+            raise UsageError(
+                f"The evaluator's state has format version {int(version)}, and this release reads "
+                f"version {VERSION}. Upgrade stream-tta."
+            )
+        return values

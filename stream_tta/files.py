@@ -1,0 +1,38 @@
+"""Output that appears whole or not at all."""
+
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from stream_tta.errors import UsageError, brief
+
+
+@contextmanager
+def staged_folder(target: Path) -> Iterator[Path]:
+    """Yield a scratch folder whose entries move into `target` if the block succeeds.
+
+    They replace entries of the same name; all else in `target` stays. A folder that cannot be
+    written is refused before the block runs, and a block that fails leaves nothing behind.
+    """
+    try:
+        target = target.resolve()
+        nearest = next(folder for folder in (target, *target.parents) if folder.exists())
+        holder = tempfile.TemporaryDirectory(prefix=".stream-tta-", dir=nearest)
+    except OSError as error:
+        raise UsageError(
+            f"Cannot write to {target}: {brief(error)}. Give --out a folder that you can write to."
+        ) from error
+    with holder as name:
+        scratch = Path(name) / "out"
+        scratch.mkdir()
+        yield scratch
+        if not target.exists():
+            target.parent.mkdir(parents=True, exist_ok=True)
+            scratch.rename(target)
+            return
+        for entry in scratch.iterdir():
+            if entry.is_dir():
+                shutil.rmtree(target / entry.name, ignore_errors=True)
+            entry.replace(target / entry.name)

@@ -1,0 +1,84 @@
+"""DPLOT's block selection: which blocks can learn a new domain and leave the classes in place."""
+
+from collections.abc import Callable, Sequence
+from itertools import count
+
+import torch
+from torch import Tensor
+from torch.nn.functional import cosine_similarity
+
+from stream_tta.methods.source_data import SourceData
+from stream_tta.methods.training import adam, adaptable_copy, descend, entropy, gradient
+from stream_tta.models.classifier import Classifier
+from stream_tta.models.manifest import Block
+from stream_tta.models.structure import find_blocks, recording_features
+from stream_tta.progress import Progress
+
+PROTOTYPE_BATCHES = 501
+TRAINING_BATCHES = 2000
+NOISE_DEVIATION = 0.5
+RATE = 1e-3
+
+
+def measure_blocks(
+    model: Classifier, source: SourceData, generator: torch.Generator, progress: Progress
+) -> dict[str, float]:
+    """For each block, the prototypes' mean cosine before and after training it on noisy images."""
+    blocks = find_blocks(model)
+    clean = source.one_pass(generator, PROTOTYPE_BATCHES)
+    passes = [source.one_pass(generator, TRAINING_BATCHES) for _ in blocks]
+    total = len(clean) * (len(blocks) + 1) + sum(map(len, passes))
+    done = count(1)
+
+    def tick() -> None:
+        progress("Selecting blocks", next(done), total)
+
+    before = _prototypes(adaptable_copy(model), source, clean, tick)
+    similarities = {}
+    for block, batches in zip(blocks, passes, strict=True):
+        trial = adaptable_copy(model)
+        optimiser = adam(trial.block_parameters((block,)), RATE)
+        for batch in batches:
+            images = source.load(batch)
+            noise = torch.randn(images.shape, generator=generator).to(images)
+            loss = entropy(trial(images + NOISE_DEVIATION * noise)).mean()
+            descend(optimiser, gradient(loss, optimiser))
+            tick()
+        after = _prototypes(trial, source, clean, tick)
+        similarities[block] = cosine_similarity(before, after).mean().item()
+    return similarities
+
+
+@torch.no_grad()
+def _prototypes(
+    model: Classifier, source: SourceData, batches: Sequence[list[int]], tick: Callable[[], None]
+) -> Tensor:
+    """The mean feature of each class that has images.
+
+    In float64, because the blocks' similarities differ only from the fifth decimal on.
+    """
+    with recording_features(model) as recorded:
+        for batch in batches:
+            model(source.load(batch))
+            tick()
+    features = torch.cat(recorded).cpu()
+    labels = source.labels[[index for batch in batches for index in batch]]
+    return torch.stack([features[labels == label].double().mean(0) for label in labels.unique()])
+
+
+def select_blocks(similarities: dict[str, float], threshold: float) -> list[Block]:
+    """Select the blocks whose scaled score is above the threshold; on a tie of all, the first."""
+    low, high = min(similarities.values()), max(similarities.values())
+    blocks = []
+    for index, (name, similarity) in enumerate(similarities.items()):
+        score = (similarity - low) / (high - low) if high > low else float(index == 0)
+        blocks.append(
+            Block(name=name, selected=score > threshold, similarity=similarity, score=score)
+        )
+    return blocks
+
+
+def shallow_blocks(model: Classifier) -> list[Block]:
+    """The choice without source data: the first third of the blocks, rounded up."""
+    names = find_blocks(model)
+    return [Block(name=name, selected=3 * i < len(names)) for i, name in enumerate(names)]

@@ -1,0 +1,65 @@
+"""Turns networks and optimisers into flat, named tensors, and back."""
+
+from collections.abc import Mapping
+
+import torch
+from torch import Tensor, nn
+from torch.optim import Optimizer
+
+Part = nn.Module | Optimizer
+
+
+def gather(parts: Mapping[str, Part]) -> dict[str, Tensor]:
+    state = {}
+    for prefix, part in parts.items():
+        tensors = part.state_dict() if isinstance(part, nn.Module) else _moments(part)
+        state |= {f"{prefix}.{name}": tensor for name, tensor in tensors.items()}
+    return state
+
+
+def scatter(parts: Mapping[str, Part], state: Mapping[str, Tensor]) -> None:
+    for prefix, part in parts.items():
+        if isinstance(part, nn.Module):
+            part.load_state_dict(section(state, prefix))
+        else:
+            _load_moments(part, section(state, prefix))
+
+
+def section(state: Mapping[str, Tensor], prefix: str) -> dict[str, Tensor]:
+    """The tensors under `prefix`, named without it."""
+    start = f"{prefix}."
+    return {name.removeprefix(start): t for name, t in state.items() if name.startswith(start)}
+
+
+def parameters_of(optimiser: Optimizer) -> list[Tensor]:
+    return [parameter for group in optimiser.param_groups for parameter in group["params"]]
+
+
+def laid_out_like(parameter: Tensor, tensor: Tensor) -> Tensor:
+    """A copy of `tensor` with the parameter's strides.
+
+    Fused optimisers pair elements by their place in memory, so a channels-last parameter with a
+    contiguous moment or gradient would be stepped wrongly, and silently.
+    """
+    return torch.empty_like(parameter).copy_(tensor)
+
+
+def _moments(optimiser: Optimizer) -> dict[str, Tensor]:
+    return {
+        f"{index}.{name}": tensor
+        for index, parameter in enumerate(parameters_of(optimiser))
+        for name, tensor in optimiser.state.get(parameter, {}).items()
+    }
+
+
+def _load_moments(optimiser: Optimizer, tensors: Mapping[str, Tensor]) -> None:
+    parameters = parameters_of(optimiser)
+    optimiser.state.clear()
+    for key, tensor in tensors.items():
+        index, name = key.split(".")
+        parameter = parameters[int(index)]
+        optimiser.state[parameter][name] = (
+            tensor.to(parameter.device, copy=True)
+            if name == "step"
+            else laid_out_like(parameter, tensor)
+        )

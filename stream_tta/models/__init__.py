@@ -1,0 +1,1 @@
+"""Networks: building and loading them, their blocks and norm layers, and bundles."""

@@ -1,0 +1,70 @@
+"""Bundles: all that a worker needs, as a folder of safetensors files and a manifest."""
+
+import hashlib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+from safetensors.torch import load, save
+from torch import Tensor
+
+from stream_tta.errors import UsageError, brief
+from stream_tta.models.checkpoints import load_network
+from stream_tta.models.classifier import Classifier
+from stream_tta.models.manifest import MANIFEST, Manifest, locate_bundle, read_manifest
+from stream_tta.models.specs import find_architecture
+
+SOURCE = "source.safetensors"
+PREPARED = "prepared.safetensors"
+
+
+@dataclass(frozen=True)
+class Bundle:
+    manifest: Manifest
+    model: Classifier
+    """The frozen source model. It is shared: copy it before changing it."""
+    prepared: Mapping[str, Tensor]
+    """What methods made from source data, under names that start with the method's."""
+
+
+def tensors_to_bytes(tensors: Mapping[str, Tensor]) -> bytes:
+    return save({name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()})
+
+
+def save_bundle(bundle: Bundle, folder: Path) -> Manifest:
+    """Write the bundle, and return its manifest with the files' hashes filled in."""
+    hashes = {}
+    for name, tensors in ((SOURCE, bundle.model.network.state_dict()), (PREPARED, bundle.prepared)):
+        content = tensors_to_bytes(tensors)
+        (folder / name).write_bytes(content)
+        hashes[name] = hashlib.sha256(content).hexdigest()
+    manifest = bundle.manifest.model_copy(update={"files": hashes})
+    (folder / MANIFEST).write_text(manifest.model_dump_json(indent=2) + "\n", encoding="utf-8")
+    return manifest
+
+
+def load_bundle(name: str, device: torch.device) -> Bundle:
+    folder = locate_bundle(name)
+    manifest = read_manifest(folder)
+    weights = _read_tensors(folder / SOURCE, manifest)
+    network = load_network(find_architecture(manifest.architecture), len(manifest.classes), weights)
+    modules = dict(network.named_modules())
+    if not manifest.selected_blocks or not all(b in modules for b in manifest.selected_blocks):
+        raise UsageError(
+            f"{folder / MANIFEST} must select at least one block, and only blocks that "
+            f"{manifest.architecture} has. Restore it, or run 'stream-tta prepare' again."
+        )
+    model = Classifier(network, manifest.preprocessing).to(device)
+    return Bundle(manifest, model, _read_tensors(folder / PREPARED, manifest))
+
+
+def _read_tensors(path: Path, manifest: Manifest) -> dict[str, Tensor]:
+    fix = "Copy the bundle again, or run 'stream-tta prepare'."
+    try:
+        content = path.read_bytes()
+    except OSError as error:
+        raise UsageError(f"Cannot read {path}: {brief(error)}. {fix}") from error
+    if hashlib.sha256(content).hexdigest() != manifest.files.get(path.name):
+        raise UsageError(f"{path} is damaged: it does not match its hash in {MANIFEST}. {fix}")
+    return load(content)

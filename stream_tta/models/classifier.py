@@ -1,0 +1,40 @@
+"""A network together with its input normalisation, and the way images reach it."""
+
+import torch
+from torch import Tensor, nn
+
+from stream_tta.images import Pixels
+from stream_tta.models.manifest import Preprocessing
+
+
+class Classifier(nn.Module):
+    """Maps RGB images in [0, 1] to logits. It starts frozen, in evaluation mode."""
+
+    mean: Tensor
+    std: Tensor
+
+    def __init__(self, network: nn.Module, preprocessing: Preprocessing) -> None:
+        super().__init__()
+        self.network = network
+        self.size = preprocessing.size
+        for name, values in (("mean", preprocessing.mean), ("std", preprocessing.std)):
+            self.register_buffer(name, torch.tensor(values).view(1, 3, 1, 1), persistent=False)
+        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.eval().requires_grad_(False)
+
+    @property
+    def device(self) -> torch.device:
+        return self.mean.device
+
+    def forward(self, images: Tensor) -> Tensor:
+        normalised = (images - self.mean) / self.std
+        logits: Tensor = self.network(normalised.contiguous(memory_format=torch.channels_last))
+        return logits
+
+    def block_parameters(self, blocks: tuple[str, ...]) -> list[nn.Parameter]:
+        return [p for name in blocks for p in self.network.get_submodule(name).parameters()]
+
+
+def to_images(pixels: Pixels, device: torch.device) -> Tensor:
+    """A batch of 8-bit images as the channels-last tensor that a classifier takes."""
+    return torch.tensor(pixels, device=device).permute(0, 3, 1, 2).float().div_(255)

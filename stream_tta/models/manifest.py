@@ -1,0 +1,105 @@
+"""What a bundle says of itself. Reading it needs no torch."""
+
+import hashlib
+import json
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, ValidationError
+
+from stream_tta.errors import UsageError, brief
+from stream_tta.sample import SAMPLE_BUNDLE
+
+MANIFEST = "manifest.json"
+CHECKPOINTS = Path("checkpoints")
+
+
+class _Part(BaseModel):
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+
+class Preprocessing(_Part):
+    """How an image becomes a network's input."""
+
+    size: int = Field(ge=1, le=4096)
+    """Side of the square input, in pixels."""
+    crop: float = Field(default=1.0, gt=0, le=1)
+    """Share of an image's short side that the input covers."""
+    mean: tuple[float, float, float]
+    std: tuple[PositiveFloat, PositiveFloat, PositiveFloat]
+
+
+class Block(_Part):
+    """A residual block, and how well the class prototypes stood up to training it."""
+
+    name: str
+    selected: bool
+    similarity: float | None = None
+    """Mean cosine between prototypes before and after. None without source data."""
+    score: float | None = None
+    """The similarity, min-max scaled over the blocks."""
+
+
+class Manifest(_Part):
+    """The content of a bundle's manifest.json."""
+
+    version: Literal[1] = 1
+    architecture: str
+    preprocessing: Preprocessing
+    classes: list[str] = Field(min_length=2)
+    source_weights_sha256: str
+    """Of the checkpoint that the bundle was prepared from."""
+    blocks: list[Block]
+    preparation: dict[str, Any]
+    """The settings and source data of `prepare`, for the reader."""
+    files: dict[str, str] = {}
+    """SHA-256 of each tensor file, by its name."""
+
+    @property
+    def selected_blocks(self) -> tuple[str, ...]:
+        return tuple(block.name for block in self.blocks if block.selected)
+
+    @property
+    def imagenet_scale(self) -> bool:
+        """Whether the benchmark's ImageNet constants apply, and not its CIFAR ones."""
+        return len(self.classes) > 100
+
+    @property
+    def fingerprint(self) -> str:
+        """Equal for bundles that answer alike. Snapshots hold it, so its recipe must not change."""
+        inputs = self.preprocessing
+        facts = [self.architecture, inputs.size, inputs.crop, inputs.mean, inputs.std]
+        text = json.dumps([*facts, self.selected_blocks, self.files], sort_keys=True)
+        return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+
+def locate_bundle(name: str) -> Path:
+    """The folder that a BUNDLE argument means: the sample, a path, or a name in checkpoints/."""
+    if name == "sample":
+        return SAMPLE_BUNDLE
+    for folder in (Path(name).expanduser(), CHECKPOINTS / name):
+        if (folder / MANIFEST).is_file():
+            return folder
+    raise UsageError(
+        f"No bundle at {name} (a folder with {MANIFEST}). "
+        "Make one with 'stream-tta prepare', or use --bundle sample."
+    )
+
+
+def read_manifest(folder: Path) -> Manifest:
+    path = folder / MANIFEST
+    try:
+        return Manifest.model_validate_json(path.read_text(encoding="utf-8-sig"))
+    except ValidationError as error:
+        first = error.errors()[0]
+        if first["loc"] == ("version",):
+            raise UsageError(
+                f"{path} has format version {first['input']!r}, and this release reads version 1. "
+                "Upgrade stream-tta."
+            ) from error
+        cause = ": ".join([*map(str, first["loc"]), first["msg"]])
+    except (OSError, UnicodeError) as error:
+        cause = brief(error)
+    raise UsageError(
+        f"Cannot read {path} ({cause}). Restore it, or run 'stream-tta prepare' again."
+    )

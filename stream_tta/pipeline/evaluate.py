@@ -1,0 +1,36 @@
+"""The evaluator, on Kafka and Redis."""
+
+import asyncio
+import threading
+
+from stream_tta.errors import UsageError
+from stream_tta.evaluator.app import serve
+from stream_tta.evaluator.driver import TOPICS
+from stream_tta.evaluator.ledger import Ledger
+from stream_tta.evaluator.store import TotalsStore
+from stream_tta.pipeline.stopping import stop_event
+from stream_tta.redis_client import connect_redis
+from stream_tta.settings import EvaluateSettings
+from stream_tta.transport.cluster import Cluster
+
+
+def evaluate(settings: EvaluateSettings, stop: threading.Event | None = None) -> None:
+    """Score predictions until `stop` is set, or without it until SIGINT or SIGTERM."""
+    cluster = Cluster(settings)
+    with connect_redis(settings.redis) as client:
+        store = TotalsStore(client, settings.name)
+        _check_same_log(cluster, store, cluster.ensure_topics(settings.partitions))
+        with stop_event(stop) as stopping:
+            asyncio.run(serve(cluster, Ledger(store, settings.horizon), stopping))
+
+
+def _check_same_log(cluster: Cluster, store: TotalsStore, partitions: int) -> None:
+    saved = [store.totals(number).positions for number in range(partitions)]
+    for topic in TOPICS:
+        ends = cluster.end_offsets(topic, partitions)
+        if any(at.get(topic, 0) > end for at, end in zip(saved, ends, strict=True)):
+            name = cluster.settings.name
+            raise UsageError(
+                f"Redis has totals for {name!r} that are ahead of Kafka's topics, as if those were "
+                f"made again. Give another --name, or delete the keys stream-tta:{{{name}/*."
+            )

@@ -1,0 +1,74 @@
+"""Producer, worker and evaluator in one process, with no servers."""
+
+import csv
+import json
+import math
+import time
+from collections.abc import Callable, Iterator
+from contextlib import closing
+
+from stream_tta.evaluator.join import Join, Match
+from stream_tta.evaluator.results import Results, plain_number, summarise
+from stream_tta.files import staged_folder
+from stream_tta.pipeline.replay import opening_record, to_records
+from stream_tta.scenarios.stream import Stream
+from stream_tta.settings import RunSettings
+from stream_tta.snapshots.directory_store import DirectoryStore
+from stream_tta.transport.log import Topic
+from stream_tta.transport.memory import MemoryLog
+from stream_tta.worker.engine import Engine
+from stream_tta.worker.loop import Worker
+
+COLUMNS = ("id", "sensor", "domain", "severity", "truth", "label", "confidence", "frozen_label")
+_WATCH_SECONDS = 0.5
+
+
+def run(settings: RunSettings, watch: Callable[[Results], None] | None = None) -> Results:
+    """Replay a scenario, write the result files, and return the content of results.json.
+
+    `watch` is given the results so far, every so often.
+    """
+    engine = Engine(settings)
+    stream = Stream(settings, engine.bundle.manifest.classes)
+    log, join = MemoryLog(), Join(horizon=len(stream))
+
+    with staged_folder(settings.out.expanduser()) as scratch:
+        store = DirectoryStore(scratch / "stream-tta-snapshots")
+        worker = Worker(engine, log, lambda _: store, snapshot_interval=math.inf)
+        table = (scratch / "predictions.csv").open("w", newline="", encoding="utf-8")
+        with closing(worker), table:
+            rows = csv.writer(table)
+            rows.writerow(COLUMNS)
+            began, watched = time.monotonic(), -math.inf
+            for matches in _play(stream, log, worker, join):
+                rows.writerows(map(_row, matches))
+                if watch and time.monotonic() - watched > _WATCH_SECONDS:
+                    watch(summarise([join.totals], engine.describe()))
+                    watched = time.monotonic()
+            speed = len(stream) / (time.monotonic() - began)
+        results = summarise([join.totals], engine.describe()) | {"frames_per_second": speed}
+        (scratch / "results.json").write_text(
+            json.dumps(results, indent=2) + "\n", encoding="utf-8"
+        )
+    return results
+
+
+def _play(stream: Stream, log: MemoryLog, worker: Worker, join: Join) -> Iterator[list[Match]]:
+    """Give the three roles a turn each, until the stream ends."""
+    worker.step()  # takes up the partition
+    log.append([opening_record(stream)])
+    for shots in stream.play():
+        log.append(to_records(shots))
+        worker.step()
+        yield [
+            match
+            for topic in (Topic.LABELS, Topic.PREDICTIONS)
+            for record in log.take(topic)
+            if (match := join.feed(topic, record))
+        ]
+
+
+def _row(match: Match) -> tuple[object, ...]:
+    sensor, frame_id, truth, guess = match
+    where = (frame_id, sensor, truth.domain, plain_number(truth.severity))
+    return (*where, truth.truth, guess.label, guess.confidence, guess.frozen_label)

@@ -1,0 +1,42 @@
+"""The worker, on Kafka and Redis."""
+
+import logging
+import threading
+from contextlib import closing
+from functools import partial
+
+from stream_tta.pipeline.stopping import stop_event
+from stream_tta.redis_client import connect_redis
+from stream_tta.settings import WorkerSettings
+from stream_tta.snapshots.redis_store import RedisStore
+from stream_tta.transport.cluster import Cluster
+from stream_tta.transport.kafka_log import KafkaLog
+from stream_tta.worker.engine import Engine
+from stream_tta.worker.loop import Worker
+
+log = logging.getLogger(__name__)
+
+
+def work(settings: WorkerSettings, stop: threading.Event | None = None) -> None:
+    """Answer frames until `stop` is set, or without it until SIGINT or SIGTERM."""
+    engine = Engine(settings)  # before joining: the group would wait while a model loads
+    cluster = Cluster(settings)
+    with connect_redis(settings.redis) as client:
+        cluster.ensure_topics(settings.partitions)
+        log.info(
+            "Answering %s with %s on %s.",
+            settings.name,
+            settings.method,
+            engine.bundle.model.device,
+        )
+        with stop_event(stop) as stopping, closing(KafkaLog(cluster)) as frames:
+            worker = Worker(
+                engine,
+                frames,
+                partial(RedisStore, client, settings.name),
+                snapshot_interval=settings.snapshot_interval,
+                start_afresh=settings.start_afresh,
+                stop=stopping,
+            )
+            with closing(worker):
+                worker.run()

@@ -1,0 +1,45 @@
+"""Reaching Redis, and the names of our keys in it."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from urllib.parse import urlsplit
+
+from pydantic import SecretStr
+from redis import Redis, RedisError
+
+from stream_tta.errors import StoreError, UsageError, brief
+
+
+def connect_redis(url: SecretStr) -> Redis:
+    """A client that has answered a PING. No message shows the URL's password."""
+    try:
+        client = Redis.from_url(url.get_secret_value(), socket_connect_timeout=3, socket_timeout=5)
+        parts = urlsplit(url.get_secret_value())
+        if "@" in parts.path + parts.query + parts.fragment:
+            raise ValueError("The password has a character that ends the host")
+        place = parts.netloc.rpartition("@")[2] or parts.path
+        client.ping()
+    except (ValueError, TypeError):
+        raise UsageError(
+            "Cannot use --redis: give a URL such as redis://127.0.0.1:6379, "
+            "with any password percent-encoded."
+        ) from None
+    except (RedisError, OSError) as error:
+        raise UsageError(
+            f"Cannot reach Redis at {place} ({brief(error)}). "
+            "Check --redis, or start a server with 'make services'."
+        ) from error
+    return client
+
+
+def redis_key(name: str, partition: int, part: str) -> str:
+    """The braces keep a partition's keys in one slot, so that one transaction can touch them all."""
+    return f"stream-tta:{{{name}/{partition}}}:{part}"
+
+
+@contextmanager
+def redis_errors() -> Iterator[None]:
+    try:
+        yield
+    except (RedisError, OSError) as error:
+        raise StoreError(f"Redis: {brief(error)}") from error

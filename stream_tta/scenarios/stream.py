@@ -1,0 +1,102 @@
+"""A scenario played on a data set."""
+
+import random
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from stream_tta.data import open_data
+from stream_tta.errors import UsageError
+from stream_tta.images import Pixels
+from stream_tta.scenarios.catalogue import Segment, find_scenario
+from stream_tta.scenarios.footage import open_footage
+from stream_tta.settings import StreamSettings
+
+FRAME_INTERVAL_MS = 100
+"""Of simulated time, between one sensor's frames."""
+_PIXELS_AT_ONCE = 200_000
+
+
+class Shot(NamedTuple):
+    """One frame, with what only the simulation knows about it."""
+
+    sensor: str
+    position: int
+    """Among the sensor's frames, from 0."""
+    pixels: Pixels
+    truth: int
+    segment: Segment
+    ends_segment: bool
+
+
+class Stream:
+    """The sensors take turns. A frame depends only on the seed, its sensor and its position."""
+
+    def __init__(self, settings: StreamSettings, classes: Sequence[str] | None = None) -> None:
+        """Open and check the data. With a model's `classes`, truths are indices into them."""
+        self._settings = settings
+        self._segments = find_scenario(settings.scenario)
+        data = open_data(settings.data)
+        self._sha256 = data.sha256
+        self._truths = data.labels.for_classes(classes) if classes else data.labels.values
+        self._per_segment = settings.per_segment or len(data)
+        if self._per_segment > len(data):
+            raise UsageError(
+                f"--per-segment is {self._per_segment}, but {settings.data} has only "
+                f"{len(data)} images. Ask for that many or fewer."
+            )
+        # As in the benchmark, Python's shuffle makes one order that serves every segment.
+        chosen = _shuffled(range(len(data)), settings.seed)[: self._per_segment]
+        others = (_shuffled(chosen, f"{settings.seed}/{n}") for n in range(1, settings.sensors))
+        self._orders = [np.array(chosen), *map(np.array, others)]
+        self._footage = open_footage(data, settings.size)
+        self._footage.check(self._segments, chosen)
+
+    def __len__(self) -> int:
+        return len(self._segments) * self._per_segment * self._settings.sensors
+
+    def describe(self) -> dict[str, Any]:
+        return {
+            **self._settings.model_dump(include={"data", "scenario", "sensors", "seed"}),
+            "per_segment": self._per_segment,
+            "size": self._footage.size,
+            "data_sha256": self._sha256,
+            "total_frames": len(self),
+            **self._footage.describe(),
+        }
+
+    def play(self, start: int = 0) -> Iterator[list[Shot]]:
+        """The frames from number `start` on, counted over all sensors, a handful at a time."""
+        segment_frames = self._per_segment * self._settings.sensors
+        at_once = _PIXELS_AT_ONCE // self._footage.size**2
+        while start < len(self):
+            index = start // segment_frames
+            stop = min(start + at_once, (index + 1) * segment_frames)
+            yield self._shoot(self._segments[index], range(start, stop))
+            start = stop
+
+    def _shoot(self, segment: Segment, numbers: range) -> list[Shot]:
+        places = [divmod(number, self._settings.sensors) for number in numbers]
+        indices = [
+            self._orders[sensor][position % self._per_segment] for position, sensor in places
+        ]
+        seeds = [(self._settings.seed, sensor, position) for position, sensor in places]
+        images = self._footage.read(segment, indices, seeds)
+        return [
+            Shot(
+                sensor=f"sensor-{sensor}",
+                position=position,
+                pixels=pixels,
+                truth=int(self._truths[index]),
+                segment=segment,
+                ends_segment=(position + 1) % self._per_segment == 0,
+            )
+            for (position, sensor), index, pixels in zip(places, indices, images, strict=True)
+        ]
+
+
+def _shuffled(indices: Sequence[int], seed: int | str) -> list[int]:
+    order = list(indices)
+    random.Random(seed).shuffle(order)
+    return order

@@ -1,0 +1,247 @@
+"""Every setting of every command. Each field is also a flag, a variable and a key in a TOML file."""
+
+import re
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    BeforeValidator,
+    Field,
+    ModelWrapValidatorHandler,
+    PositiveFloat,
+    SecretStr,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
+from pydantic_settings import BaseSettings, InitSettingsSource, NoDecode, SettingsConfigDict
+from pydantic_settings import PydanticBaseSettingsSource as Source
+
+from stream_tta.errors import UsageError, brief, unknown_name
+
+MAX_SENSORS = 1000
+"""In one replay, and in one partition."""
+MAX_CONFIG_BYTES = 2**20
+
+_Channels = BeforeValidator(lambda v: re.findall(r"[^\s,()\[\]]+", v) if isinstance(v, str) else v)
+
+
+def flag(field: str) -> str:
+    return "--" + field.replace("_", "-")
+
+
+class Settings(BaseSettings):
+    """Arguments win over STREAM_TTA_* variables, and those over the file."""
+
+    model_config = SettingsConfigDict(
+        env_prefix="STREAM_TTA_",
+        env_ignore_empty=True,
+        frozen=True,
+        allow_inf_nan=False,
+        coerce_numbers_to_str=True,
+        use_attribute_docstrings=True,
+    )
+
+    config: Path | None = None
+    """A TOML file of settings. Flags and STREAM_TTA_* variables win over it."""
+
+    @classmethod
+    def settings_customise_sources(
+        cls,
+        settings_cls: type[BaseSettings],
+        init_settings: Source,
+        env_settings: Source,
+        dotenv_settings: Source,
+        file_secret_settings: Source,
+    ) -> tuple[Source, ...]:
+        path = (env_settings() | init_settings()).get("config")
+        values = _read_config(Path(path).expanduser()) if path else {}
+        own = {key: value for key, value in values.items() if key in cls.model_fields}
+        return init_settings, env_settings, InitSettingsSource(settings_cls, own)
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _name_the_mistake(cls, values: Any, validate: ModelWrapValidatorHandler[Self]) -> Self:
+        try:
+            return validate(values)
+        except ValidationError as error:
+            first = error.errors()[0]
+        name = str(first["loc"][0])
+        if first["type"] == "extra_forbidden":
+            raise unknown_name("setting", name, cls.model_fields)
+        if first["type"] == "missing" and len(first["loc"]) == 1:
+            raise UsageError(f"{flag(name)} is required: {cls.model_fields[name].description}")
+        cause = first["msg"].removeprefix("Value error, ").replace("Input should", "it should")
+        given = "" if name == "redis" else f" {first['input']!r}"  # a URL can hold a password
+        raise UsageError(f"Cannot use {flag(name)}{given}: {cause}.")
+
+
+class _Seeded(Settings):
+    seed: int = Field(default=0, ge=0, lt=2**32)
+    """Seed of all that is random."""
+
+
+class _Compute(_Seeded):
+    device: str = "auto"
+    """auto (a GPU where there is one), cpu, cuda or cuda:N."""
+    threads: int | None = Field(default=None, ge=1, le=1024)
+    """CPU threads, by default one for each core. Runs repeat bit for bit on the same number."""
+
+
+class StreamSettings(_Seeded):
+    data: str = Field(min_length=1)
+    """sample, an .npz file, a folder of class folders, or a CIFAR-10-C or CIFAR-100-C folder."""
+    scenario: str = "continual"
+    """continual or gradual."""
+    per_segment: int | None = Field(default=None, ge=1)
+    """Images for each corruption and severity. By default, all."""
+    sensors: int = Field(default=1, ge=1, le=MAX_SENSORS)
+    """Sensors, each of which plays the whole scenario in its own order."""
+    size: int | None = None
+    """Corrupt clean images at 32 or 224 pixels. By default, 32 for images of up to 64."""
+
+    @field_validator("size")
+    @classmethod
+    def _benchmark_size(cls, size: int | None) -> int | None:
+        if size not in (None, 32, 224):
+            raise ValueError("it should be 32 or 224")
+        return size
+
+
+class ModelSettings(_Compute):
+    bundle: str = Field(min_length=1)
+    """A folder made by 'stream-tta prepare', its name in checkpoints/, or sample."""
+    method: str = "dplot"
+    """source, bn, tent or dplot."""
+    mode: Literal["batch"] = "batch"
+    """batch: answer a frame when its batch is full or flushed."""
+    batch_size: int | None = Field(default=None, ge=1, le=65_536)
+    """Frames in a batch. By default 200, or 64 for a model of over 100 classes."""
+    frozen: bool = True
+    """Let the unadapted model answer alongside."""
+
+
+class KafkaSettings(Settings):
+    kafka: str = "127.0.0.1:9092"
+    """The Kafka brokers, as HOST:PORT, with commas between several."""
+    name: str
+    """The pipeline's name, with which its topics and Redis keys begin."""
+
+    @field_validator("kafka")
+    @classmethod
+    def _brokers(cls, kafka: str) -> str:
+        brokers = [broker.strip() for broker in kafka.split(",")]
+        for broker in brokers:
+            match = re.fullmatch(r"(?:[\w.-]+|\[[0-9a-fA-F:]+\]):([0-9]{1,5})", broker)
+            if not (match and 0 < int(match[1]) < 2**16):
+                raise ValueError("give HOST:PORT, such as 127.0.0.1:9092")
+        return ",".join(brokers)
+
+    @field_validator("name")
+    @classmethod
+    def _topic_name(cls, name: str) -> str:
+        if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]{0,199}", name):
+            raise ValueError(
+                "use up to 200 letters, digits, '.', '_' and '-', a letter or digit first"
+            )
+        return name
+
+
+class _Role(KafkaSettings):
+    partitions: int = Field(default=6, ge=1, le=1000)
+    """Partitions of each topic, if this role is the one to create them."""
+
+
+class _Servers(KafkaSettings):
+    redis: SecretStr = SecretStr("redis://127.0.0.1:6379")
+    """The Redis server's URL."""
+
+
+class PrepareSettings(_Compute):
+    model: str
+    """The architecture: cifar-resnet20, or any other depth 6n+2."""
+    weights: Path | None = None
+    """The model's checkpoint: a PyTorch or .safetensors file."""
+    trust_pickle: bool = False
+    """Load a checkpoint that safe loading refuses. This lets the file run code."""
+    source: str | None = Field(default=None, min_length=1)
+    """Clean, labelled training images, to select blocks and warm up on."""
+    out: Path | None = None
+    """The bundle's folder. By default, checkpoints/MODEL."""
+    mean: Annotated[tuple[float, float, float] | None, NoDecode, _Channels] = None
+    """R,G,B means that the model was trained with, if not the architecture's usual ones."""
+    std: Annotated[
+        tuple[PositiveFloat, PositiveFloat, PositiveFloat] | None, NoDecode, _Channels
+    ] = None
+    """R,G,B deviations, likewise."""
+    batch_size: int | None = Field(default=None, ge=2, le=65_536)
+    """Source images in a batch. By default 128, or 64 for a model of over 100 classes."""
+    threshold: float = Field(default=0.75, ge=0, lt=1)
+    """Select the blocks whose scaled score is above this."""
+    warmup_samples: int = Field(default=50_000, ge=0)
+    """Source images to warm up on. A smaller set is repeated."""
+
+
+class RunSettings(StreamSettings, ModelSettings):
+    out: Path
+    """The folder for results.json, predictions.csv and the final snapshot."""
+
+
+class DemoSettings(RunSettings):
+    bundle: str = "sample"
+    """A folder made by 'stream-tta prepare', its name in checkpoints/, or sample."""
+    data: str = "sample"
+    """The images, as for 'stream-tta run'."""
+    per_segment: int | None = Field(default=400, ge=1)
+    """Images for each corruption and severity."""
+    out: Path = Path("runs/demo")
+    """The folder for results.json, predictions.csv and the final snapshot."""
+
+
+class ProduceSettings(_Role, StreamSettings):
+    rate: float | None = Field(default=None, gt=0)
+    """Frames a second, over all sensors. By default, as fast as they can be made."""
+    bundle: str | None = None
+    """Check the labels against this bundle's classes, and match the two by name."""
+
+
+class WorkerSettings(_Role, _Servers, ModelSettings):
+    snapshot_interval: float = Field(default=10, ge=0)
+    """Seconds between snapshots, and so the most work that a crash makes the worker repeat."""
+    start_afresh: bool = False
+    """Where a snapshot does not fit these settings, go on with unadapted models."""
+
+
+class EvaluateSettings(_Role, _Servers):
+    horizon: int = Field(default=100_000, ge=2)
+    """Predictions in its partition after which a record stops waiting for its partner."""
+
+
+class StatusSettings(_Servers):
+    pass
+
+
+def _read_config(path: Path) -> dict[str, Any]:
+    """A file's settings. One file may serve all commands, so any command's keys are valid."""
+    try:
+        if path.stat().st_size > MAX_CONFIG_BYTES:
+            raise ValueError(f"it is over {MAX_CONFIG_BYTES >> 20} MiB")
+        content = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except (OSError, ValueError, RecursionError) as error:
+        raise UsageError(
+            f"Cannot read {path}: {brief(error)}. Give --config a TOML file in UTF-8."
+        ) from error
+    commands = (PrepareSettings, RunSettings, ProduceSettings, WorkerSettings, EvaluateSettings)
+    known = sorted({name for command in commands for name in command.model_fields} - {"config"})
+    values = {}
+    for key, value in content.items():
+        name = key.lower().replace("-", "_")
+        if isinstance(value, dict):
+            raise UsageError(f"{path} has the table [{key}]. Put every setting at the top level.")
+        if name not in known:
+            raise UsageError(f"{path}: {unknown_name('setting', key, known)}")
+        if name in values:
+            raise UsageError(f"{path} sets {name} twice. Keep one.")
+        values[name] = value
+    return values

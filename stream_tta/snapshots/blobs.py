@@ -1,0 +1,58 @@
+"""A sensor's state as chunks of bytes.
+
+The bytes are a run of msgpack objects: a map of plain values, then safetensors files that share
+the tensors between them. Many small files, and not one large, keep any single call from holding
+the interpreter's lock for long, or from doubling the state in memory.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, NamedTuple
+
+import msgpack
+from safetensors.torch import load
+from torch import Tensor
+
+from stream_tta.models.bundle import tensors_to_bytes
+
+CHUNK_BYTES = 2 * 2**20
+"""Small enough that Redis keeps answering its other clients while one goes in or out."""
+
+
+class State(NamedTuple):
+    values: Mapping[str, Any]
+    tensors: Mapping[str, Tensor]
+
+
+def to_chunks(state: State) -> Iterator[bytes]:
+    pending = bytearray(msgpack.packb(state.values))
+    for group in _groups(state.tensors):
+        pending += msgpack.packb(tensors_to_bytes(group))
+        while len(pending) > CHUNK_BYTES:
+            yield bytes(pending[:CHUNK_BYTES])
+            del pending[:CHUNK_BYTES]
+    yield bytes(pending)
+
+
+def _groups(tensors: Mapping[str, Tensor]) -> Iterator[dict[str, Tensor]]:
+    group: dict[str, Tensor] = {}
+    size = 0
+    for name in sorted(tensors):
+        group[name] = tensors[name]
+        size += tensors[name].nbytes
+        if size >= CHUNK_BYTES:
+            yield group
+            group, size = {}, 0
+    yield group
+
+
+def from_chunks(chunks: Iterable[bytes]) -> State:
+    objects = _objects(chunks)
+    values = next(objects)
+    return State(values, {name: t for file in objects for name, t in load(file).items()})
+
+
+def _objects(chunks: Iterable[bytes]) -> Iterator[Any]:
+    unpacker = msgpack.Unpacker(max_buffer_size=0)  # 0 lifts the limit to 4 GiB for one tensor
+    for chunk in chunks:
+        unpacker.feed(chunk)
+        yield from unpacker

@@ -1,0 +1,62 @@
+"""A partition's snapshots in a directory, for a run in one process."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import msgpack
+
+from stream_tta.errors import StoreError, brief
+from stream_tta.snapshots.store import Answer, PartitionStore
+
+
+class DirectoryStore(PartitionStore):
+    """It has one writer, so it needs no fence. Predictions go to the run's CSV file, not here."""
+
+    def __init__(self, folder: Path) -> None:
+        self._manifests = folder / "manifests"
+        self._chunks = folder / "chunks"
+
+    def claim(self) -> None:
+        with self._disk_errors():
+            self._chunks.mkdir(parents=True, exist_ok=True)
+
+    def append(self, answers: Sequence[Answer]) -> None:
+        pass
+
+    def forget_predictions(self) -> None:
+        pass
+
+    def manifests(self) -> list[bytes]:
+        return (
+            list(msgpack.unpackb(self._manifests.read_bytes())) if self._manifests.exists() else []
+        )
+
+    def _set_manifests(self, manifests: Sequence[bytes]) -> None:
+        self._replace(self._manifests, msgpack.packb(list(manifests)))
+
+    def _chunk_names(self) -> set[str]:
+        return {path.name for path in self._chunks.iterdir()}
+
+    def _get_chunk(self, name: str) -> bytes | None:
+        path = self._chunks / name
+        return path.read_bytes() if path.exists() else None
+
+    def _put_chunk(self, name: str, chunk: bytes) -> None:
+        self._replace(self._chunks / name, chunk)
+
+    def _delete_chunk(self, name: str) -> None:
+        (self._chunks / name).unlink()
+
+    def _replace(self, path: Path, content: bytes) -> None:
+        with self._disk_errors():
+            draft = path.with_suffix(".new")
+            draft.write_bytes(content)
+            draft.replace(path)
+
+    @contextmanager
+    def _disk_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise StoreError(f"{self._manifests.parent}: {brief(error)}") from error

@@ -1,0 +1,57 @@
+"""A snapshot's manifest: one partition, cut at one committed offset. Reading it needs no torch."""
+
+import hashlib
+from typing import Any
+
+import msgpack
+from pydantic import BaseModel, ConfigDict
+
+from stream_tta.errors import UsageError
+
+VERSION = 1
+
+Blob = list[str]
+"""The SHA-256 of each chunk of a sensor's state, in order."""
+
+
+class CorruptSnapshotError(Exception):
+    """Part of a snapshot is missing, or does not match its checksum."""
+
+
+def checksum(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
+
+
+class SnapshotManifest(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    offset: int
+    """The next unread one: every record below it is in the state."""
+    settings: dict[str, Any]
+    """Those under which the records from `offset` on are to be replayed."""
+    sensors: dict[str, Blob] = {}
+    about: dict[str, Any] = {}
+    """The worker's description of itself, for the reader."""
+    created: float = 0
+    """Seconds since 1970, for the reader."""
+
+    def chunks(self) -> set[str]:
+        return {chunk for blob in self.sensors.values() for chunk in blob}
+
+    def pack(self) -> bytes:
+        body = msgpack.packb({"version": VERSION, **self.model_dump()})
+        packed: bytes = hashlib.sha256(body).digest() + body
+        return packed
+
+    @classmethod
+    def unpack(cls, content: bytes) -> "SnapshotManifest":
+        digest, body = content[:32], content[32:]
+        if hashlib.sha256(body).digest() != digest:
+            raise CorruptSnapshotError("its manifest does not match its checksum")
+        fields = msgpack.unpackb(body)
+        if fields["version"] != VERSION:
+            raise UsageError(
+                f"A snapshot has format version {fields['version']}, and this release reads "
+                f"version {VERSION}. Upgrade stream-tta."
+            )
+        return cls.model_validate(fields)

@@ -1,0 +1,81 @@
+"""A partition's snapshots and latest predictions in Redis."""
+
+import uuid
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from redis import Redis, WatchError
+
+from stream_tta.redis_client import redis_errors, redis_key
+from stream_tta.snapshots.store import KEPT_PREDICTIONS, Answer, FencedError, PartitionStore
+
+
+class RedisStore(PartitionStore):
+    def __init__(self, client: Redis, name: str, partition: int) -> None:
+        self._client: Any = client  # its annotations describe the async client too
+        self._owner, self._manifests, self._chunks, self._predictions = (
+            redis_key(name, partition, part)
+            for part in ("owner", "manifests", "chunks", "predictions")
+        )
+        self._token = uuid.uuid4().hex.encode()
+
+    def claim(self) -> None:
+        with redis_errors():
+            self._client.set(self._owner, self._token)
+
+    @contextmanager
+    def _fenced(self) -> Iterator[Any]:
+        """A transaction that takes effect only while the claim is ours."""
+        with redis_errors(), self._client.pipeline() as pipeline:
+            try:
+                pipeline.watch(self._owner)
+                if pipeline.get(self._owner) != self._token:
+                    raise FencedError("the partition's claim is not ours")
+                pipeline.multi()
+                yield pipeline
+                pipeline.execute()
+            except WatchError as error:
+                raise FencedError("the partition's claim changed during a write") from error
+
+    def append(self, answers: Sequence[Answer]) -> None:
+        with self._fenced() as transaction:
+            last = self._client.xrevrange(self._predictions, count=1)
+            seen = tuple(map(int, last[0][0].split(b"-"))) if last else (0, 0)
+            for offset, number, fields in answers:
+                if (offset, number) > seen:
+                    entry = {key: "" if value is None else value for key, value in fields.items()}
+                    transaction.xadd(
+                        self._predictions, entry, f"{offset}-{number}", KEPT_PREDICTIONS
+                    )
+
+    def forget_predictions(self) -> None:
+        with self._fenced() as transaction:
+            transaction.unlink(self._predictions)
+
+    def manifests(self) -> list[bytes]:
+        with redis_errors():
+            return list(self._client.lrange(self._manifests, 0, -1))
+
+    def _set_manifests(self, manifests: Sequence[bytes]) -> None:
+        with self._fenced() as transaction:
+            transaction.delete(self._manifests)
+            if manifests:
+                transaction.rpush(self._manifests, *manifests)
+
+    def _chunk_names(self) -> set[str]:
+        with redis_errors():
+            return {name.decode() for name in self._client.hkeys(self._chunks)}
+
+    def _get_chunk(self, name: str) -> bytes | None:
+        with redis_errors():
+            chunk: bytes | None = self._client.hget(self._chunks, name)
+        return chunk
+
+    def _put_chunk(self, name: str, chunk: bytes) -> None:
+        with self._fenced() as transaction:
+            transaction.hset(self._chunks, name, chunk)
+
+    def _delete_chunk(self, name: str) -> None:
+        with self._fenced() as transaction:
+            transaction.hdel(self._chunks, name)

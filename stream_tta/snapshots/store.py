@@ -1,0 +1,97 @@
+"""Where a partition's snapshots are kept, and the rules that every such place follows."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from stream_tta.snapshots.manifest import Blob, CorruptSnapshotError, SnapshotManifest, checksum
+
+KEPT_SNAPSHOTS = 3
+KEPT_PREDICTIONS = 10_000
+
+
+class FencedError(Exception):
+    """Another has claimed the partition, or the store has lost what we wrote."""
+
+
+class Answer(NamedTuple):
+    """A prediction, with the place in the log that identifies it in any replay."""
+
+    offset: int
+    """Of the record that triggered it."""
+    number: int
+    """Among that record's predictions, from 1."""
+    fields: Mapping[str, Any]
+
+
+class PartitionStore(ABC):
+    """One partition's store, as one would-be owner sees it. Only the latest claimant can write."""
+
+    def write_blob(self, chunks: Iterable[bytes]) -> Blob:
+        blob = []
+        for chunk in chunks:
+            blob.append(checksum(chunk))
+            self._put_chunk(blob[-1], chunk)
+        return blob
+
+    def read_blob(self, blob: Blob) -> Iterator[bytes]:
+        for name in blob:
+            chunk = self._get_chunk(name)
+            if chunk is None or checksum(chunk) != name:
+                fault = "is missing" if chunk is None else "does not match its checksum"
+                raise CorruptSnapshotError(f"chunk {name[:12]} {fault}")
+            yield chunk
+
+    def publish(self, manifest: SnapshotManifest) -> None:
+        """Make a snapshot the latest, in one step, and collect what none now reaches."""
+        if not manifest.chunks() <= self._chunk_names():
+            raise FencedError("chunks that the snapshot needs are gone")
+        self._set_manifests([manifest.pack(), *self.manifests()][:KEPT_SNAPSHOTS])
+        self.collect()
+
+    def collect(self) -> None:
+        """Delete the chunks of old snapshots, and of those that were never published."""
+        reached = {chunk for manifest in self.readable_manifests() for chunk in manifest.chunks()}
+        for name in self._chunk_names() - reached:
+            self._delete_chunk(name)
+
+    def readable_manifests(self) -> list[SnapshotManifest]:
+        found = []
+        for content in self.manifests():
+            with suppress(CorruptSnapshotError):
+                found.append(SnapshotManifest.unpack(content))
+        return found
+
+    def forget_snapshots(self) -> None:
+        self._set_manifests([])
+
+    @abstractmethod
+    def claim(self) -> None:
+        """Become the writer."""
+
+    @abstractmethod
+    def append(self, answers: Sequence[Answer]) -> None:
+        """Offer the latest predictions to readers, without those that they were offered before."""
+
+    @abstractmethod
+    def forget_predictions(self) -> None: ...
+
+    @abstractmethod
+    def manifests(self) -> list[bytes]:
+        """Packed, and newest first."""
+
+    @abstractmethod
+    def _set_manifests(self, manifests: Sequence[bytes]) -> None: ...
+
+    @abstractmethod
+    def _chunk_names(self) -> set[str]: ...
+
+    @abstractmethod
+    def _get_chunk(self, name: str) -> bytes | None: ...
+
+    @abstractmethod
+    def _put_chunk(self, name: str, chunk: bytes) -> None: ...
+
+    @abstractmethod
+    def _delete_chunk(self, name: str) -> None: ...

@@ -1,0 +1,35 @@
+"""A deadline for calls that take none.
+
+kafka-python's transactional calls wait for ever once the coordinator has refused a connection.
+"""
+
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import TypeVar
+
+from kafka.errors import KafkaError
+
+from stream_tta.errors import brief
+from stream_tta.transport.log import LogError
+
+T = TypeVar("T")
+
+
+def within(seconds: float, call: Callable[[], T]) -> T:
+    """Make a Kafka call on a thread that is abandoned if it is late. Failure is a `LogError`."""
+    outcome: Future[T] = Future()
+
+    def attempt() -> None:
+        try:
+            outcome.set_result(call())
+        except Exception as error:
+            outcome.set_exception(error)
+
+    threading.Thread(target=attempt, daemon=True).start()
+    try:
+        return outcome.result(seconds)
+    except TimeoutError:
+        raise LogError(f"no answer in {seconds:g} s") from None
+    except (KafkaError, OSError) as error:
+        raise LogError(brief(error)) from error

@@ -1,0 +1,129 @@
+"""A worker's view of Kafka: a member of the consumer group, with a transactional producer."""
+
+import logging
+import uuid
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
+from enum import Enum, auto
+from typing import Any
+
+from kafka import ConsumerRebalanceListener, TopicPartition
+
+from stream_tta.transport.cluster import REQUEST_SECONDS, Cluster
+from stream_tta.transport.deadline import within
+from stream_tta.transport.log import Commit, Incoming, LogError, Outgoing, Polled, Topic
+from stream_tta.transport.transactions import TIMEOUT_SECONDS, Transactions
+
+log = logging.getLogger(__name__)
+
+GROUP = "workers"
+
+
+class _Phase(Enum):
+    JOINING = auto()
+    """The group is dealing the partitions."""
+    DEALT = auto()
+    """We have ours, paused, and the worker has yet to hear of them."""
+    READING = auto()
+
+
+class _Member(ConsumerRebalanceListener):  # type: ignore[misc]
+    """One consumer's life in the group. The callbacks run on its IO thread, and must not block."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        self.phase = _Phase.JOINING
+        self.generation: Any = None
+        self.consumer = cluster.consumer(GROUP)
+        self.consumer.subscribe([cluster.named(Topic.FRAMES)], listener=self)
+
+    def on_partitions_revoked(self, revoked: Collection[TopicPartition]) -> None:
+        self.phase = _Phase.JOINING
+
+    def on_partitions_assigned(self, assigned: Collection[TopicPartition]) -> None:
+        self.consumer.pause(*assigned)
+        for place in assigned:
+            self.consumer.seek(place, 0)  # even a paused partition must have a position
+        # Commits use this and no later one: an evicted member's generation, -1, is never refused.
+        self.generation = self.consumer.group_metadata()
+        self.phase = _Phase.DEALT
+
+    def poll(self) -> Polled:
+        # A join that completes between two polls is discarded, so joining gets longer ones.
+        fetched = self.consumer.poll(timeout_ms=1000 if self.phase is _Phase.JOINING else 200)
+        if self.phase is _Phase.JOINING:
+            return Polled()
+        places = self.consumer.assignment()
+        if self.phase is _Phase.DEALT:
+            self.phase = _Phase.READING
+            assignment = frozenset(place.partition for place in places)
+            log.info("Holding partitions: %s.", ", ".join(map(str, sorted(assignment))) or "none")
+            return Polled(assignment)
+        records = [
+            Incoming(r.partition, r.offset, r.key, r.value, r.timestamp, r.headers)
+            for batch in fetched.values()
+            for r in batch
+        ]
+        positions = {
+            place.partition: self.consumer.position(place, timeout_ms=1000)
+            for place in places - self.consumer.paused()
+        }
+        return Polled(None, records, {p: at for p, at in positions.items() if at is not None})
+
+
+class KafkaLog:
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
+        self._transactions = Transactions(cluster, f"worker.{uuid.uuid4().hex}")
+        self._joined: _Member | None = None
+
+    @property
+    def _member(self) -> _Member:
+        if self._joined is None:
+            self._transactions.open()
+            self._joined = within(REQUEST_SECONDS, lambda: _Member(self._cluster))
+        return self._joined
+
+    def _place(self, partition: int) -> TopicPartition:
+        return TopicPartition(self._cluster.named(Topic.FRAMES), partition)
+
+    def poll(self) -> Polled:
+        return within(3 * REQUEST_SECONDS, self._member.poll)
+
+    def committed(self, partition: int) -> Commit:
+        # This waits for a transaction that a dead worker left open, until the broker aborts it.
+        consumer, patience = self._member.consumer, 4 * TIMEOUT_SECONDS
+        found = within(
+            patience + 1,
+            lambda: consumer.committed(self._place(partition), True, timeout_ms=1000 * patience),
+        )
+        return Commit(0) if found is None else Commit(found.offset, found.metadata)
+
+    def earliest(self, partition: int) -> int:
+        consumer, place = self._member.consumer, self._place(partition)
+        return int(within(REQUEST_SECONDS, lambda: consumer.beginning_offsets([place])[place]))
+
+    def seek(self, partition: int, offset: int) -> None:
+        consumer, place = self._reading().consumer, self._place(partition)
+        consumer.seek(place, offset)
+        consumer.resume(place)
+
+    def commit(self, records: Sequence[Outgoing], offsets: Mapping[int, Commit]) -> None:
+        self._transactions.commit(records, offsets, self._reading().generation)
+
+    def _reading(self) -> _Member:
+        member = self._member
+        if member.phase is not _Phase.READING or member.generation.generation_id < 0:
+            raise LogError("the group is dealing its partitions anew")
+        return member
+
+    def recover(self) -> None:
+        # An abandoned call may still be inside either client, so neither is used again.
+        self.close()
+
+    def close(self) -> None:
+        """Leave the group, so that the others need not wait for our session to run out."""
+        self._transactions.close()
+        member, self._joined = self._joined, None
+        if member is not None:
+            with suppress(LogError):
+                within(5, lambda: member.consumer.close(autocommit=False, timeout_ms=3000))

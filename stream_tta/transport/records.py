@@ -1,0 +1,138 @@
+"""The records of every topic, as versioned msgpack maps. docs/pipeline.md is their reference."""
+
+from typing import Annotated, Any, Literal, TypeVar
+
+import msgpack
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, JsonValue, ValidationError
+
+VERSION = 1
+MAX_RECORD_BYTES = 16 * 2**20
+MAX_NAME_LENGTH = 256
+
+Name = Annotated[str, Field(min_length=1, max_length=MAX_NAME_LENGTH)]
+Id = Annotated[Name, BeforeValidator(lambda value: str(value) if type(value) is int else value)]
+Count = Annotated[int, Field(ge=0, lt=2**63)]
+
+
+class BadRecordError(ValueError):
+    """A record that we cannot use. The message is the reason."""
+
+
+class Record(BaseModel):
+    """Fields that we do not know are ignored, so that they can be added within a version."""
+
+    model_config = ConfigDict(strict=True, frozen=True)
+
+    def pack(self) -> bytes:
+        packed: bytes = msgpack.packb({"version": VERSION, **self.model_dump()})
+        return packed
+
+
+class Frame(Record):
+    kind: Literal["frame"] = "frame"
+    id: Id | None = None
+    time: Count | None = None
+    shape: list[int] | None = None
+    """Height, width and 3 for raw RGB. Without it, `image` is a JPEG or a PNG."""
+    image: bytes
+
+
+class Flush(Record):
+    """Answer the sensor's waiting frames, though their batch is not full."""
+
+    kind: Literal["flush"] = "flush"
+
+
+class Label(Record):
+    kind: Literal["label"] = "label"
+    id: Id
+    truth: Count
+    domain: Name = "unknown"
+    severity: float = Field(default=0, allow_inf_nan=False)
+
+
+class Replay(Record):
+    """Opens a replay's labels, and says what is being replayed."""
+
+    kind: Literal["replay"] = "replay"
+    manifest: dict[str, JsonValue]
+
+
+class Prediction(Record):
+    kind: Literal["prediction"] = "prediction"
+    id: str
+    sensor: str
+    time: int
+    label: int
+    confidence: float
+    frozen_label: int | None
+    model_version: int
+    """How many batches the sensor's model had learned from when it answered."""
+
+
+class Event(Record):
+    kind: Literal["event"] = "event"
+    event: str
+    partition: int
+    offset: int
+    message: str
+
+
+class DeadLetter(Record):
+    kind: Literal["dead-letter"] = "dead-letter"
+    partition: int
+    offset: int
+    reason: str
+
+
+R = TypeVar("R", bound=Record)
+
+
+def unpack(value: bytes | None, *kinds: type[R]) -> R:
+    """Read a record of one of these kinds. One that names no kind is of the first."""
+    fields = _unpack_map(value)
+    version = fields.get("version")
+    if type(version) is not int or version != VERSION:
+        shown = version if isinstance(version, int | None) else type(version).__name__
+        raise BadRecordError(f"unknown version {shown}: expected {VERSION}")
+    names = [kind.model_fields["kind"].default for kind in kinds]
+    name = fields.get("kind", names[0])
+    if name not in names:
+        raise BadRecordError(f"unknown kind: expected {' or '.join(names)}")
+    try:
+        return kinds[names.index(name)].model_validate(fields)
+    except ValidationError as error:
+        first = error.errors(include_input=False)[0]
+        raise BadRecordError(f"bad {name}: {first['loc'][0]}: {first['msg']}") from error
+
+
+def _unpack_map(value: bytes | None) -> dict[str, Any]:
+    try:
+        fields = msgpack.unpackb(checked_value(value), max_array_len=10_000, max_map_len=10_000)
+    except BadRecordError:
+        raise
+    except (ValueError, TypeError) as error:
+        raise BadRecordError("undecodable: not a msgpack map") from error
+    if not isinstance(fields, dict):
+        raise BadRecordError("undecodable: not a msgpack map")
+    return fields
+
+
+def checked_value(value: bytes | None) -> bytes:
+    if value is None:
+        raise BadRecordError("null value")
+    if not value:
+        raise BadRecordError("empty value")
+    if len(value) > MAX_RECORD_BYTES:
+        raise BadRecordError(f"oversized: {len(value):,} bytes, over {MAX_RECORD_BYTES:,}")
+    return value
+
+
+def read_name(what: str, raw: bytes | None) -> str:
+    """A sensor's name from a key, or an id from a header."""
+    if not raw or len(raw) > MAX_NAME_LENGTH:
+        raise BadRecordError(f"the {what} must be 1 to {MAX_NAME_LENGTH} bytes long")
+    try:
+        return raw.decode()
+    except UnicodeDecodeError as error:
+        raise BadRecordError(f"the {what} is not UTF-8") from error

@@ -1,0 +1,1 @@
+"""The worker: a model for each sensor, and the loop that commits their answers exactly once."""

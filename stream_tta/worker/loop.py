@@ -1,0 +1,183 @@
+"""The commit loop.
+
+A partition is in one of four states. It is *unowned* until the group deals it to us; *waiting*,
+in `_waiting`, until its snapshot is loaded; and then a `Holding`, which is *replaying* below the
+committed offset and *live* from there on. Any doubt about a commit makes every partition unowned.
+"""
+
+import logging
+import threading
+import time
+from collections.abc import Callable, Sequence
+
+from stream_tta.errors import StoreError
+from stream_tta.snapshots.store import FencedError, PartitionStore
+from stream_tta.transport.log import Commit, LogError, Outgoing, Polled, Topic, WorkerLog
+from stream_tta.transport.records import Event
+from stream_tta.worker.engine import Engine
+from stream_tta.worker.holding import Holding
+from stream_tta.worker.recovery import recover
+
+log = logging.getLogger(__name__)
+
+_COMMIT_SECONDS = 1
+"""Answers wait no longer for the rest of their poll. Batches are not cut by it."""
+_RETRY_SECONDS = 2
+
+
+class Worker:
+    def __init__(
+        self,
+        engine: Engine,
+        frames: WorkerLog,
+        open_store: Callable[[int], PartitionStore],
+        *,
+        snapshot_interval: float,
+        start_afresh: bool = False,
+        stop: threading.Event | None = None,
+    ) -> None:
+        self._engine = engine
+        self._log = frames
+        self._open_store = open_store
+        self._snapshot_interval = snapshot_interval
+        self._start_afresh = start_afresh
+        self._stop = stop or threading.Event()
+        self._held: dict[int, Holding] = {}
+        self._waiting: dict[int, float] = {}
+        """When to try loading each partition next."""
+
+    def run(self) -> None:
+        """Work until stopped, through any failure of the log or the store."""
+        while not self._stop.is_set():
+            try:
+                self.step()
+            except LogError as error:
+                log.warning("Kafka failed (%s). Resuming from the last commit.", error)
+                self._log.recover()
+                self._waiting.clear()
+                for holding in [h for h in self._held.values() if h.ahead]:
+                    self._release(holding)
+                self._stop.wait(_RETRY_SECONDS / 2)
+
+    def step(self) -> None:
+        # 1. Poll. If the partitions were dealt anew, let go of those that are no longer ours.
+        polled = self._log.poll()
+        if polled.assignment is not None:
+            self._reassign(polled.assignment)
+        # 2. Compute, with no transaction open.
+        self._compute(polled)
+        # 3. Commit outputs and offsets together. Only then may the store see them.
+        self._commit()
+        # 4. Snapshot, at the committed offset.
+        for holding in self._held.values():
+            if holding.keeper.fenced and holding.number in polled.positions:
+                self._reclaim(holding)
+            holding.snapshot(self._snapshot_interval)
+        # 5. Take up the partitions that wait.
+        for number, due in list(self._waiting.items()):
+            if due <= time.monotonic() and not self._stop.is_set():
+                self._take_up(number)
+
+    def close(self) -> None:
+        for holding in list(self._held.values()):
+            if not holding.save_now():
+                log.warning(
+                    "Partition %d has no final snapshot, and will be replayed.", holding.number
+                )
+            self._release(holding)
+
+    def _compute(self, polled: Polled) -> None:
+        began = time.monotonic()
+        for record in polled.records:
+            if self._stop.is_set():
+                return
+            holding = self._held[record.partition]
+            self._reach(holding, record.offset)
+            holding.apply(record)
+            if time.monotonic() - began > _COMMIT_SECONDS:
+                self._commit()
+                began = time.monotonic()
+        for number, position in polled.positions.items():
+            self._reach(self._held[number], position)
+
+    def _reach(self, holding: Holding, offset: int) -> None:
+        """Move over a gap in the offsets. Where a replay ends, the snapshot's settings end too."""
+        partition = holding.partition
+        if partition.recipe != self._engine.recipe and offset >= holding.committed.offset:
+            partition.position = max(partition.position, holding.committed.offset)
+            self._commit()
+            partition.retune()
+            while not holding.save_now() and not self._stop.wait(_RETRY_SECONDS):
+                if holding.keeper.fenced:
+                    self._reclaim(holding)
+        partition.position = offset
+
+    def _commit(self) -> None:
+        if ahead := [holding for holding in self._held.values() if holding.ahead]:
+            outputs = [output for holding in ahead for output in holding.uncommitted]
+            self._log.commit(outputs, {holding.number: holding.next_commit() for holding in ahead})
+        for holding in self._held.values():
+            holding.settle()
+
+    def _reassign(self, assignment: frozenset[int]) -> None:
+        """Keep the state of each partition that is still ours and that nobody has moved on."""
+        for number, holding in list(self._held.items()):
+            kept = number in assignment and self._log.committed(number) == holding.committed
+            if kept and holding.partition.position >= self._log.earliest(number):
+                self._log.seek(number, holding.partition.position)
+            else:
+                self._release(holding)
+        self._waiting = dict.fromkeys(sorted(assignment - set(self._held)), 0.0)
+
+    def _take_up(self, number: int) -> None:
+        store = self._open_store(number)
+        committed, earliest = self._log.committed(number), self._log.earliest(number)
+        try:
+            store.claim()
+            found = recover(
+                number, self._engine, store, committed, earliest, start_afresh=self._start_afresh
+            )
+            self._prove_ownership(number, committed, found.events)
+            if found.stale_store:
+                store.forget_predictions()
+                store.forget_snapshots()
+        except (StoreError, FencedError) as error:
+            if not self._waiting[number]:
+                log.warning("Partition %d waits for its snapshot (%s).", number, error)
+            self._waiting[number] = time.monotonic() + _RETRY_SECONDS
+            return
+        start = found.partition.position
+        self._log.seek(number, start)
+        self._held[number] = Holding(number, store, found, committed)
+        del self._waiting[number]
+        if committed.offset:
+            log.info(
+                "Partition %d resumes at offset %d, of %d committed.",
+                number,
+                start,
+                committed.offset,
+            )
+
+    def _reclaim(self, holding: Holding) -> None:
+        """After the store lost its data, or a worker that had lost the partition claimed it."""
+        try:
+            holding.store.claim()
+        except StoreError:
+            return
+        self._prove_ownership(holding.number, holding.committed, [])
+        holding.keeper.unfence()
+
+    def _prove_ownership(self, number: int, committed: Commit, events: Sequence[Event]) -> None:
+        """Commit the offset again, which the log lets only the owner do.
+
+        Anyone can claim a store, but writes only after this. So a worker that has lost the
+        partition writes nothing, and whoever takes the partition next claims it later than we did.
+        """
+        records = [Outgoing(Topic.EVENTS, None, event.pack(), number) for event in events]
+        self._log.commit(records, {number: committed})
+        for event in events:
+            log.warning("Partition %d: %s", number, event.message)
+
+    def _release(self, holding: Holding) -> None:
+        holding.keeper.close()
+        del self._held[holding.number]
