@@ -6,17 +6,45 @@ DIR holds test.npz, resnet20.pt and corruption-reference.csv. Exits with 1 if a 
 """
 
 import csv
+import math
 import sys
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
 from stream_tta.corruptions import APPROXIMATED, corrupt
+from stream_tta.images import Pixels
 from stream_tta.models.checkpoints import load_network, read_checkpoint
 from stream_tta.models.classifier import Classifier, to_images
 from stream_tta.models.specs import find_architecture
 
 IMAGES = 2000
+STANDARD_ERROR = 0.04
+"""To which the mean change is measured, in grey levels."""
+
+
+def measure(
+    model: Classifier, clean: Pixels, labels: Pixels, name: str, severity: int
+) -> list[float]:
+    """The mean change, the mean absolute change and the model's error."""
+
+    def draw(number: int) -> Pixels:
+        return corrupt(clean, name, severity, [(number, severity, i) for i in range(len(clean))])
+
+    def changes(images: Pixels) -> NDArray[np.float64]:
+        change = (images.astype(np.float64) - clean).reshape(len(clean), -1)
+        return np.stack([change.mean(1), np.abs(change).mean(1)])
+
+    images = draw(0)
+    seen = [changes(images), changes(draw(1))]
+    # One draw of fog has a standard error as large as the tolerance, so draws are averaged.
+    variance = np.var(seen, axis=0, ddof=1)[0].mean() / len(clean)
+    draws = 2 if name in APPROXIMATED else math.ceil(variance / STANDARD_ERROR**2)
+    seen += [changes(draw(number)) for number in range(2, draws)]
+    batches = np.split(images, len(images) // 100)
+    answers = np.concatenate([model(to_images(b, model.device)).argmax(1) for b in batches])
+    return [*np.mean(seen, axis=(0, 2)), 100 * (answers != labels).mean()]
 
 
 def main(folder: Path) -> int:
@@ -31,11 +59,7 @@ def main(folder: Path) -> int:
     misses = 0
     for row in rows:
         name, severity = row.pop("corruption"), int(row.pop("severity"))
-        images = corrupt(clean, name, severity, [(severity, index) for index in range(IMAGES)])
-        change = images.astype(np.float64) - clean
-        batches = np.split(images, IMAGES // 100)
-        answers = np.concatenate([model(to_images(b, model.device)).argmax(1) for b in batches])
-        ours = (change.mean(), np.abs(change).mean(), 100 * (answers != labels).mean())
+        ours = measure(model, clean, labels, name, severity)
         theirs = [float(row[key]) for key in ("mean_change", "mean_abs_change", "frozen_error")]
         if name in APPROXIMATED:
             allowed = [0.15 * abs(value) for value in theirs[:2]] + [6]

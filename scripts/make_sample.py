@@ -1,4 +1,4 @@
-"""Make the built-in sample: two slices of Fashion-MNIST, and the bundle of a ResNet-8 trained on it.
+"""Make the built-in sample: two slices of Fashion-MNIST, and a ResNet-8 trained on it.
 
     python scripts/make_sample.py [FOLDER]
 

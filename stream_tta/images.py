@@ -5,7 +5,7 @@ from typing import IO
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, UnidentifiedImageError
 
 Pixels = NDArray[np.uint8]
 """RGB with channels last: one image (H, W, 3) or a batch (N, H, W, 3)."""
@@ -27,7 +27,7 @@ def decode(file: Path | IO[bytes], formats: tuple[str, ...]) -> Pixels:
             if upright.mode.startswith("I;16"):  # convert() would clip these, not scale them
                 upright = Image.fromarray((np.asarray(upright) >> 8).astype(np.uint8))
             return np.asarray(upright.convert("RGB"))
-    except Image.UnidentifiedImageError as error:
+    except UnidentifiedImageError as error:
         raise BadImageError(f"not a {' or '.join(formats)} image") from error
     except Exception as error:  # Pillow's decoders raise many types on damaged files
         raise BadImageError(str(error)) from error

@@ -33,7 +33,7 @@ def connect_redis(url: SecretStr) -> Redis:
 
 
 def redis_key(name: str, partition: int, part: str) -> str:
-    """The braces keep a partition's keys in one slot, so that one transaction can touch them all."""
+    """The braces keep a partition's keys in one slot, so one transaction can touch them all."""
     return f"stream-tta:{{{name}/{partition}}}:{part}"
 
 

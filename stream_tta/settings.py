@@ -1,4 +1,4 @@
-"""Every setting of every command. Each field is also a flag, a variable and a key in a TOML file."""
+"""Every command's settings. Each field is also a flag, a variable and a key in a TOML file."""
 
 import re
 import tomllib

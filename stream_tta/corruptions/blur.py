@@ -1,6 +1,7 @@
 """Blur corruptions."""
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import ndimage
 
 from stream_tta.corruptions.draws import Draws
@@ -28,7 +29,7 @@ def glass_blur(x: Field, draws: Draws, sigma: float, distance: int, passes: int)
     return gaussian(x, sigma)
 
 
-def copy_from_neighbours(x: Field, offsets: Field, distance: int) -> Field:
+def copy_from_neighbours(x: Field, offsets: NDArray[np.intp], distance: int) -> Field:
     """One pass of the benchmark's scan, given (N, 2, H, W) row and column offsets.
 
     The scan runs backwards and in place, so a pixel that copies a later one gets what that one

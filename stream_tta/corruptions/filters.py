@@ -11,17 +11,18 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 from scipy import ndimage
 
-Field = NDArray[Any]
+Field = NDArray[np.floating[Any]]
 """Floats of shape (N, H, W, C). Images are on the scale 0 to 255."""
 
 
 def truncate(x: Field) -> Field:
     """What storing as 8 bits leaves: the benchmark cuts fractions off, and does not round."""
-    return np.floor(x.clip(0, 255))
+    whole: Field = np.floor(x.clip(0, 255))
+    return whole
 
 
 def gaussian(x: Field, sigma: float, *, reach: float = 4, borders: str = "nearest") -> Field:
-    """Blur each channel with a kernel that ends at `reach` deviations. Borders are SciPy's modes."""
+    """Blur each channel, out to `reach` deviations. Borders are SciPy's modes."""
     blurred: Field = ndimage.gaussian_filter(x, sigma, mode=borders, truncate=reach, axes=(1, 2))
     return blurred
 

@@ -5,6 +5,8 @@ import logging
 import os
 from pathlib import Path
 
+from PIL import Image
+
 from stream_tta.data.image_set import ImageSet
 from stream_tta.data.labels import Labels
 from stream_tta.errors import UsageError
@@ -13,7 +15,7 @@ from stream_tta.images import BadImageError, Pixels, decode
 log = logging.getLogger(__name__)
 
 _FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP", "GIF", "PPM")
-_SUFFIXES = {f".{s}" for s in "jpg jpeg jfif png bmp tif tiff webp gif ppm pgm".split()}
+_SUFFIXES = {suffix for suffix, kind in Image.registered_extensions().items() if kind in _FORMATS}
 _SYSTEM_CLUTTER = {"__macosx", "thumbs.db", "desktop.ini", "@eadir"}
 
 

@@ -7,6 +7,7 @@ import time
 from typing import Any
 
 import faust
+from faust.app.base import BootStrategy
 
 from stream_tta.evaluator.driver import ExactTransport
 from stream_tta.evaluator.ledger import Ledger
@@ -16,9 +17,12 @@ from stream_tta.transport.log import Incoming
 _SAVE_SECONDS = 0.5
 
 
+class _ReadOnly(BootStrategy):
+    enable_kafka_producer = False
+
+
 class _App(faust.App):
-    class BootStrategy(faust.App.BootStrategy):
-        enable_kafka_producer = False
+    BootStrategy = _ReadOnly
 
 
 def _build(cluster: Cluster, ledger: Ledger, scratch: str) -> faust.App:

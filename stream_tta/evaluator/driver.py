@@ -69,7 +69,7 @@ class _Consumer(stock.Consumer):
         return _Thread(self, loop=self.loop, beacon=self.beacon)
 
     async def seek_to_committed(self) -> Mapping[TP, int]:
-        """Faust calls this whenever it may have dropped records. The next fetch does the seeking."""
+        """Faust calls this whenever it may have dropped records. The next fetch seeks."""
         self.transport.ledger.assign({place.partition for place in self.assignment()})
         self._sought = frozenset()
         self._read_offset.clear()

@@ -1,4 +1,4 @@
-"""Joins one partition's predictions to its labels, by sensor and id, in whichever order they come."""
+"""Joins one partition's predictions to its labels, by sensor and id, whichever comes first."""
 
 import logging
 from collections import OrderedDict

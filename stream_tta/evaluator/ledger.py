@@ -24,7 +24,7 @@ class Ledger:
         self._failing = False
 
     def assign(self, partitions: Set[int]) -> None:
-        """A join that we keep is a true account of the log so far, whatever others did meanwhile."""
+        """A join that we keep is still a true account of the log, whatever others have done."""
         if partitions != self._assigned:
             log.info("Holding partitions: %s.", ", ".join(map(str, sorted(partitions))) or "none")
         self._assigned = partitions

@@ -56,4 +56,4 @@ class TotalsStore:
                 f"The evaluator's state has format version {int(version)}, and this release reads "
                 f"version {VERSION}. Upgrade stream-tta."
             )
-        return values
+        return list(values)

@@ -10,7 +10,7 @@ Part = nn.Module | Optimizer
 
 
 def gather(parts: Mapping[str, Part]) -> dict[str, Tensor]:
-    state = {}
+    state: dict[str, Tensor] = {}
     for prefix, part in parts.items():
         tensors = part.state_dict() if isinstance(part, nn.Module) else _moments(part)
         state |= {f"{prefix}.{name}": tensor for name, tensor in tensors.items()}

@@ -5,10 +5,16 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from redis import Redis, WatchError
+from redis import Redis
 
 from stream_tta.redis_client import redis_errors, redis_key
 from stream_tta.snapshots.store import KEPT_PREDICTIONS, Answer, FencedError, PartitionStore
+
+_DELETE = """
+if redis.call("GET", KEYS[1]) ~= ARGV[1] then return 0 end
+redis.call("HDEL", KEYS[2], ARGV[2])
+return 1
+"""
 
 
 class RedisStore(PartitionStore):
@@ -28,15 +34,12 @@ class RedisStore(PartitionStore):
     def _fenced(self) -> Iterator[Any]:
         """A transaction that takes effect only while the claim is ours."""
         with redis_errors(), self._client.pipeline() as pipeline:
-            try:
-                pipeline.watch(self._owner)
-                if pipeline.get(self._owner) != self._token:
-                    raise FencedError("the partition's claim is not ours")
-                pipeline.multi()
-                yield pipeline
-                pipeline.execute()
-            except WatchError as error:
-                raise FencedError("the partition's claim changed during a write") from error
+            pipeline.watch(self._owner)
+            if pipeline.get(self._owner) != self._token:
+                raise FencedError("the partition's claim is not ours")
+            pipeline.multi()
+            yield pipeline
+            pipeline.execute()
 
     def append(self, answers: Sequence[Answer]) -> None:
         with self._fenced() as transaction:
@@ -77,5 +80,7 @@ class RedisStore(PartitionStore):
             transaction.hset(self._chunks, name, chunk)
 
     def _delete_chunk(self, name: str) -> None:
-        with self._fenced() as transaction:
-            transaction.hdel(self._chunks, name)
+        # A full Redis refuses every transaction, but runs a script that only deletes.
+        with redis_errors():
+            if not self._client.eval(_DELETE, 2, self._owner, self._chunks, self._token, name):
+                raise FencedError("the partition's claim is not ours")

@@ -51,7 +51,7 @@ class _Member(ConsumerRebalanceListener):  # type: ignore[misc]
         # A join that completes between two polls is discarded, so joining gets longer ones.
         fetched = self.consumer.poll(timeout_ms=1000 if self.phase is _Phase.JOINING else 200)
         if self.phase is _Phase.JOINING:
-            return Polled()
+            return Polled(dealing=True)
         places = self.consumer.assignment()
         if self.phase is _Phase.DEALT:
             self.phase = _Phase.READING

@@ -43,6 +43,8 @@ class Polled(NamedTuple):
     records: Sequence[Incoming] = ()
     positions: Mapping[int, int] = {}
     """The next unread offsets, which can lie past the last record's."""
+    dealing: bool = False
+    """Whether the partitions are being dealt, so that for now none is the reader's."""
 
 
 class LogError(Exception):

@@ -8,8 +8,6 @@ from stream_tta.transport.records import Prediction
 from stream_tta.worker.keeper import Keeper
 from stream_tta.worker.recovery import Recovered
 
-_SAVE_SECONDS = 20
-
 
 class Holding:
     def __init__(
@@ -60,7 +58,7 @@ class Holding:
 
     def snapshot(self, interval: float) -> None:
         """Start a snapshot, if the state is new and committed, and `interval` has passed."""
-        if self.keeper.busy or self.replaying or self.ahead:
+        if self.keeper.busy or self.replaying or self.ahead or self.partition.outdated:
             return
         published = self.keeper.published
         due = time.monotonic() - self._last_cut >= interval
@@ -68,8 +66,8 @@ class Holding:
             self.keeper.add(cut=self.partition.cut(published))
             self._last_cut = time.monotonic()
 
-    def save_now(self) -> bool:
+    def save_now(self, deadline: float) -> bool:
         """Snapshot, and wait for it. Returns whether the store is up to date."""
-        self.keeper.drain(_SAVE_SECONDS)
+        self.keeper.drain(deadline - time.monotonic())
         self.snapshot(interval=0)
-        return self.keeper.drain(_SAVE_SECONDS)
+        return self.keeper.drain(deadline - time.monotonic())

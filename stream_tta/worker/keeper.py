@@ -102,11 +102,14 @@ class Keeper:
         else:
             if self._failing:
                 log.warning("Partition %d is being saved again.", self._number)
+                self.published = None  # the store may have come back with older data
             self._failing = False
 
     def _write(self) -> None:
         with self._changed:
             answers, cut = list(self._answers), self._cut
+        if cut and (self._failing or self.published is None):
+            self._store.collect()  # an attempt that failed, ours or another's, may have left chunks
         # Predictions first: once the snapshot is out, no replay will make them again.
         self._store.append(answers)
         with self._changed:
@@ -114,8 +117,6 @@ class Keeper:
                 self._answers.popleft()
         if cut is None:
             return
-        if self._failing or self.published is None:
-            self._store.collect()  # an attempt that failed, ours or another's, may have left chunks
         blobs = {
             name: self._store.write_blob(to_chunks(state)) for name, state in cut.changed.items()
         }

@@ -2,7 +2,7 @@
 
 A partition is in one of four states. It is *unowned* until the group deals it to us; *waiting*,
 in `_waiting`, until its snapshot is loaded; and then a `Holding`, which is *replaying* below the
-committed offset and *live* from there on. Any doubt about a commit makes every partition unowned.
+committed offset and *live* from there on. A holding whose commit is in doubt is dropped.
 """
 
 import logging
@@ -22,7 +22,8 @@ log = logging.getLogger(__name__)
 
 _COMMIT_SECONDS = 1
 """Answers wait no longer for the rest of their poll. Batches are not cut by it."""
-_RETRY_SECONDS = 2
+_RETRY_SECONDS = 1
+_CLOSE_SECONDS = 30
 
 
 class Worker:
@@ -43,8 +44,9 @@ class Worker:
         self._start_afresh = start_afresh
         self._stop = stop or threading.Event()
         self._held: dict[int, Holding] = {}
-        self._waiting: dict[int, float] = {}
-        """When to try loading each partition next."""
+        self._waiting: set[int] = set()
+        self._leave_store_until = 0.0
+        """After the store has failed us, and 0 while it is sound."""
 
     def run(self) -> None:
         """Work until stopped, through any failure of the log or the store."""
@@ -54,63 +56,65 @@ class Worker:
             except LogError as error:
                 log.warning("Kafka failed (%s). Resuming from the last commit.", error)
                 self._log.recover()
-                self._waiting.clear()
                 for holding in [h for h in self._held.values() if h.ahead]:
                     self._release(holding)
-                self._stop.wait(_RETRY_SECONDS / 2)
+                self._stop.wait(_RETRY_SECONDS)
 
     def step(self) -> None:
         # 1. Poll. If the partitions were dealt anew, let go of those that are no longer ours.
         polled = self._log.poll()
+        if polled.dealing:
+            return
         if polled.assignment is not None:
             self._reassign(polled.assignment)
         # 2. Compute, with no transaction open.
         self._compute(polled)
         # 3. Commit outputs and offsets together. Only then may the store see them.
         self._commit()
-        # 4. Snapshot, at the committed offset.
+        # 4. Snapshot, at the committed offset and in the background.
         for holding in self._held.values():
-            if holding.keeper.fenced and holding.number in polled.positions:
-                self._reclaim(holding)
             holding.snapshot(self._snapshot_interval)
-        # 5. Take up the partitions that wait.
-        for number, due in list(self._waiting.items()):
-            if due <= time.monotonic() and not self._stop.is_set():
-                self._take_up(number)
+        # 5. Claim the partitions that wait, and those whose claim has gone.
+        self._claim()
 
     def close(self) -> None:
+        """Snapshot what is committed, and let go."""
+        deadline = time.monotonic() + _CLOSE_SECONDS
         for holding in list(self._held.values()):
-            if not holding.save_now():
-                log.warning(
-                    "Partition %d has no final snapshot, and will be replayed.", holding.number
-                )
+            if not holding.save_now(deadline):
+                log.warning("Partition %d has no final snapshot.", holding.number)
             self._release(holding)
 
     def _compute(self, polled: Polled) -> None:
         began = time.monotonic()
         for record in polled.records:
-            if self._stop.is_set():
-                return
             holding = self._held[record.partition]
-            self._reach(holding, record.offset)
+            if not self._advance(holding, record.offset):
+                return
             holding.apply(record)
             if time.monotonic() - began > _COMMIT_SECONDS:
                 self._commit()
                 began = time.monotonic()
         for number, position in polled.positions.items():
-            self._reach(self._held[number], position)
+            if not self._advance(self._held[number], position):
+                return
 
-    def _reach(self, holding: Holding, offset: int) -> None:
-        """Move over a gap in the offsets. Where a replay ends, the snapshot's settings end too."""
+    def _advance(self, holding: Holding, offset: int) -> bool:
+        """Move up to an offset, unless asked to stop. Where a replay ends, so does its recipe."""
         partition = holding.partition
-        if partition.recipe != self._engine.recipe and offset >= holding.committed.offset:
+        if partition.outdated and offset >= holding.committed.offset:
             partition.position = max(partition.position, holding.committed.offset)
             self._commit()
             partition.retune()
-            while not holding.save_now() and not self._stop.wait(_RETRY_SECONDS):
-                if holding.keeper.fenced:
-                    self._reclaim(holding)
+            # A later replay must find the new recipe, so nothing is answered until it is saved.
+            while not holding.save_now(time.monotonic() + _CLOSE_SECONDS):
+                if self._stop.wait(_RETRY_SECONDS):
+                    break
+                self._claim()
+        if self._stop.is_set():
+            return False
         partition.position = offset
+        return True
 
     def _commit(self) -> None:
         if ahead := [holding for holding in self._held.values() if holding.ahead]:
@@ -127,45 +131,50 @@ class Worker:
                 self._log.seek(number, holding.partition.position)
             else:
                 self._release(holding)
-        self._waiting = dict.fromkeys(sorted(assignment - set(self._held)), 0.0)
+        self._waiting = set(assignment) - set(self._held)
+
+    def _claim(self) -> None:
+        fenced = {number for number, holding in self._held.items() if holding.keeper.fenced}
+        for number in sorted(self._waiting | fenced):
+            began = time.monotonic()
+            if began < self._leave_store_until or self._stop.is_set():
+                return
+            try:
+                (self._reclaim if number in fenced else self._take_up)(number)
+            except (StoreError, FencedError) as error:
+                if not self._leave_store_until:
+                    log.warning("Partition %d cannot be claimed yet (%s).", number, error)
+                # A store that hangs must not take the time of the partitions that we hold.
+                now = time.monotonic()
+                self._leave_store_until = now + _RETRY_SECONDS + min(30, 4 * (now - began))
+            else:
+                self._leave_store_until = 0
 
     def _take_up(self, number: int) -> None:
         store = self._open_store(number)
         committed, earliest = self._log.committed(number), self._log.earliest(number)
-        try:
-            store.claim()
-            found = recover(
-                number, self._engine, store, committed, earliest, start_afresh=self._start_afresh
-            )
-            self._prove_ownership(number, committed, found.events)
-            if found.stale_store:
-                store.forget_predictions()
-                store.forget_snapshots()
-        except (StoreError, FencedError) as error:
-            if not self._waiting[number]:
-                log.warning("Partition %d waits for its snapshot (%s).", number, error)
-            self._waiting[number] = time.monotonic() + _RETRY_SECONDS
-            return
-        start = found.partition.position
+        store.claim()
+        found = recover(
+            number, self._engine, store, committed, earliest, start_afresh=self._start_afresh
+        )
+        self._prove_ownership(number, committed, found.events)
+        if found.stale_store:
+            store.forget_predictions()
+            store.forget_snapshots()
+        start, end = found.partition.position, committed.offset
         self._log.seek(number, start)
         self._held[number] = Holding(number, store, found, committed)
-        del self._waiting[number]
-        if committed.offset:
-            log.info(
-                "Partition %d resumes at offset %d, of %d committed.",
-                number,
-                start,
-                committed.offset,
-            )
+        self._waiting.remove(number)
+        if end:
+            log.info("Partition %d resumes at offset %d, of %d committed.", number, start, end)
 
-    def _reclaim(self, holding: Holding) -> None:
+    def _reclaim(self, number: int) -> None:
         """After the store lost its data, or a worker that had lost the partition claimed it."""
-        try:
-            holding.store.claim()
-        except StoreError:
-            return
-        self._prove_ownership(holding.number, holding.committed, [])
+        holding = self._held[number]
+        holding.store.claim()
+        self._prove_ownership(number, holding.committed, [])
         holding.keeper.unfence()
+        log.warning("Partition %d had lost its claim, and is being saved again in full.", number)
 
     def _prove_ownership(self, number: int, committed: Commit, events: Sequence[Event]) -> None:
         """Commit the offset again, which the log lets only the owner do.

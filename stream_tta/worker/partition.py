@@ -44,6 +44,11 @@ class Partition:
             if self._answering:
                 sensor.restore_model(state)
 
+    @property
+    def outdated(self) -> bool:
+        """Whether it is still under its snapshot's recipe, and that is not the engine's."""
+        return self.recipe != self._engine.recipe
+
     def retune(self) -> None:
         """Go on under the engine's recipe."""
         self.recipe, self._answering = self._engine.recipe, True

@@ -64,7 +64,7 @@ def recover(
                 )
                 break
             partition = load(snapshot)
-            loaded = snapshot if partition.recipe == engine.recipe else None
+            loaded = None if partition.outdated else snapshot
             break
         except CorruptSnapshotError as error:
             report("snapshot_corrupt", f"A snapshot is passed over for the one before: {error}.")

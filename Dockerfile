@@ -1,0 +1,18 @@
+# One image for all three roles. PyTorch's Linux wheels bring CUDA, so it serves the GPU worker too.
+FROM python:3.12-slim
+ENV PYTHONUNBUFFERED=1
+WORKDIR /app
+
+# The dependencies are gigabytes, so they get a layer that a change to the code leaves alone.
+COPY pyproject.toml ./
+RUN python -c "import tomllib; print(*tomllib.load(open('pyproject.toml', 'rb'))['project']['dependencies'], sep='\n')" > /tmp/requirements.txt \
+    && pip install --no-cache-dir -r /tmp/requirements.txt
+
+COPY README.md ./
+COPY stream_tta stream_tta
+RUN pip install --no-cache-dir --no-deps . && useradd --create-home app
+COPY producers producers
+COPY consumers consumers
+
+USER app
+CMD ["stream-tta", "--help"]

@@ -1,0 +1,32 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo install test lint services services-stop
+
+demo: install
+	$(BIN)/stream-tta demo
+
+install: .venv/installed
+
+.venv/installed: pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed. Name one: make PYTHON=python3.11")'
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --editable '.[dev]'
+	touch $@
+
+test: lint
+	$(BIN)/python scripts/system_packages.py --unless-docker
+	$(BIN)/pytest
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+services:
+	$(PYTHON) scripts/system_packages.py
+	$(PYTHON) scripts/services.py start
+
+services-stop:
+	$(PYTHON) scripts/services.py stop

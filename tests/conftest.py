@@ -1,0 +1,116 @@
+import os
+import socket
+import uuid
+from pathlib import Path
+
+import hypothesis
+import pytest
+import redis
+import torch
+
+import containers
+import servers
+import system_packages
+from harness import Pipeline
+from stream_tta.models.bundle import load_bundle
+
+hypothesis.settings.register_profile(
+    "quick", derandomize=True, deadline=None, max_examples=25, database=None
+)
+hypothesis.settings.load_profile("quick")
+
+# The tests' settings are their own, whatever the developer's shell has.
+_SHARED_DATA = os.environ.get("STREAM_TTA_TEST_DATA")
+for variable in [name for name in os.environ if name.startswith("STREAM_TTA_")]:
+    del os.environ[variable]
+
+# One thread here and in every child: bit-for-bit comparisons need the same number everywhere,
+# and several processes share the cores.
+os.environ["OMP_NUM_THREADS"] = "1"
+torch.set_num_threads(1)
+
+
+@pytest.fixture(scope="session")
+def cifar10():
+    if not _SHARED_DATA:
+        pytest.skip("STREAM_TTA_TEST_DATA is not set")
+    return Path(_SHARED_DATA) / "cifar10"
+
+
+@pytest.fixture(scope="session")
+def bundle():
+    return load_bundle("sample", torch.device("cpu"))
+
+
+@pytest.fixture(scope="session")
+def free_port():
+    given = set()
+
+    def find():
+        while True:
+            with socket.socket() as probe:
+                probe.bind(("127.0.0.1", 0))
+                port = probe.getsockname()[1]
+            if port not in given:
+                given.add(port)
+                return port
+
+    return find
+
+
+@pytest.fixture(scope="session")
+def native_servers():
+    if missing := system_packages.missing():
+        message = f"Missing {', '.join(missing)}: run scripts/system_packages.py"
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(message)
+
+
+def _serve(request, in_docker, natively):
+    if system_packages.docker_runs():
+        with in_docker():
+            yield
+        return
+    request.getfixturevalue("native_servers")
+    server = natively()
+    server.start()
+    yield
+    server.stop(kill=True)
+
+
+@pytest.fixture(scope="session")
+def kafka(request, tmp_path_factory, free_port):
+    port, folder = free_port(), tmp_path_factory.mktemp("kafka")
+    for _ in _serve(
+        request,
+        lambda: containers.kafka(port),
+        lambda: servers.kafka_server(folder, port, free_port()),
+    ):
+        yield f"127.0.0.1:{port}"
+
+
+@pytest.fixture(scope="session")
+def redis_url(request, tmp_path_factory, free_port):
+    port, folder = free_port(), tmp_path_factory.mktemp("redis")
+    for _ in _serve(
+        request,
+        lambda: containers.redis(port),
+        lambda: servers.redis_server(folder, port, "--save", ""),
+    ):
+        yield f"redis://127.0.0.1:{port}"
+
+
+@pytest.fixture
+def redis_client(redis_url):
+    with redis.Redis.from_url(redis_url) as client:
+        yield client
+
+
+@pytest.fixture
+def name():
+    return f"test-{uuid.uuid4().hex[:8]}"
+
+
+@pytest.fixture
+def pipeline(kafka, redis_url, name, tmp_path):
+    with Pipeline(kafka, redis_url, name, tmp_path) as pipeline:
+        yield pipeline

@@ -1,0 +1,175 @@
+"""Runs the roles as the processes that users deploy, and reads what they wrote."""
+
+import csv
+import subprocess
+import sys
+import time
+from contextlib import closing
+from pathlib import Path
+
+import msgpack
+import redis
+from kafka import KafkaProducer, TopicPartition
+
+import stream_tta
+from stream_tta.redis_client import redis_key
+from stream_tta.settings import StatusSettings, flag
+from stream_tta.snapshots.redis_store import RedisStore
+from stream_tta.transport.cluster import Cluster
+
+ROOT = Path(__file__).parent.parent
+PROGRAMS = {
+    "producer": "producers/replay.py",
+    "worker": "consumers/worker.py",
+    "evaluator": "consumers/evaluator.py",
+}
+
+
+def arguments(settings):
+    return [
+        part
+        for key, value in settings.items()
+        for part in (
+            [flag(key if value else f"no_{key}")]
+            if isinstance(value, bool)
+            else [flag(key), str(value)]
+        )
+    ]
+
+
+def cli(*words, cwd=None, **settings):
+    command = [sys.executable, "-m", "stream_tta", *map(str, words), *arguments(settings)]
+    return subprocess.run(command, capture_output=True, text=True, timeout=300, cwd=cwd)
+
+
+def assert_refused(result, *phrases):
+    """Exit status 2, and one line that has these phrases."""
+    assert result.returncode == 2, result.stderr
+    (line,) = result.stderr.splitlines()
+    for phrase in phrases:
+        assert phrase in line
+
+
+def read_csv(folder):
+    with (folder / "predictions.csv").open(newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def answers(predictions):
+    """Predictions from a topic, a stream or a CSV file, in one comparable form. Repeats stay."""
+    return sorted(
+        (p["id"], p["sensor"], int(p["label"]), float(p["confidence"]), str(p["frozen_label"]))
+        for p in predictions
+    )
+
+
+def assert_same_results(status, results):
+    assert status.keys() == results.keys()
+    for key in results.keys() - {"frames_per_second"}:
+        assert status[key] == results[key], key
+
+
+class Pipeline:
+    def __init__(self, kafka, redis_url, name, folder, **security):
+        self.name, self.folder = name, folder
+        self.on_kafka = {"kafka": kafka, "name": name, **security}
+        self.servers = {**self.on_kafka, "redis": redis_url}
+        self.cluster = Cluster(StatusSettings(**self.servers))
+        self.redis = redis.Redis.from_url(redis_url)
+        self.processes = []
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        for process in self.processes:
+            process.kill()
+            process.wait()
+        self.redis.close()
+        print(self.logs())  # pytest shows it when the test has failed
+
+    def start(self, role, **settings):
+        places = self.on_kafka if role == "producer" else self.servers
+        command = [sys.executable, ROOT / PROGRAMS[role], *arguments(places | settings)]
+        path = self.folder / f"{len(self.processes):02}-{role}.log"
+        with path.open("wb") as log:
+            process = subprocess.Popen(command, stdout=log, stderr=log)
+        process.log = path
+        self.processes.append(process)
+        return process
+
+    def produce(self, **settings):
+        assert self.start("producer", **settings).wait(600) == 0
+
+    def stop(self, process):
+        process.terminate()
+        assert process.wait(60) == 0
+
+    def logs(self):
+        return "".join(f"--- {p.log.name}\n{p.log.read_text()}" for p in self.processes)
+
+    def wait(self, condition, seconds=120):
+        """Until the condition holds. A role that fails ends the wait."""
+        deadline = time.monotonic() + seconds
+        while not (outcome := condition()):
+            assert all((process.poll() or 0) <= 0 for process in self.processes), "a role failed"
+            assert time.monotonic() < deadline, "timed out"
+            time.sleep(0.2)
+        return outcome
+
+    def status(self):
+        return stream_tta.status(StatusSettings(**self.servers))
+
+    def wait_for_scored(self, frames, seconds=120):
+        self.cluster.ensure_topics(6)
+        return self.wait(lambda: (s := self.status())["frames"] >= frames and s, seconds)
+
+    def send(self, topic, *records, partition=None):
+        """Each record is a key, a value and, if it likes, headers."""
+        self.cluster.ensure_topics(6)
+        with closing(KafkaProducer(**self.cluster.client_options())) as producer:
+            named = self.cluster.named(topic)
+            sent = [
+                producer.send(named, value, key, *headers, partition=partition)
+                for key, value, *headers in records
+            ]
+            return [future.get(30) for future in sent]
+
+    def read(self, topic):
+        """Every committed record of a topic, unpacked."""
+        named = self.cluster.named(topic)
+        places = [TopicPartition(named, n) for n in range(self.cluster.count_partitions())]
+        with closing(self.cluster.consumer()) as consumer:
+            consumer.assign(places)
+            for place, offset in consumer.beginning_offsets(places).items():
+                consumer.seek(place, offset)
+            ends, found = consumer.end_offsets(places), []
+            deadline = time.monotonic() + 120
+            while any(consumer.position(place) < ends[place] for place in places):
+                assert time.monotonic() < deadline, "timed out"
+                for records in consumer.poll(200).values():
+                    found += [msgpack.unpackb(record.value) for record in records]
+        return found
+
+    def streamed(self, partitions=6):
+        """Every entry of the Redis prediction streams."""
+        return [
+            {key.decode(): value.decode() for key, value in fields.items()}
+            for number in range(partitions)
+            for _, fields in self.redis.xrange(redis_key(self.name, number, "predictions"))
+        ]
+
+    def count_streamed(self, partitions=6):
+        return sum(
+            self.redis.xlen(redis_key(self.name, n, "predictions")) for n in range(partitions)
+        )
+
+    def store(self, partition):
+        return RedisStore(self.redis, self.name, partition)
+
+    def latest_snapshots(self, partitions=6):
+        return [m for n in range(partitions) for m in self.store(n).readable_manifests()[:1]]
+
+    def models(self, partitions=6):
+        """The checksums of each sensor's whole state, in the latest snapshots."""
+        return {s: blob for m in self.latest_snapshots(partitions) for s, blob in m.sensors.items()}

@@ -1,0 +1,108 @@
+import random
+
+import msgpack
+from hypothesis import given
+from hypothesis import strategies as st
+from rich.console import Console
+
+from stream_tta.dashboard.tables import results_report
+from stream_tta.evaluator.join import LEAD, Join
+from stream_tta.evaluator.results import summarise
+from stream_tta.evaluator.totals import Totals
+from stream_tta.transport.log import Incoming, Topic
+from stream_tta.transport.records import Label, Prediction
+
+
+def label(offset, frame_id, sensor="s", truth=0, domain="fog"):
+    value = Label(id=str(frame_id), truth=truth, domain=domain, severity=5).pack()
+    return Topic.LABELS, Incoming(0, offset, sensor.encode(), value, 0)
+
+
+def prediction(offset, frame_id, sensor="s", answer=0, sent=0):
+    value = Prediction(
+        id=str(frame_id),
+        sensor=sensor,
+        time=0,
+        label=answer,
+        confidence=1.0,
+        frozen_label=1,
+        model_version=0,
+    ).pack()
+    return Topic.PREDICTIONS, Incoming(0, offset, sensor.encode(), value, sent)
+
+
+def fed(join, records):
+    for record in records:
+        join.feed(*record)
+    return join
+
+
+def results(*joins):
+    return summarise([join.totals for join in joins], {})
+
+
+@given(st.integers(0, 2**32))
+def test_neither_arrival_order_nor_restarts_nor_redelivery_change_the_totals(seed):
+    rng = random.Random(seed)
+    frames = [
+        (n // 2, "ab"[n % 2], rng.randrange(2), rng.choice(["fog", "snow"])) for n in range(1300)
+    ]
+    predictions = [prediction(n, i, s, rng.randrange(2)) for n, (i, s, _, _) in enumerate(frames)]
+    expected = results(
+        fed(Join(10_000), [label(n, *f) for n, f in enumerate(frames)] + predictions)
+    )
+    assert expected["frames"] == 1300
+
+    rng.shuffle(frames)
+    sides = [iter([label(n, *f) for n, f in enumerate(frames)]), iter(predictions)]
+    mixed = [next(sides[side]) for side in rng.sample([0, 1] * 1300, 2600)]
+    cut = rng.randrange(2600)
+    first = fed(Join(10_000), mixed[:cut])
+    totals = Totals.model_validate_json(first.totals.model_dump_json())
+    second = Join(10_000, totals, msgpack.unpackb(msgpack.packb(first.waiting())))
+    assert results(fed(second, mixed[rng.randint(0, cut) :])) == expected
+
+
+def test_rolling_error_covers_the_last_500_frames():
+    join = fed(Join(10_000), [label(n, n) for n in range(1000)])
+    fed(join, [prediction(n, n, answer=int(n < 550)) for n in range(1000)])
+    (domain,) = results(join)["domains"]
+    assert (domain["error"], domain["rolling_error"], domain["rolling_frozen_error"]) == (
+        55,
+        10,
+        100,
+    )
+
+
+def test_labels_that_run_ahead_are_paused_until_a_prediction_needs_more():
+    join = fed(Join(100_000), [label(n, n) for n in range(LEAD - 1)])
+    assert not join.labels_ahead
+    assert fed(join, [label(LEAD, LEAD)]).labels_ahead
+    assert not fed(join, [prediction(0, "later")]).labels_ahead
+
+
+def test_the_horizon_is_measured_in_predictions():
+    join = fed(Join(10), [label(n, n) for n in range(50)])
+    assert results(join)["unmatched_labels"] == 0
+    fed(join, [prediction(n, n) for n in range(5)] + [prediction(n, f"x{n}") for n in range(5, 99)])
+    assert (results(join)["frames"], results(join)["unmatched_labels"]) == (5, 45)
+    assert [len(side) for side in join.waiting()] == [0, 11]
+
+
+def test_partitions_are_pooled_by_frames():
+    one = fed(Join(10), [label(0, 0), prediction(0, 0, answer=1, sent=1000)])
+    three = fed(
+        Join(10),
+        [r for n in range(3) for r in (label(n, n, "t"), prediction(n, n, "t", sent=3000))],
+    )
+    pooled = results(one, three)
+    assert (pooled["error"], pooled["frames_per_second"], len(pooled["domains"])) == (25, 1.5, 1)
+    assert results(Join(10))["error"] is None
+
+
+def test_a_domains_name_stays_text_in_the_terminal():
+    join = fed(Join(10), [label(0, 0, domain="[/b]\x1b[2J"), prediction(0, 0)])
+    console = Console(width=120)
+    with console.capture() as capture:
+        console.print(results_report(results(join)))
+    assert r"[/b]\x1b[2J" in capture.get()
