@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo install test lint services services-stop
+.PHONY: demo install test lint chaos services services-stop
 
 demo: install
 	$(BIN)/stream-tta demo
@@ -17,6 +17,11 @@ install: .venv/installed
 test: lint
 	$(BIN)/python scripts/system_packages.py --unless-docker
 	$(BIN)/pytest
+
+chaos: install
+	$(BIN)/python scripts/system_packages.py
+	$(BIN)/pytest --full tests/test_chaos.py
+	$(BIN)/pytest -p conftest -s benchmarks
 
 lint: install
 	$(BIN)/ruff check .

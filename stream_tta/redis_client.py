@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Literal
 from urllib.parse import urlsplit
 
 from pydantic import SecretStr
@@ -32,9 +33,13 @@ def connect_redis(url: SecretStr) -> Redis:
     return client
 
 
-def redis_key(name: str, partition: int, part: str) -> str:
+def redis_key(name: str, partition: int | Literal["*"], part: str) -> str:
     """The braces keep a partition's keys in one slot, so one transaction can touch them all."""
     return f"stream-tta:{{{name}/{partition}}}:{part}"
+
+
+def partition_of(key: bytes) -> int:
+    return int(key.partition(b"/")[2].partition(b"}")[0])
 
 
 @contextmanager

@@ -24,6 +24,7 @@ MAX_SENSORS = 1000
 """In one replay, and in one partition."""
 MAX_CONFIG_BYTES = 2**20
 
+_SECRETS = ("redis", "sasl_password", "ssl_password")
 _Channels = BeforeValidator(lambda v: re.findall(r"[^\s,()\[\]]+", v) if isinstance(v, str) else v)
 
 
@@ -73,7 +74,7 @@ class Settings(BaseSettings):
         if first["type"] == "missing" and len(first["loc"]) == 1:
             raise UsageError(f"{flag(name)} is required: {cls.model_fields[name].description}")
         cause = first["msg"].removeprefix("Value error, ").replace("Input should", "it should")
-        given = "" if name == "redis" else f" {first['input']!r}"  # a URL can hold a password
+        given = "" if name in _SECRETS else f" {first['input']!r}"
         raise UsageError(f"Cannot use {flag(name)}{given}: {cause}.")
 
 
@@ -122,21 +123,9 @@ class ModelSettings(_Compute):
     """Let the unadapted model answer alongside."""
 
 
-class KafkaSettings(Settings):
-    kafka: str = "127.0.0.1:9092"
-    """The Kafka brokers, as HOST:PORT, with commas between several."""
+class _Named(Settings):
     name: str
     """The pipeline's name, with which its topics and Redis keys begin."""
-
-    @field_validator("kafka")
-    @classmethod
-    def _brokers(cls, kafka: str) -> str:
-        brokers = [broker.strip() for broker in kafka.split(",")]
-        for broker in brokers:
-            match = re.fullmatch(r"(?:[\w.-]+|\[[0-9a-fA-F:]+\]):([0-9]{1,5})", broker)
-            if not (match and 0 < int(match[1]) < 2**16):
-                raise ValueError("give HOST:PORT, such as 127.0.0.1:9092")
-        return ",".join(brokers)
 
     @field_validator("name")
     @classmethod
@@ -148,12 +137,75 @@ class KafkaSettings(Settings):
         return name
 
 
+class KafkaSettings(_Named):
+    kafka: str = "127.0.0.1:9092"
+    """The Kafka brokers, as HOST:PORT, with commas between several."""
+    security_protocol: Literal["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"] = "PLAINTEXT"
+    """PLAINTEXT, SSL, SASL_PLAINTEXT or SASL_SSL."""
+    sasl_mechanism: Literal["SCRAM-SHA-512", "SCRAM-SHA-256", "PLAIN"] = "SCRAM-SHA-512"
+    """SCRAM-SHA-512, SCRAM-SHA-256 or PLAIN."""
+    sasl_username: str | None = None
+    """The user to log in to Kafka as."""
+    sasl_password: SecretStr | None = None
+    """That user's password. Prefer STREAM_TTA_SASL_PASSWORD: other users can see flags."""
+    ssl_cafile: Path | None = None
+    """The CA that signed the brokers' certificates, as PEM. By default, the system's CAs."""
+    ssl_certfile: Path | None = None
+    """A client certificate, as PEM, for brokers that ask for one."""
+    ssl_keyfile: Path | None = None
+    """Its key, if that is a file of its own."""
+    ssl_password: SecretStr | None = None
+    """The key's password, if it has one."""
+
+    @field_validator("kafka")
+    @classmethod
+    def _brokers(cls, kafka: str) -> str:
+        brokers = [broker.strip() for broker in kafka.split(",")]
+        for broker in brokers:
+            match = re.fullmatch(r"(?:[\w.-]+|\[[0-9a-fA-F:]+\]):([0-9]{1,5})", broker)
+            if not (match and 0 < int(match[1]) < 2**16):
+                raise ValueError("give HOST:PORT, such as 127.0.0.1:9092")
+        return ",".join(brokers)
+
+    @field_validator("security_protocol", "sasl_mechanism", mode="before")
+    @classmethod
+    def _upper_case(cls, value: object) -> object:
+        return value.upper() if isinstance(value, str) else value
+
+    @property
+    def uses_tls(self) -> bool:
+        return self.security_protocol.endswith("SSL")
+
+    @property
+    def uses_sasl(self) -> bool:
+        return self.security_protocol.startswith("SASL")
+
+    def model_post_init(self, context: Any) -> None:
+        """A credential that the protocol would ignore is a mistake, and so is one that it lacks."""
+        protocol = f"--security-protocol {self.security_protocol}"
+        for name in ("sasl_username", "sasl_password"):
+            if self.uses_sasl and getattr(self, name) is None:
+                raise UsageError(f"{protocol} needs {flag(name)}, or STREAM_TTA_{name.upper()}.")
+            if not self.uses_sasl and getattr(self, name) is not None:
+                raise UsageError(f"{protocol} has no use for {flag(name)}. Set it to SASL_SSL.")
+        for name in ("ssl_cafile", "ssl_certfile", "ssl_keyfile"):
+            if not self.uses_tls and getattr(self, name) is not None:
+                raise UsageError(
+                    f"{protocol} has no use for {flag(name)}. Set it to SSL or SASL_SSL."
+                )
+
+
 class _Role(KafkaSettings):
     partitions: int = Field(default=6, ge=1, le=1000)
     """Partitions of each topic, if this role is the one to create them."""
 
 
-class _Servers(KafkaSettings):
+class _Member(_Role):
+    session_timeout: float = Field(default=10, ge=1, le=300)
+    """Seconds until a dead process's partitions move on. Most brokers want 6 or more."""
+
+
+class RedisSettings(_Named):
     redis: SecretStr = SecretStr("redis://127.0.0.1:6379")
     """The Redis server's URL."""
 
@@ -179,6 +231,8 @@ class PrepareSettings(_Compute):
     """Source images in a batch. By default 128, or 64 for a model of over 100 classes."""
     threshold: float = Field(default=0.75, ge=0, lt=1)
     """Select the blocks whose scaled score is above this."""
+    rechecks: int = Field(default=4, ge=0, le=100)
+    """How many more times a block that only just passes must pass. The paper has 0."""
     warmup_samples: int = Field(default=50_000, ge=0)
     """Source images to warm up on. A smaller set is repeated."""
 
@@ -204,22 +258,36 @@ class ProduceSettings(_Role, StreamSettings):
     """Frames a second, over all sensors. By default, as fast as they can be made."""
     bundle: str | None = None
     """Check the labels against this bundle's classes, and match the two by name."""
+    resume: bool = False
+    """Finish the replay that this name holds, if one was begun with the same settings."""
 
 
-class WorkerSettings(_Role, _Servers, ModelSettings):
+class WorkerSettings(RedisSettings, _Member, ModelSettings):
     snapshot_interval: float = Field(default=10, ge=0)
     """Seconds between snapshots, and so the most work that a crash makes the worker repeat."""
     start_afresh: bool = False
     """Where a snapshot does not fit these settings, go on with unadapted models."""
 
 
-class EvaluateSettings(_Role, _Servers):
+class EvaluateSettings(RedisSettings, _Member):
     horizon: int = Field(default=100_000, ge=2)
     """Predictions in its partition after which a record stops waiting for its partner."""
 
 
-class StatusSettings(_Servers):
+class StatusSettings(RedisSettings, KafkaSettings):
     pass
+
+
+class TailSettings(KafkaSettings):
+    follow: bool = False
+    """Do not stop at the end of the topic, but wait for more."""
+
+
+class ExportSettings(RedisSettings):
+    sensor: str | None = None
+    """Export this sensor alone."""
+    out: Path | None = None
+    """The folder to write to. By default, checkpoints/NAME."""
 
 
 def _read_config(path: Path) -> dict[str, Any]:
@@ -232,7 +300,15 @@ def _read_config(path: Path) -> dict[str, Any]:
         raise UsageError(
             f"Cannot read {path}: {brief(error)}. Give --config a TOML file in UTF-8."
         ) from error
-    commands = (PrepareSettings, RunSettings, ProduceSettings, WorkerSettings, EvaluateSettings)
+    commands = (
+        PrepareSettings,
+        RunSettings,
+        ProduceSettings,
+        WorkerSettings,
+        EvaluateSettings,
+        TailSettings,
+        ExportSettings,
+    )
     known = sorted({name for command in commands for name in command.model_fields} - {"config"})
     values = {}
     for key, value in content.items():

@@ -30,6 +30,10 @@ os.environ["OMP_NUM_THREADS"] = "1"
 torch.set_num_threads(1)
 
 
+def pytest_addoption(parser):
+    parser.addoption("--full", action="store_true", help="run the chaos tests at full length")
+
+
 @pytest.fixture(scope="session")
 def cifar10():
     if not _SHARED_DATA:
@@ -114,3 +118,13 @@ def name():
 def pipeline(kafka, redis_url, name, tmp_path):
     with Pipeline(kafka, redis_url, name, tmp_path) as pipeline:
         yield pipeline
+
+
+@pytest.fixture
+def own_redis(native_servers, tmp_path, free_port):
+    """A server that the test may kill. It keeps nothing over a restart."""
+    server = servers.redis_server(tmp_path / "redis", free_port(), "--save", "")
+    server.url = f"redis://127.0.0.1:{server.port}"
+    server.start()
+    yield server
+    server.stop(kill=True)

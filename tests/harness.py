@@ -9,13 +9,16 @@ from pathlib import Path
 
 import msgpack
 import redis
-from kafka import KafkaProducer, TopicPartition
+from kafka import KafkaProducer
 
 import stream_tta
 from stream_tta.redis_client import redis_key
 from stream_tta.settings import StatusSettings, flag
 from stream_tta.snapshots.redis_store import RedisStore
 from stream_tta.transport.cluster import Cluster
+from stream_tta.transport.log import Topic
+from stream_tta.transport.reading import read_topic
+from stream_tta.transport.topics import ensure_topics
 
 ROOT = Path(__file__).parent.parent
 PROGRAMS = {
@@ -39,7 +42,7 @@ def arguments(settings):
 
 def cli(*words, cwd=None, **settings):
     command = [sys.executable, "-m", "stream_tta", *map(str, words), *arguments(settings)]
-    return subprocess.run(command, capture_output=True, text=True, timeout=300, cwd=cwd)
+    return subprocess.run(command, capture_output=True, text=True, timeout=90, cwd=cwd)
 
 
 def assert_refused(result, *phrases):
@@ -90,6 +93,8 @@ class Pipeline:
 
     def start(self, role, **settings):
         places = self.on_kafka if role == "producer" else self.servers
+        if role != "producer":
+            settings = {"session_timeout": 3} | settings
         command = [sys.executable, ROOT / PROGRAMS[role], *arguments(places | settings)]
         path = self.folder / f"{len(self.processes):02}-{role}.log"
         with path.open("wb") as log:
@@ -114,20 +119,23 @@ class Pipeline:
         while not (outcome := condition()):
             assert all((process.poll() or 0) <= 0 for process in self.processes), "a role failed"
             assert time.monotonic() < deadline, "timed out"
-            time.sleep(0.2)
+            time.sleep(0.1)
         return outcome
 
     def status(self):
         return stream_tta.status(StatusSettings(**self.servers))
 
     def wait_for_scored(self, frames, seconds=120):
-        self.cluster.ensure_topics(6)
+        ensure_topics(self.cluster, 6)
         return self.wait(lambda: (s := self.status())["frames"] >= frames and s, seconds)
+
+    def producer(self):
+        return closing(KafkaProducer(**self.cluster.client_options(), batch_size=2**18))
 
     def send(self, topic, *records, partition=None):
         """Each record is a key, a value and, if it likes, headers."""
-        self.cluster.ensure_topics(6)
-        with closing(KafkaProducer(**self.cluster.client_options())) as producer:
+        ensure_topics(self.cluster, 6)
+        with self.producer() as producer:
             named = self.cluster.named(topic)
             sent = [
                 producer.send(named, value, key, *headers, partition=partition)
@@ -135,21 +143,18 @@ class Pipeline:
             ]
             return [future.get(30) for future in sent]
 
+    def feed(self, records):
+        """Send a replay's own records."""
+        for topic in {record.topic for record in records}:
+            self.send(topic, *((r.key, r.value) for r in records if r.topic == topic))
+
+    def delete_frames(self, partition, before):
+        with self.cluster.session() as admin:
+            admin.delete_records({self.cluster.place(Topic.FRAMES, partition): before})
+
     def read(self, topic):
         """Every committed record of a topic, unpacked."""
-        named = self.cluster.named(topic)
-        places = [TopicPartition(named, n) for n in range(self.cluster.count_partitions())]
-        with closing(self.cluster.consumer()) as consumer:
-            consumer.assign(places)
-            for place, offset in consumer.beginning_offsets(places).items():
-                consumer.seek(place, offset)
-            ends, found = consumer.end_offsets(places), []
-            deadline = time.monotonic() + 120
-            while any(consumer.position(place) < ends[place] for place in places):
-                assert time.monotonic() < deadline, "timed out"
-                for records in consumer.poll(200).values():
-                    found += [msgpack.unpackb(record.value) for record in records]
-        return found
+        return [msgpack.unpackb(record.value) for record in read_topic(self.cluster, Topic(topic))]
 
     def streamed(self, partitions=6):
         """Every entry of the Redis prediction streams."""

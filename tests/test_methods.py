@@ -106,7 +106,9 @@ def test_warm_up_equals_its_transcription(bundle64, batches):
 
 def test_block_scores_equal_their_transcription(bundle64, batches):
     source, images = source_data(batches, [])
-    ours = measure_blocks(bundle64.model, source, torch.Generator().manual_seed(0), silent)
+    ours = measure_blocks(
+        bundle64.model, plain.BLOCKS, source, torch.Generator().manual_seed(0), silent
+    )
 
     generator = torch.Generator().manual_seed(0)
     clean, *passes = (torch.randperm(32, generator=generator).split(12) for _ in range(4))
@@ -129,12 +131,24 @@ def test_block_scores_equal_their_transcription(bundle64, batches):
 
 def test_blocks_above_the_threshold_are_selected_and_a_tie_takes_the_first():
     def selected(*similarities):
-        return [
-            b.selected for b in select_blocks(dict(zip("abcd", similarities, strict=True)), 0.75)
-        ]
+        blocks = select_blocks(dict(zip("abcd", similarities, strict=True)), 0.75, None, 0)
+        return [block.selected for block in blocks]
 
     assert selected(0.875, 1, 0.9, 0.5) == [False, True, True, False]
     assert selected(1, 1, 1, 1) == [True, False, False, False]
+
+
+def test_a_block_that_only_just_passes_must_pass_every_recheck():
+    passes, asked = iter([(0.85, 0.8), (0.8, 0.7), (0.89, None)]), []
+
+    def measure(names):
+        asked.append("".join(names))
+        again = dict(zip("cde", (*next(passes), 0), strict=True))
+        return {name: again[name] for name in names}
+
+    blocks = select_blocks({"a": 1, "b": 0.95, "c": 0.82, "d": 0.8, "e": 0}, 0.75, measure, 3)
+    assert asked == ["cde", "cde", "ce"]
+    assert [(b.selected, b.score) for b in blocks[2:4]] == [(True, 0.8), (False, 0.7)]
 
 
 @every_method

@@ -15,6 +15,7 @@ from harness import ROOT, answers, assert_refused, assert_same_results, cli, rea
 from stream_tta import ProduceSettings, RunSettings, produce, run
 from stream_tta.snapshots.directory_store import DirectoryStore
 from stream_tta.transport.records import Flush, Frame, Label
+from stream_tta.transport.topics import count_partitions, ensure_topics
 
 
 def test_three_processes_equal_run_though_the_worker_is_killed(pipeline, tmp_path):
@@ -108,7 +109,7 @@ def test_produce_keeps_its_rate_and_refuses_a_used_name(pipeline):
         == 30
     )
     assert time.monotonic() - began >= 2.9
-    assert pipeline.cluster.count_partitions() == 2
+    assert count_partitions(pipeline.cluster) == 2
 
     assert_refused(cli("produce", **pipeline.on_kafka, data="sample"), "already holds a replay")
     frames = [record for record in pipeline.read("frames") if record["kind"] == "frame"]
@@ -117,7 +118,7 @@ def test_produce_keeps_its_rate_and_refuses_a_used_name(pipeline):
 
 
 def test_status_names_the_nearest_pipeline(pipeline):
-    pipeline.cluster.ensure_topics(1)
+    ensure_topics(pipeline.cluster, 1)
     result = cli("status", **pipeline.servers | {"name": pipeline.name + "x"})
     assert_refused(result, f"Did you mean '{pipeline.name}'")
 

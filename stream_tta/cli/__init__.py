@@ -3,7 +3,7 @@
 They import the pipeline only when they run, so that --help does not wait for torch.
 """
 
-from stream_tta.cli import evaluate, prepare, produce, run, status, worker
+from stream_tta.cli import doctor, evaluate, prepare, produce, run, snapshots, status, tail, worker
 from stream_tta.cli.program import as_command, execute, new_app
 
 
@@ -17,6 +17,12 @@ def main() -> None:
         worker.worker,
         evaluate.evaluate,
         status.status,
+        tail.tail,
+        doctor.doctor,
     ):
         app.command()(as_command(command))
+    group = new_app("List and export the workers' snapshots.")
+    group.command("list")(as_command(snapshots.show))
+    group.command("export")(as_command(snapshots.export))
+    app.add_typer(group, name="snapshots")
     execute(app)

@@ -9,6 +9,8 @@ from pydantic.fields import FieldInfo
 
 from stream_tta.settings import Settings, flag
 
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+
 _PLACEHOLDERS = {
     "config": "FILE",
     "weights": "FILE",
@@ -20,6 +22,9 @@ _PLACEHOLDERS = {
     "mean": "R,G,B",
     "std": "R,G,B",
     "snapshot_interval": "SECONDS",
+    "session_timeout": "SECONDS",
+    "security_protocol": "PROTOCOL",
+    "sasl_mechanism": "MECHANISM",
 }
 _FIRST = (
     "model",
@@ -63,7 +68,7 @@ def _option(name: str, field: FieldInfo) -> object:
     option = typer.Option(
         flag(name),
         help=f"{field.description}{note}",
-        metavar=_PLACEHOLDERS.get(name, "N" if numeric else name.upper()),
+        metavar=_PLACEHOLDERS.get(name, "N" if numeric else name.rpartition("_")[2].upper()),
         show_default=False,
     )
     return Annotated[str | None, option]

@@ -1,11 +1,7 @@
 import json
-from typing import Annotated
 
-import typer
-
+from stream_tta.cli.flags import AsJson
 from stream_tta.settings import StatusSettings
-
-AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 
 def status(settings: StatusSettings, *, as_json: AsJson = False) -> None:

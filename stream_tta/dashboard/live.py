@@ -41,6 +41,8 @@ class LiveView:
     def progress(self, stage: str, done: int, total: int) -> None:
         if stage not in self._stages:
             self._stages[stage] = self._bars.add_task(stage, total=total, completed=done)
+        if done < self._bars.tasks[self._stages[stage]].completed:  # a stage that comes round again
+            self._bars.reset(self._stages[stage], total=total)
         self._bars.update(self._stages[stage], completed=done)
         if self._console.is_terminal:
             self._live.start()

@@ -69,6 +69,19 @@ def blocks_table(blocks: Sequence[Block]) -> Table:
     return table
 
 
+def snapshots_table(snapshots: Sequence[Mapping[str, Any]]) -> Table:
+    headers = ("Partition", "Offset", "Created", "Sensors", "MB", "Method")
+    table = Table(*headers, box=box.SIMPLE, pad_edge=False)
+    for entry in snapshots:
+        if entry["complete"]:
+            facts = entry["created"], len(entry["sensors"]), f"{entry['bytes'] / 1e6:.1f}"
+            cells = [entry["offset"], *facts, entry["settings"]["method"]]
+        else:
+            cells = [entry["offset"] or "-", "damaged"]
+        table.add_row(*(_text(str(cell)) for cell in (entry["partition"], *cells)))
+    return table
+
+
 def _figure(value: float | None, decimals: int = 1) -> str:
     return "-" if value is None else f"{value:.{decimals}f}"
 

@@ -7,13 +7,16 @@ import time
 from typing import Any
 
 import faust
+from aiokafka import errors
 from faust.app.base import BootStrategy
 
+from stream_tta.errors import UsageError
 from stream_tta.evaluator.driver import ExactTransport
 from stream_tta.evaluator.ledger import Ledger
-from stream_tta.transport.cluster import Cluster
+from stream_tta.transport.cluster import SESSION_REFUSED, Cluster, denied
 from stream_tta.transport.log import Incoming
 
+GROUP = "evaluators"
 _SAVE_SECONDS = 0.5
 
 
@@ -25,10 +28,11 @@ class _App(faust.App):
     BootStrategy = _ReadOnly
 
 
-def _build(cluster: Cluster, ledger: Ledger, scratch: str) -> faust.App:
+def _build(cluster: Cluster, ledger: Ledger, session: float, scratch: str) -> faust.App:
     app = _App(
-        cluster.named("evaluators"),
-        broker=[f"kafka://{broker}" for broker in cluster.brokers],
+        cluster.named(GROUP),
+        broker=[f"kafka://{broker}" for broker in cluster.settings.kafka.split(",")],
+        broker_session_timeout=session,
         datadir=scratch,
         key_serializer="raw",
         value_serializer="raw",
@@ -52,10 +56,10 @@ def _build(cluster: Cluster, ledger: Ledger, scratch: str) -> faust.App:
     return app
 
 
-async def serve(cluster: Cluster, ledger: Ledger, stop: threading.Event) -> None:
+async def serve(cluster: Cluster, ledger: Ledger, session: float, stop: threading.Event) -> None:
     """Run the app until `stop` is set."""
     with tempfile.TemporaryDirectory() as scratch:  # Faust wants a folder, even with no tables
-        app = _build(cluster, ledger, scratch)
+        app = _build(cluster, ledger, session, scratch)
         try:
             await app.start()
             while not stop.is_set():
@@ -68,5 +72,12 @@ async def serve(cluster: Cluster, ledger: Ledger, stop: threading.Event) -> None
                     stop.wait, min(10, max(_SAVE_SECONDS, 9 * (time.monotonic() - began)))
                 )
             await ledger.synchronise()
+        except (
+            errors.GroupAuthorizationFailedError,
+            errors.TopicAuthorizationFailedError,
+        ) as error:
+            raise denied(error) from error
+        except errors.InvalidSessionTimeoutError as error:
+            raise UsageError(SESSION_REFUSED) from error
         finally:
             await asyncio.wait_for(app.stop(), 10)

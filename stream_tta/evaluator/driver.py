@@ -16,7 +16,7 @@ from faust.transport.drivers import aiokafka as stock
 from faust.types import TP
 
 from stream_tta.evaluator.ledger import Ledger
-from stream_tta.transport.cluster import SESSION_SECONDS, Cluster
+from stream_tta.transport.cluster import Cluster, heartbeat_options
 from stream_tta.transport.log import Topic
 
 TOPICS = (Topic.LABELS, Topic.PREDICTIONS)
@@ -37,16 +37,14 @@ class ExactTransport(stock.Transport):
 class _Thread(stock.AIOKafkaConsumerThread):
     def _create_worker_consumer(self, transport: Any) -> AIOKafkaConsumer:
         return AIOKafkaConsumer(
-            bootstrap_servers=transport.cluster.brokers,
-            client_id="stream-tta",
+            **transport.cluster.connection,
             group_id=self.app.conf.id,
             isolation_level="read_committed",
             partition_assignment_strategy=[RangePartitionAssignor],
             enable_auto_commit=False,
             auto_offset_reset="earliest",
             max_poll_records=2000,
-            session_timeout_ms=1000 * SESSION_SECONDS,
-            heartbeat_interval_ms=1000,
+            **heartbeat_options(self.app.conf.broker_session_timeout),
         )
 
     async def seek_all(self, positions: Mapping[TP, int]) -> None:

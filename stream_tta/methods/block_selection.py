@@ -18,13 +18,18 @@ PROTOTYPE_BATCHES = 501
 TRAINING_BATCHES = 2000
 NOISE_DEVIATION = 0.5
 RATE = 1e-3
+MARGIN = 0.15
+"""A score this little above the threshold is in doubt: between passes it varies by some 0.06."""
 
 
 def measure_blocks(
-    model: Classifier, source: SourceData, generator: torch.Generator, progress: Progress
+    model: Classifier,
+    blocks: Sequence[str],
+    source: SourceData,
+    generator: torch.Generator,
+    progress: Progress,
 ) -> dict[str, float]:
     """For each block, the prototypes' mean cosine before and after training it on noisy images."""
-    blocks = find_blocks(model)
     clean = source.one_pass(generator, PROTOTYPE_BATCHES)
     passes = [source.one_pass(generator, TRAINING_BATCHES) for _ in blocks]
     total = len(clean) * (len(blocks) + 1) + sum(map(len, passes))
@@ -66,16 +71,37 @@ def _prototypes(
     return torch.stack([features[labels == label].double().mean(0) for label in labels.unique()])
 
 
-def select_blocks(similarities: dict[str, float], threshold: float) -> list[Block]:
-    """Select the blocks whose scaled score is above the threshold; on a tie of all, the first."""
+def select_blocks(
+    similarities: dict[str, float],
+    threshold: float,
+    measure_again: Callable[[list[str]], dict[str, float]],
+    rechecks: int,
+) -> list[Block]:
+    """Select the blocks whose scaled score is above the threshold.
+
+    One block too many costs far more than one too few, so a block that only just passes must pass
+    `rechecks` times more. Its score is its lowest.
+    """
+    scores = _scaled(similarities)
+    lowest = min(scores, key=scores.__getitem__)  # it sets the scale, and so most of the noise
+    for _ in range(rechecks):
+        ceiling = min(1, threshold + MARGIN)
+        if doubtful := [name for name, score in scores.items() if threshold < score < ceiling]:
+            again = _scaled(similarities | measure_again([*doubtful, lowest]))
+            scores |= {name: min(scores[name], again[name]) for name in doubtful}
+    return [
+        Block(name=name, selected=score > threshold, similarity=similarities[name], score=score)
+        for name, score in scores.items()
+    ]
+
+
+def _scaled(similarities: dict[str, float]) -> dict[str, float]:
+    """Min-max scaled. If all tie, the first block alone scores."""
     low, high = min(similarities.values()), max(similarities.values())
-    blocks = []
-    for index, (name, similarity) in enumerate(similarities.items()):
-        score = (similarity - low) / (high - low) if high > low else float(index == 0)
-        blocks.append(
-            Block(name=name, selected=score > threshold, similarity=similarity, score=score)
-        )
-    return blocks
+    return {
+        name: (similarity - low) / (high - low) if high > low else float(index == 0)
+        for index, (name, similarity) in enumerate(similarities.items())
+    }
 
 
 def shallow_blocks(model: Classifier) -> list[Block]:

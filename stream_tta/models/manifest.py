@@ -37,7 +37,7 @@ class Block(_Part):
     similarity: float | None = None
     """Mean cosine between prototypes before and after. None without source data."""
     score: float | None = None
-    """The similarity, min-max scaled over the blocks."""
+    """The similarity, min-max scaled over the blocks; of a rechecked block, its lowest."""
 
 
 class Manifest(_Part):

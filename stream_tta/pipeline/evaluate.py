@@ -4,14 +4,15 @@ import asyncio
 import threading
 
 from stream_tta.errors import UsageError
-from stream_tta.evaluator.app import serve
+from stream_tta.evaluator.app import GROUP, serve
 from stream_tta.evaluator.driver import TOPICS
 from stream_tta.evaluator.ledger import Ledger
 from stream_tta.evaluator.store import TotalsStore
 from stream_tta.pipeline.stopping import stop_event
 from stream_tta.redis_client import connect_redis
 from stream_tta.settings import EvaluateSettings
-from stream_tta.transport.cluster import Cluster
+from stream_tta.transport.cluster import Cluster, require_group
+from stream_tta.transport.topics import ensure_topics
 
 
 def evaluate(settings: EvaluateSettings, stop: threading.Event | None = None) -> None:
@@ -19,9 +20,12 @@ def evaluate(settings: EvaluateSettings, stop: threading.Event | None = None) ->
     cluster = Cluster(settings)
     with connect_redis(settings.redis) as client:
         store = TotalsStore(client, settings.name)
-        _check_same_log(cluster, store, cluster.ensure_topics(settings.partitions))
+        _check_same_log(cluster, store, ensure_topics(cluster, settings.partitions, TOPICS))
+        require_group(cluster, GROUP)
         with stop_event(stop) as stopping:
-            asyncio.run(serve(cluster, Ledger(store, settings.horizon), stopping))
+            asyncio.run(
+                serve(cluster, Ledger(store, settings.horizon), settings.session_timeout, stopping)
+            )
 
 
 def _check_same_log(cluster: Cluster, store: TotalsStore, partitions: int) -> None:

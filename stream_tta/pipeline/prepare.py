@@ -106,10 +106,27 @@ def _learn_from_source(
     batch_size = settings.batch_size or (64 if manifest.imagenet_scale else 128)
     source = SourceData(load, torch.tensor(images.labels.values), batch_size)
     generator = torch.Generator().manual_seed(settings.seed)
-    blocks = select_blocks(measure_blocks(model, source, generator, progress), settings.threshold)
+    candidates = [block.name for block in manifest.blocks]
+    similarities = measure_blocks(model, candidates, source, generator, progress)
+    # Rechecks draw apart, so that the warm-up is the same however many there are.
+    spare = torch.Generator().manual_seed(settings.seed + 1)
+    blocks = select_blocks(
+        similarities,
+        settings.threshold,
+        lambda some: measure_blocks(
+            model,
+            some,
+            source,
+            spare,
+            lambda _, *steps: progress("Rechecking close scores", *steps),
+        ),
+        settings.rechecks,
+    )
     prepared = warm_up(model, source, settings.warmup_samples, generator, progress)
 
-    preparation = settings.model_dump(include={"source", "seed", "threshold", "warmup_samples"}) | {
+    preparation = settings.model_dump(
+        include={"source", "seed", "threshold", "rechecks", "warmup_samples"}
+    ) | {
         "source_images": len(images),
         "source_sha256": images.sha256,
         "batch_size": batch_size,

@@ -1,5 +1,11 @@
-"""Replay a scenario into Kafka."""
+"""Replay a scenario into Kafka.
 
+Each transaction commits, with its frames and labels, how many frames have been sent: as the offset
+of the group NAME.producer. Going on from there leaves neither a gap nor a repeat.
+"""
+
+import json
+import logging
 import time
 from collections.abc import Iterator
 from contextlib import closing
@@ -9,45 +15,104 @@ from stream_tta.models.manifest import locate_bundle, read_manifest
 from stream_tta.pipeline.replay import opening_record, to_records
 from stream_tta.progress import Progress, silent
 from stream_tta.scenarios.stream import Shot, Stream
-from stream_tta.settings import ProduceSettings
+from stream_tta.settings import ProduceSettings, flag
 from stream_tta.transport.cluster import Cluster
-from stream_tta.transport.log import Commit, Topic
-from stream_tta.transport.transactions import Transactions
+from stream_tta.transport.deadline import within
+from stream_tta.transport.log import Commit, LogError, Topic
+from stream_tta.transport.topics import ensure_topics
+from stream_tta.transport.transactions import TIMEOUT_SECONDS, Transactions
 
+log = logging.getLogger(__name__)
+
+GROUP = "producer"
+TOPICS = (Topic.FRAMES, Topic.LABELS)
 _PACE_SECONDS = 0.05
+_PATIENCE_SECONDS = 120
 
 
 def produce(settings: ProduceSettings, progress: Progress = silent) -> int:
-    """Send every frame and its label, and return how many frames there were."""
+    """Send every frame and its label, and return how many frames the replay has."""
     classes = read_manifest(locate_bundle(settings.bundle)).classes if settings.bundle else None
     stream = Stream(settings, classes)
     cluster = Cluster(settings)
-    partitions = cluster.ensure_topics(settings.partitions)
-    if any(any(cluster.end_offsets(topic, partitions)) for topic in (Topic.FRAMES, Topic.LABELS)):
-        raise UsageError(f"The name {settings.name!r} already holds a replay. Give another --name.")
+    partitions = ensure_topics(cluster, settings.partitions, TOPICS)
+    if any(any(cluster.end_offsets(topic, partitions)) for topic in TOPICS):
+        if not settings.resume:
+            raise UsageError(
+                f"The name {settings.name!r} already holds a replay. "
+                "Give another --name, or --resume to finish that one."
+            )
+        if _frames_sent(cluster, stream) is None:
+            raise UsageError(
+                f"{settings.name!r} holds records, but Kafka knows of no replay to resume there. "
+                "Give another --name."
+            )
 
-    sent = 0
-    with closing(Transactions(cluster, "producer")) as transactions:
-        for shots in _paced(stream.play(), settings.rate):
-            records = to_records(shots) if sent else [opening_record(stream), *to_records(shots)]
-            sent += len(shots)
-            transactions.commit(records, {0: Commit(sent)}, cluster.named("producer"))
-            progress("Sending frames", sent, len(stream))
+    sent_at = time.monotonic()
+    with closing(Transactions(cluster, GROUP)) as transactions:
+        while True:
+            try:
+                for sent in _send(cluster, transactions, stream, settings.rate):
+                    sent_at = time.monotonic()
+                    progress("Sending frames", sent, len(stream))
+                return len(stream)
+            except LogError as error:
+                if time.monotonic() - sent_at > _PATIENCE_SECONDS:
+                    raise LogError(f"{error}. When it is back, go on with --resume") from error
+                log.warning("Kafka failed (%s). Resuming from the last commit.", error)
+                time.sleep(1)
+
+
+def _send(
+    cluster: Cluster, transactions: Transactions, stream: Stream, rate: float | None
+) -> Iterator[int]:
+    """Send the frames that Kafka lacks, and yield the count after each transaction."""
+    transactions.open()  # first, so that no earlier producer can commit after we have looked
+    sent = _frames_sent(cluster, stream)
+    group, note = cluster.named(GROUP), json.dumps(stream.identity())
+    if sent is None:  # so that even an aborted first transaction is known to be this replay's
+        transactions.commit([], {0: Commit(sent := 0, note)}, group)
+    for shots in _paced(stream.play(sent), rate):
+        records = to_records(shots) if sent else [opening_record(stream), *to_records(shots)]
+        sent += len(shots)
+        transactions.commit(records, {0: Commit(sent, note)}, group)
+        yield sent
+
+
+def _frames_sent(cluster: Cluster, stream: Stream) -> int | None:
+    """How far this replay has got, or None if none was begun. Another replay is an error."""
+    patience = 2 * TIMEOUT_SECONDS
+
+    def read() -> Commit:
+        with closing(cluster.consumer(GROUP)) as consumer:
+            return cluster.read_commit(consumer, 0, patience)
+
+    sent, note = within(patience + TIMEOUT_SECONDS, read)
+    if not note:
+        return None
+    begun = json.loads(note)
+    if differing := [key for key, value in stream.identity().items() if begun.get(key) != value]:
+        shown = (
+            "other data or classes" if key == "content" else f"{flag(key)} {begun.get(key)}"
+            for key in differing
+        )
+        raise UsageError(
+            f"The replay in {cluster.settings.name!r} was begun with {' and '.join(shown)}. "
+            "Use the same settings, or another --name."
+        )
     return sent
 
 
 def _paced(groups: Iterator[list[Shot]], rate: float | None) -> Iterator[list[Shot]]:
-    """Hold the frames back, in small groups, so that none goes out before its time."""
+    """Hold the frames back, in small groups, so that they go out at the rate."""
     if rate is None:
         yield from groups
         return
     size = max(1, int(rate * _PACE_SECONDS))
-    began, count = None, 0
+    due = time.monotonic()
     for shots in groups:
         for start in range(0, len(shots), size):
             group = shots[start : start + size]
-            if began is not None:
-                count += len(group)
-                time.sleep(max(0, began + count / rate - time.monotonic()))
+            time.sleep(max(0, due - time.monotonic()))
+            due += len(group) / rate
             yield group
-            began = began or time.monotonic()  # the first send includes connecting

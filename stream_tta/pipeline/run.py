@@ -5,7 +5,6 @@ import json
 import math
 import time
 from collections.abc import Callable, Iterator
-from contextlib import closing
 
 from stream_tta.evaluator.join import Join, Match
 from stream_tta.evaluator.results import Results, plain_number, summarise
@@ -36,7 +35,7 @@ def run(settings: RunSettings, watch: Callable[[Results], None] | None = None) -
         store = DirectoryStore(scratch / "stream-tta-snapshots")
         worker = Worker(engine, log, lambda _: store, snapshot_interval=math.inf)
         table = (scratch / "predictions.csv").open("w", newline="", encoding="utf-8")
-        with closing(worker), table:
+        with worker, table:
             rows = csv.writer(table)
             rows.writerow(COLUMNS)
             began, watched = time.monotonic(), -math.inf

@@ -9,8 +9,10 @@ from stream_tta.pipeline.stopping import stop_event
 from stream_tta.redis_client import connect_redis
 from stream_tta.settings import WorkerSettings
 from stream_tta.snapshots.redis_store import RedisStore
-from stream_tta.transport.cluster import Cluster
-from stream_tta.transport.kafka_log import KafkaLog
+from stream_tta.transport.cluster import Cluster, require_group
+from stream_tta.transport.kafka_log import GROUP, KafkaLog
+from stream_tta.transport.log import Topic
+from stream_tta.transport.topics import ensure_topics
 from stream_tta.worker.engine import Engine
 from stream_tta.worker.loop import Worker
 
@@ -22,14 +24,18 @@ def work(settings: WorkerSettings, stop: threading.Event | None = None) -> None:
     engine = Engine(settings)  # before joining: the group would wait while a model loads
     cluster = Cluster(settings)
     with connect_redis(settings.redis) as client:
-        cluster.ensure_topics(settings.partitions)
+        ensure_topics(cluster, settings.partitions, set(Topic) - {Topic.LABELS})
+        require_group(cluster, GROUP)
         log.info(
             "Answering %s with %s on %s.",
             settings.name,
             settings.method,
             engine.bundle.model.device,
         )
-        with stop_event(stop) as stopping, closing(KafkaLog(cluster)) as frames:
+        with (
+            stop_event(stop) as stopping,
+            closing(KafkaLog(cluster, settings.session_timeout)) as frames,
+        ):
             worker = Worker(
                 engine,
                 frames,
@@ -38,5 +44,5 @@ def work(settings: WorkerSettings, stop: threading.Event | None = None) -> None:
                 start_afresh=settings.start_afresh,
                 stop=stopping,
             )
-            with closing(worker):
+            with worker:
                 worker.run()

@@ -1,5 +1,6 @@
 """A scenario played on a data set."""
 
+import hashlib
 import random
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
@@ -65,6 +66,13 @@ class Stream:
             "total_frames": len(self),
             **self._footage.describe(),
         }
+
+    def identity(self) -> dict[str, Any]:
+        """What decides the frames and labels. Where the data lies does not."""
+        described = self.describe()
+        content = hashlib.sha256(self._sha256.encode() + self._truths.tobytes()).hexdigest()
+        settings = ("scenario", "per_segment", "sensors", "seed", "size")
+        return {**{name: described[name] for name in settings}, "content": content}
 
     def play(self, start: int = 0) -> Iterator[list[Shot]]:
         """The frames from number `start` on, counted over all sensors, a handful at a time."""

@@ -7,7 +7,7 @@ from typing import Any
 
 from redis import Redis
 
-from stream_tta.redis_client import redis_errors, redis_key
+from stream_tta.redis_client import partition_of, redis_errors, redis_key
 from stream_tta.snapshots.store import KEPT_PREDICTIONS, Answer, FencedError, PartitionStore
 
 _DELETE = """
@@ -75,6 +75,11 @@ class RedisStore(PartitionStore):
             chunk: bytes | None = self._client.hget(self._chunks, name)
         return chunk
 
+    def chunk_size(self, name: str) -> int:
+        """0 for one that is missing."""
+        with redis_errors():
+            return int(self._client.hstrlen(self._chunks, name))
+
     def _put_chunk(self, name: str, chunk: bytes) -> None:
         with self._fenced() as transaction:
             transaction.hset(self._chunks, name, chunk)
@@ -84,3 +89,12 @@ class RedisStore(PartitionStore):
         with redis_errors():
             if not self._client.eval(_DELETE, 2, self._owner, self._chunks, self._token, name):
                 raise FencedError("the partition's claim is not ours")
+
+
+def find_stores(client: Redis, name: str) -> dict[int, RedisStore]:
+    """The stores of a pipeline's partitions that have a snapshot."""
+    with redis_errors():
+        numbers = {
+            partition_of(key) for key in client.scan_iter(redis_key(name, "*", "manifests"), 1000)
+        }
+    return {number: RedisStore(client, name, number) for number in sorted(numbers)}

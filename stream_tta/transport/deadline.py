@@ -8,9 +8,10 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from typing import TypeVar
 
-from kafka.errors import KafkaError
+from kafka.errors import AuthorizationError, InvalidSessionTimeoutError, KafkaError
 
-from stream_tta.errors import brief
+from stream_tta.errors import UsageError, brief
+from stream_tta.transport.cluster import SESSION_REFUSED, denied
 from stream_tta.transport.log import LogError
 
 T = TypeVar("T")
@@ -31,5 +32,9 @@ def within(seconds: float, call: Callable[[], T]) -> T:
         return outcome.result(seconds)
     except TimeoutError:
         raise LogError(f"no answer in {seconds:g} s") from None
+    except AuthorizationError as error:
+        raise denied(error) from error
+    except InvalidSessionTimeoutError as error:
+        raise UsageError(SESSION_REFUSED) from error
     except (KafkaError, OSError) as error:
         raise LogError(brief(error)) from error

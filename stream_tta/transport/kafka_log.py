@@ -11,7 +11,8 @@ from kafka import ConsumerRebalanceListener, TopicPartition
 
 from stream_tta.transport.cluster import REQUEST_SECONDS, Cluster
 from stream_tta.transport.deadline import within
-from stream_tta.transport.log import Commit, Incoming, LogError, Outgoing, Polled, Topic
+from stream_tta.transport.log import Commit, LogError, Outgoing, Polled, Topic
+from stream_tta.transport.reading import incoming
 from stream_tta.transport.transactions import TIMEOUT_SECONDS, Transactions
 
 log = logging.getLogger(__name__)
@@ -30,11 +31,13 @@ class _Phase(Enum):
 class _Member(ConsumerRebalanceListener):  # type: ignore[misc]
     """One consumer's life in the group. The callbacks run on its IO thread, and must not block."""
 
-    def __init__(self, cluster: Cluster) -> None:
+    def __init__(self, cluster: Cluster, session: float) -> None:
         self.phase = _Phase.JOINING
         self.generation: Any = None
-        self.consumer = cluster.consumer(GROUP)
-        self.consumer.subscribe([cluster.named(Topic.FRAMES)], listener=self)
+        self.consumer = cluster.consumer(GROUP, session=session)
+        frames = cluster.named(Topic.FRAMES)
+        self.consumer.partitions_for_topic(frames)  # or the first deal is made of no partitions
+        self.consumer.subscribe([frames], listener=self)
 
     def on_partitions_revoked(self, revoked: Collection[TopicPartition]) -> None:
         self.phase = _Phase.JOINING
@@ -58,21 +61,19 @@ class _Member(ConsumerRebalanceListener):  # type: ignore[misc]
             assignment = frozenset(place.partition for place in places)
             log.info("Holding partitions: %s.", ", ".join(map(str, sorted(assignment))) or "none")
             return Polled(assignment)
-        records = [
-            Incoming(r.partition, r.offset, r.key, r.value, r.timestamp, r.headers)
-            for batch in fetched.values()
-            for r in batch
-        ]
         positions = {
             place.partition: self.consumer.position(place, timeout_ms=1000)
             for place in places - self.consumer.paused()
         }
-        return Polled(None, records, {p: at for p, at in positions.items() if at is not None})
+        return Polled(
+            None, incoming(fetched), {p: at for p, at in positions.items() if at is not None}
+        )
 
 
 class KafkaLog:
-    def __init__(self, cluster: Cluster) -> None:
+    def __init__(self, cluster: Cluster, session: float) -> None:
         self._cluster = cluster
+        self._session = session
         self._transactions = Transactions(cluster, f"worker.{uuid.uuid4().hex}")
         self._joined: _Member | None = None
 
@@ -80,11 +81,11 @@ class KafkaLog:
     def _member(self) -> _Member:
         if self._joined is None:
             self._transactions.open()
-            self._joined = within(REQUEST_SECONDS, lambda: _Member(self._cluster))
+            self._joined = within(REQUEST_SECONDS, lambda: _Member(self._cluster, self._session))
         return self._joined
 
     def _place(self, partition: int) -> TopicPartition:
-        return TopicPartition(self._cluster.named(Topic.FRAMES), partition)
+        return self._cluster.place(Topic.FRAMES, partition)
 
     def poll(self) -> Polled:
         return within(3 * REQUEST_SECONDS, self._member.poll)
@@ -92,11 +93,9 @@ class KafkaLog:
     def committed(self, partition: int) -> Commit:
         # This waits for a transaction that a dead worker left open, until the broker aborts it.
         consumer, patience = self._member.consumer, 4 * TIMEOUT_SECONDS
-        found = within(
-            patience + 1,
-            lambda: consumer.committed(self._place(partition), True, timeout_ms=1000 * patience),
+        return within(
+            patience + 1, lambda: self._cluster.read_commit(consumer, partition, patience)
         )
-        return Commit(0) if found is None else Commit(found.offset, found.metadata)
 
     def earliest(self, partition: int) -> int:
         consumer, place = self._member.consumer, self._place(partition)

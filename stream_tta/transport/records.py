@@ -90,7 +90,7 @@ R = TypeVar("R", bound=Record)
 
 def unpack(value: bytes | None, *kinds: type[R]) -> R:
     """Read a record of one of these kinds. One that names no kind is of the first."""
-    fields = _unpack_map(value)
+    fields = unpack_map(value)
     version = fields.get("version")
     if type(version) is not int or version != VERSION:
         shown = version if isinstance(version, int | None) else type(version).__name__
@@ -106,7 +106,7 @@ def unpack(value: bytes | None, *kinds: type[R]) -> R:
         raise BadRecordError(f"bad {name}: {first['loc'][0]}: {first['msg']}") from error
 
 
-def _unpack_map(value: bytes | None) -> dict[str, Any]:
+def unpack_map(value: bytes | None) -> dict[str, Any]:
     try:
         fields = msgpack.unpackb(checked_value(value), max_array_len=10_000, max_map_len=10_000)
     except BadRecordError:

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
-from kafka import KafkaProducer, OffsetAndMetadata, TopicPartition
+from kafka import KafkaProducer, OffsetAndMetadata
 
 from stream_tta.transport.cluster import Cluster
 from stream_tta.transport.deadline import within
@@ -53,7 +53,7 @@ class Transactions:
         producer, named = self._producer, self._cluster.named
         now = time.time_ns() // 10**6
         positions = {
-            TopicPartition(named(Topic.FRAMES), partition): OffsetAndMetadata(offset, note, -1)
+            self._cluster.place(Topic.FRAMES, partition): OffsetAndMetadata(offset, note, -1)
             for partition, (offset, note) in offsets.items()
         }
 

@@ -67,6 +67,7 @@ class Engine:
             "bundle": self._settings.bundle,
             "bundle_fingerprint": manifest.fingerprint,
             "architecture": manifest.architecture,
+            "preprocessing": manifest.preprocessing.model_dump(mode="json"),
             "selected_blocks": list(manifest.selected_blocks),
             "method_settings": asdict(constants) if constants else {},
             "device": str(self.bundle.model.device),

@@ -9,6 +9,7 @@ import logging
 import threading
 import time
 from collections.abc import Callable, Sequence
+from typing import Self
 
 from stream_tta.errors import StoreError
 from stream_tta.snapshots.store import FencedError, PartitionStore
@@ -77,11 +78,14 @@ class Worker:
         # 5. Claim the partitions that wait, and those whose claim has gone.
         self._claim()
 
-    def close(self) -> None:
-        """Snapshot what is committed, and let go."""
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
+        """Snapshot and let go. A failure may have left a step half done, which is not saved."""
         deadline = time.monotonic() + _CLOSE_SECONDS
         for holding in list(self._held.values()):
-            if not holding.save_now(deadline):
+            if failure is None and not holding.save_now(deadline):
                 log.warning("Partition %d has no final snapshot.", holding.number)
             self._release(holding)
 
@@ -164,6 +168,7 @@ class Worker:
         start, end = found.partition.position, committed.offset
         self._log.seek(number, start)
         self._held[number] = Holding(number, store, found, committed)
+        self._held[number].snapshot(self._snapshot_interval)  # a new partition's settings
         self._waiting.remove(number)
         if end:
             log.info("Partition %d resumes at offset %d, of %d committed.", number, start, end)

@@ -1,0 +1,49 @@
+"""Any of a pipeline's topics, as values that JSON can hold."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+from stream_tta.errors import unknown_name
+from stream_tta.settings import TailSettings
+from stream_tta.transport.cluster import Cluster
+from stream_tta.transport.log import Topic
+from stream_tta.transport.reading import read_topic
+from stream_tta.transport.records import BadRecordError, unpack_map
+
+_MAX_DEPTH = 20
+
+
+def tail(settings: TailSettings, topic: str) -> Iterator[dict[str, Any]]:
+    """Each record's fields, with its place in the log under "record". Bytes become their count."""
+    names = [known.value for known in Topic]
+    short = topic.removeprefix(f"{settings.name}.")
+    if short not in names:
+        raise unknown_name("topic", topic, names)
+    for record in read_topic(Cluster(settings), Topic(short), follow=settings.follow):
+        try:
+            fields = unpack_map(record.value)
+        except BadRecordError:
+            fields = {"value": record.value}
+        place = {
+            "partition": record.partition,
+            "offset": record.offset,
+            "key": None if record.key is None else record.key.decode(errors="backslashreplace"),
+            "timestamp": record.timestamp,
+        }
+        yield _plain(fields) | {"record": place}
+
+
+def _plain(value: object, depth: int = 0) -> Any:
+    match value:
+        case bytes():
+            return {"bytes": len(value)}
+        case dict() if depth < _MAX_DEPTH:
+            return {str(key): _plain(item, depth + 1) for key, item in value.items()}
+        case list() if depth < _MAX_DEPTH:
+            return [_plain(item, depth + 1) for item in value]
+        case float() if not math.isfinite(value):
+            return None
+        case None | int() | float() | str():
+            return value
+    return f"<{type(value).__name__}>"

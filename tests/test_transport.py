@@ -1,0 +1,112 @@
+"""The producer, the evaluator's driver and `tail`, on real servers."""
+
+import json
+import time
+from contextlib import closing
+
+import pytest
+from kafka import KafkaProducer
+
+from harness import assert_refused, cli
+from stream_tta.evaluator.join import LEAD
+from stream_tta.pipeline.replay import opening_record, to_records
+from stream_tta.scenarios.stream import Stream
+from stream_tta.settings import StreamSettings
+from stream_tta.transport.deadline import within
+from stream_tta.transport.log import LogError, Topic
+from stream_tta.transport.reading import read_topic
+from stream_tta.transport.records import Label, Prediction
+from stream_tta.transport.topics import ensure_topics
+
+
+def label(number):
+    return b"cam", Label(id=str(number), truth=0).pack()
+
+
+def prediction(number, answer=0):
+    fields = {"sensor": "cam", "time": 0, "confidence": 1.0, "frozen_label": 1, "model_version": 0}
+    return b"cam", Prediction(id=str(number), label=answer, **fields).pack()
+
+
+def abort(pipeline, topic, key, value):
+    with closing(
+        KafkaProducer(**pipeline.cluster.client_options(), transactional_id=pipeline.name)
+    ) as producer:
+        producer.init_transactions()
+        producer.begin_transaction()
+        producer.send(pipeline.cluster.named(topic), value, key).get(30)
+        producer.abort_transaction()
+
+
+def test_a_call_that_hangs_is_abandoned():
+    with pytest.raises(LogError, match="no answer"):
+        within(0.05, lambda: time.sleep(60))
+
+
+def test_a_killed_producer_resumes_without_a_gap_or_a_repeat(pipeline):
+    settings = {"data": "sample", "per_segment": 20, "sensors": 2, "seed": 3}
+    ensure_topics(pipeline.cluster, 1)
+    for _ in range(2):
+        before = pipeline.cluster.end_offsets(Topic.FRAMES, 1)[0]
+        producer = pipeline.start("producer", **settings, rate=60, resume=True)
+        pipeline.wait(lambda b=before: pipeline.cluster.end_offsets(Topic.FRAMES, 1)[0] > b + 20)
+        producer.kill()
+    assert len(pipeline.read("labels")) < 600
+    assert_refused(
+        cli("produce", **pipeline.on_kafka, **settings | {"seed": 4}, resume=True), "--seed 3"
+    )
+    pipeline.produce(**settings, resume=True)
+    pipeline.produce(**settings, resume=True)
+
+    stream = Stream(StreamSettings(**settings))
+    expected = [opening_record(stream), *to_records(s for group in stream.play() for s in group)]
+    for topic in (Topic.FRAMES, Topic.LABELS):
+        sent = [record.value for record in read_topic(pipeline.cluster, topic)]
+        assert sent == [record.value for record in expected if record.topic == topic]
+
+
+def test_resume_refuses_a_name_with_foreign_frames(pipeline):
+    pipeline.send("frames", (b"cam", b"x"))
+    assert_refused(cli("produce", **pipeline.on_kafka, data="sample", resume=True), "no replay")
+
+
+def test_the_evaluator_holds_early_labels_back_and_counts_nothing_aborted(pipeline):
+    count = 3 * LEAD
+    pipeline.send("labels", *map(label, range(count)))
+    abort(pipeline, "predictions", *prediction(0, answer=5))
+    evaluator = pipeline.start("evaluator")
+    pipeline.wait(lambda: pipeline.status()["waiting_labels"] >= LEAD)
+    pipeline.send("predictions", prediction(0))
+    assert pipeline.wait_for_scored(1)["waiting_labels"] < 2 * LEAD
+
+    evaluator.kill()
+    pipeline.send("predictions", *map(prediction, range(1, count)))
+    pipeline.start("evaluator")
+    status = pipeline.wait_for_scored(count)
+    assert [status[key] for key in ("frames", "answered", "error", "waiting_labels")] == [
+        count,
+        count,
+        0,
+        0,
+    ]
+
+
+def test_totals_from_another_log_are_refused(pipeline):
+    pipeline.send("labels", label(0))
+    evaluator = pipeline.start("evaluator")
+    pipeline.wait(lambda: pipeline.status()["waiting_labels"])
+    pipeline.stop(evaluator)
+    other = pipeline.name + "-again"
+    for key in pipeline.redis.scan_iter(f"*{pipeline.name}/*"):
+        pipeline.redis.copy(key, key.replace(pipeline.name.encode(), other.encode()))
+    assert_refused(cli("evaluate", **pipeline.servers | {"name": other}), "ahead of Kafka")
+
+
+def test_tail_prints_committed_records_of_any_kind_as_json(pipeline):
+    pipeline.send("predictions", prediction(7), (b"cam", b"\xc1junk"), (b"cam", None))
+    abort(pipeline, "predictions", *prediction(8))
+    lines = cli("tail", "predictions", **pipeline.on_kafka).stdout.splitlines()
+    first, junk, null = map(json.loads, lines)
+    assert (first["id"], first["record"]["key"], first["record"]["offset"]) == ("7", "cam", 0)
+    assert (junk["value"], null["value"]) == ({"bytes": 5}, None)
+    assert_refused(cli("tail", "event", **pipeline.on_kafka), "Did you mean 'events'")
