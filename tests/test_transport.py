@@ -7,6 +7,7 @@ from contextlib import closing
 import pytest
 from kafka import KafkaProducer
 
+import servers
 from harness import assert_refused, cli
 from stream_tta.evaluator.join import LEAD
 from stream_tta.pipeline.replay import opening_record, to_records
@@ -110,3 +111,19 @@ def test_tail_prints_committed_records_of_any_kind_as_json(pipeline):
     assert (first["id"], first["record"]["key"], first["record"]["offset"]) == ("7", "cam", 0)
     assert (junk["value"], null["value"]) == ({"bytes": 5}, None)
     assert_refused(cli("tail", "event", **pipeline.on_kafka), "Did you mean 'events'")
+
+
+@pytest.mark.parametrize("command", ["worker --bundle sample", "evaluate"])
+def test_a_session_timeout_that_the_broker_refuses_is_named(
+    command, native_servers, redis_url, tmp_path, free_port
+):
+    strict = {"group.min.session.timeout.ms": "6000"}
+    broker = servers.kafka_server(tmp_path, free_port(), free_port(), strict)
+    broker.start()
+    try:
+        place = {"kafka": f"127.0.0.1:{broker.port}", "redis": redis_url, "name": "strict"}
+        result = cli(*command.split(), **place, session_timeout=2)
+    finally:
+        broker.stop(kill=True)
+    assert result.returncode == 2, result.stderr
+    assert "--session-timeout" in result.stderr.splitlines()[-1]

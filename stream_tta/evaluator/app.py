@@ -1,23 +1,28 @@
 """The evaluator as a Faust app."""
 
 import asyncio
+import logging
 import tempfile
 import threading
 import time
+from contextlib import suppress
 from typing import Any
 
 import faust
 from aiokafka import errors
 from faust.app.base import BootStrategy
 
-from stream_tta.errors import UsageError
+from stream_tta.errors import UsageError, brief
 from stream_tta.evaluator.driver import ExactTransport
 from stream_tta.evaluator.ledger import Ledger
 from stream_tta.transport.cluster import SESSION_REFUSED, Cluster, denied
-from stream_tta.transport.log import Incoming
+from stream_tta.transport.log import Incoming, LogError
+
+log = logging.getLogger(__name__)
 
 GROUP = "evaluators"
 _SAVE_SECONDS = 0.5
+_STOP_SECONDS = 10
 
 
 class _ReadOnly(BootStrategy):
@@ -26,6 +31,7 @@ class _ReadOnly(BootStrategy):
 
 class _App(faust.App):
     BootStrategy = _ReadOnly
+    logger = logging.getLogger("faust.app")  # or its chatter is logged as ours
 
 
 def _build(cluster: Cluster, ledger: Ledger, session: float, scratch: str) -> faust.App:
@@ -60,24 +66,36 @@ async def serve(cluster: Cluster, ledger: Ledger, session: float, stop: threadin
     """Run the app until `stop` is set."""
     with tempfile.TemporaryDirectory() as scratch:  # Faust wants a folder, even with no tables
         app = _build(cluster, ledger, session, scratch)
+        starting = asyncio.create_task(app.start())  # it returns only once partitions are dealt
         try:
-            await app.start()
             while not stop.is_set():
-                if app.crash_reason is not None:
-                    raise app.crash_reason
+                await _check_health(app, starting)
                 began = time.monotonic()
                 await ledger.synchronise()
                 # A large state is saved more rarely, so that saving takes a tenth of the time.
-                await asyncio.to_thread(
-                    stop.wait, min(10, max(_SAVE_SECONDS, 9 * (time.monotonic() - began)))
-                )
+                pause = min(10, max(_SAVE_SECONDS, 9 * (time.monotonic() - began)))
+                await asyncio.to_thread(stop.wait, pause)
             await ledger.synchronise()
-        except (
-            errors.GroupAuthorizationFailedError,
-            errors.TopicAuthorizationFailedError,
-        ) as error:
-            raise denied(error) from error
-        except errors.InvalidSessionTimeoutError as error:
-            raise UsageError(SESSION_REFUSED) from error
         finally:
-            await asyncio.wait_for(app.stop(), 10)
+            with suppress(TimeoutError):
+                await asyncio.wait_for(app.stop(), _STOP_SECONDS)
+
+
+async def _check_health(app: Any, starting: asyncio.Task[None]) -> None:
+    try:
+        if starting.done():
+            starting.result()
+        if app.crash_reason is not None:
+            raise app.crash_reason
+        try:
+            await app.consumer.raise_group_error()
+        except errors.KafkaError as error:
+            if not error.retriable:
+                raise
+            log.warning("Kafka failed (%s). Trying again.", brief(error))
+    except (errors.GroupAuthorizationFailedError, errors.TopicAuthorizationFailedError) as error:
+        raise denied(error) from error
+    except errors.InvalidSessionTimeoutError as error:
+        raise UsageError(SESSION_REFUSED) from error
+    except errors.KafkaError as error:
+        raise LogError(brief(error)) from error

@@ -35,6 +35,8 @@ class ExactTransport(stock.Transport):
 
 
 class _Thread(stock.AIOKafkaConsumerThread):
+    logger = stock.logger  # or its chatter is logged as ours
+
     def _create_worker_consumer(self, transport: Any) -> AIOKafkaConsumer:
         return AIOKafkaConsumer(
             **transport.cluster.connection,
@@ -44,6 +46,8 @@ class _Thread(stock.AIOKafkaConsumerThread):
             enable_auto_commit=False,
             auto_offset_reset="earliest",
             max_poll_records=2000,
+            # A spare evaluator fetches nothing, and would leave the group for good.
+            max_poll_interval_ms=2**31 - 1,
             **heartbeat_options(self.app.conf.broker_session_timeout),
         )
 
@@ -54,17 +58,30 @@ class _Thread(stock.AIOKafkaConsumerThread):
 
         await self.call_thread(seek)
 
+    async def raise_group_error(self) -> None:
+        """aiokafka stops tending the group until its error is collected, which Faust never does."""
+
+        async def collect() -> None:
+            self._ensure_consumer()._coordinator.check_errors()
+
+        if self._consumer is not None and self._consumer._coordinator is not None:
+            await self.call_thread(collect)
+
     def verify_event_path(self, now: float, tp: TP) -> None:
         """Faust would warn that we never commit. The positions are in Redis, with the counts."""
 
 
 class _Consumer(stock.Consumer):
+    logger = stock.logger
     transport: ExactTransport
     _thread: _Thread
     _sought: frozenset[TP] = frozenset()
 
     def _new_consumer_thread(self) -> _Thread:
         return _Thread(self, loop=self.loop, beacon=self.beacon)
+
+    async def raise_group_error(self) -> None:
+        await self._thread.raise_group_error()
 
     async def seek_to_committed(self) -> Mapping[TP, int]:
         """Faust calls this whenever it may have dropped records. The next fetch seeks."""

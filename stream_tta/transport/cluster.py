@@ -5,7 +5,7 @@ from contextlib import closing, contextmanager
 from typing import Any
 
 from kafka import KafkaAdminClient, KafkaConsumer, TopicPartition
-from kafka.errors import AuthorizationError, KafkaError
+from kafka.errors import AuthorizationError, KafkaError, RetriableError
 
 from stream_tta.errors import brief
 from stream_tta.settings import KafkaSettings
@@ -122,5 +122,7 @@ def may_join(cluster: Cluster, admin: Any, group: str) -> bool:
         (described,) = admin.describe_groups([cluster.named(group)]).values()
     except AuthorizationError:
         return False
+    except RetriableError:  # a new broker has no coordinator yet, and checks the right before that
+        return True
     # The broker lists our rights only for a group that exists.
     return "READ" in (described.get("authorized_operations") or ["READ"])
