@@ -74,7 +74,7 @@ class Settings(BaseSettings):
         if first["type"] == "missing" and len(first["loc"]) == 1:
             raise UsageError(f"{flag(name)} is required: {cls.model_fields[name].description}")
         cause = first["msg"].removeprefix("Value error, ").replace("Input should", "it should")
-        given = "" if name in _SECRETS else f" {first['input']!r}"
+        given = "" if name in _SECRETS or "@" in str(first["input"]) else f" {first['input']!r}"
         raise UsageError(f"Cannot use {flag(name)}{given}: {cause}.")
 
 
@@ -188,6 +188,8 @@ class KafkaSettings(_Named):
                 raise UsageError(f"{protocol} needs {flag(name)}, or STREAM_TTA_{name.upper()}.")
             if not self.uses_sasl and getattr(self, name) is not None:
                 raise UsageError(f"{protocol} has no use for {flag(name)}. Set it to SASL_SSL.")
+        if self.ssl_keyfile is not None and self.ssl_certfile is None:
+            raise UsageError("--ssl-keyfile is the key of a certificate. Give --ssl-certfile too.")
         for name in ("ssl_cafile", "ssl_certfile", "ssl_keyfile"):
             if not self.uses_tls and getattr(self, name) is not None:
                 raise UsageError(
@@ -270,7 +272,7 @@ class WorkerSettings(RedisSettings, _Member, ModelSettings):
 
 
 class EvaluateSettings(RedisSettings, _Member):
-    horizon: int = Field(default=100_000, ge=2)
+    horizon: int = Field(default=100_000, ge=20_000)
     """Predictions in its partition after which a record stops waiting for its partner."""
 
 

@@ -1,14 +1,16 @@
 import random
 
 import msgpack
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from rich.console import Console
 
 from stream_tta.dashboard.tables import results_report
-from stream_tta.evaluator.join import LEAD, Join
+from stream_tta.evaluator.join import MAX_DOMAINS, Join
 from stream_tta.evaluator.results import summarise
 from stream_tta.evaluator.totals import Totals
+from stream_tta.evaluator.waiting import LEAD
 from stream_tta.transport.log import Incoming, Topic
 from stream_tta.transport.records import Label, Prediction
 
@@ -59,7 +61,7 @@ def test_neither_arrival_order_nor_restarts_nor_redelivery_change_the_totals(see
     cut = rng.randrange(2600)
     first = fed(Join(10_000), mixed[:cut])
     totals = Totals.model_validate_json(first.totals.model_dump_json())
-    second = Join(10_000, totals, msgpack.unpackb(msgpack.packb(first.waiting())))
+    second = Join(10_000, totals, msgpack.unpackb(msgpack.packb(first.waiting.save())))
     assert results(fed(second, mixed[rng.randint(0, cut) :])) == expected
 
 
@@ -86,7 +88,28 @@ def test_the_horizon_is_measured_in_predictions():
     assert results(join)["unmatched_labels"] == 0
     fed(join, [prediction(n, n) for n in range(5)] + [prediction(n, f"x{n}") for n in range(5, 99)])
     assert (results(join)["frames"], results(join)["unmatched_labels"]) == (5, 45)
-    assert [len(side) for side in join.waiting()] == [0, 11]
+    assert len(join.waiting.save()["guesses"]) == 11
+
+
+@pytest.mark.parametrize("strays", [0, 1])
+def test_sparse_labels_that_are_read_early_are_all_scored(strays):
+    ids = [name for n in range(0, 3000, 10) for name in [n, f"stray{n}"][: 1 + strays]]
+    labels, join = [label(offset, name) for offset, name in enumerate(ids)][::-1], Join(100)
+    for n in range(3000):
+        while labels and not join.labels_ahead:
+            join.feed(*labels.pop())
+        join.feed(*prediction(n, n))
+        assert join.totals.waiting_labels <= 62
+    assert results(join)["frames"] == 300
+
+
+def test_domains_past_the_limit_are_counted_together():
+    count = MAX_DOMAINS + 5
+    join = fed(
+        Join(10), [r for n in range(count) for r in (label(n, n, domain=str(n)), prediction(n, n))]
+    )
+    *kept, other = results(join)["domains"]
+    assert (len(kept), other["domain"], other["frames"]) == (MAX_DOMAINS, "other", 5)
 
 
 def test_partitions_are_pooled_by_frames():

@@ -18,6 +18,7 @@ from stream_tta.transport.log import Incoming
 from stream_tta.transport.records import DeadLetter, Flush, Frame, Prediction
 from stream_tta.worker.engine import Engine
 from stream_tta.worker.partition import Partition
+from stream_tta.worker.recipe import read_note, write_note
 
 
 @pytest.fixture(scope="module")
@@ -161,3 +162,10 @@ def test_sensors_past_the_limit_are_refused_and_the_others_go_on(engine, store, 
     )
     assert "too many sensors" in letter.reason
     assert answer.sensor == "a"
+
+
+def test_a_commits_note_fits_kafka_however_many_sensors_wait(engine):
+    commit = write_note(engine.recipe, 5000, {f"cam{n}": n for n in range(1000)})
+    assert len(commit.note) <= 4096
+    note = read_note(commit, None)
+    assert [note.first_waiting(name, 5000) for name in ("cam7", "cam999")] == [7, 5000]

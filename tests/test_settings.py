@@ -48,6 +48,8 @@ def test_a_bad_file_is_named(tmp_path, content, message):
         ({"batch_size": 0}, "--batch-size 0: it should be greater"),
         ({"snapshot_interval": "nan"}, "--snapshot-interval"),
         ({"kafka": "localhost"}, "HOST:PORT"),
+        ({"kafka": "me:hunter2@host:1"}, "use --kafka: give HOST:PORT"),
+        ({"ssl_keyfile": "key.pem"}, "--ssl-certfile too"),
         ({"name": "a}b"}, "--name"),
         ({"mode": "x"}, "'batch'"),
         ({"metod": "bn"}, "Did you mean 'method'"),

@@ -4,19 +4,21 @@ import json
 import time
 from contextlib import closing
 
+import msgpack
 import pytest
 from kafka import KafkaProducer
 
 import servers
 from harness import assert_refused, cli
-from stream_tta.evaluator.join import LEAD
+from stream_tta.evaluator.waiting import LEAD
 from stream_tta.pipeline.replay import opening_record, to_records
+from stream_tta.redis_client import redis_key
 from stream_tta.scenarios.stream import Stream
 from stream_tta.settings import StreamSettings
 from stream_tta.transport.deadline import within
 from stream_tta.transport.log import LogError, Topic
 from stream_tta.transport.reading import read_topic
-from stream_tta.transport.records import Label, Prediction
+from stream_tta.transport.records import Frame, Label, Prediction
 from stream_tta.transport.topics import ensure_topics
 
 
@@ -90,6 +92,46 @@ def test_the_evaluator_holds_early_labels_back_and_counts_nothing_aborted(pipeli
         0,
         0,
     ]
+
+
+def test_predictions_wait_for_unread_labels_but_not_for_absent_ones(pipeline):
+    # Labels so bulky that the predictions would pass the horizon before they were all fetched.
+    bulky = [(b"cam", msgpack.packb({"version": 1, "id": "x", "truth": 0, "note": bytes(900_000)}))]
+    pipeline.send("labels", *bulky * 60, label(0))
+    abort(pipeline, "labels", *label(1))  # the topic ends in a marker
+    pipeline.send("predictions", *map(prediction, range(30_000)))
+    pipeline.start("evaluator", horizon=20_000)
+    pipeline.wait(lambda: pipeline.status()["answered"] == 30_000)
+    assert pipeline.status()["frames"] == 1
+
+
+def test_an_older_account_from_a_former_owner_is_put_right(pipeline):
+    ensure_topics(pipeline.cluster, 1)
+    key = redis_key(pipeline.name, 0, "evaluator")
+    pipeline.start("evaluator")
+    pipeline.send("labels", label(0), label(1))
+    pipeline.send("predictions", prediction(0))
+    pipeline.wait_for_scored(1)
+    older = pipeline.redis.hgetall(key)
+    pipeline.send("predictions", prediction(1))
+    pipeline.wait_for_scored(2)
+    pipeline.redis.hset(key, mapping=older)
+    assert pipeline.wait_for_scored(2, seconds=20)["answered"] == 2
+
+
+def test_compressed_records_reach_worker_and_evaluator(pipeline):
+    pipeline.start("worker", bundle="sample", method="source", batch_size=1)
+    pipeline.start("evaluator")
+    ensure_topics(pipeline.cluster, 6)
+    for number, codec in enumerate(["gzip", "snappy", "lz4", "zstd"]):
+        frame = Frame(id=str(number), shape=[32, 32, 3], image=bytes(3072)).pack()
+        roomy = Label(id=str(number), truth=0, domain="a" * 200).pack()
+        with closing(
+            KafkaProducer(**pipeline.cluster.client_options(), compression_type=codec)
+        ) as producer:
+            for topic, value in (("frames", frame), ("labels", roomy)):
+                producer.send(pipeline.cluster.named(topic), value, b"cam").get(30)
+    assert pipeline.wait_for_scored(4)["bad_records"] == 0
 
 
 def test_totals_from_another_log_are_refused(pipeline):

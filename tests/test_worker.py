@@ -186,15 +186,49 @@ def test_a_replay_runs_under_the_old_settings_and_the_new_are_saved_first(line, 
     assert kept == [(12, False), (8, False), (0, True)]
 
 
-def test_records_lost_to_retention_are_counted_and_the_model_carries_on(line):
-    play(line, 0, 4)
-    play(line, 4, 16)
+@pytest.mark.parametrize(("earliest", "gone"), [(11, []), (17, ["16"]), (18, ["16", "17"])])
+def test_records_lost_to_retention_are_counted_and_nothing_is_answered_twice(
+    line, expected, earliest, gone
+):
+    play(line, 0, 6)
+    play(line, 6, 18)
     lose_newest_snapshot(line)
-    line.delete_frames(0, before=12)
-    play(line, 16, 24)
+    line.delete_frames(0, before=earliest)
+    play(line, 18, 24)
+    line.send("frames", (b"cam", Flush().pack()))
+    play(line, 25, 25)
     ((event, message),) = events(line)
-    assert (event, "8 offsets" in message) == ("records_lost", True)
-    assert [p["model_version"] for p in line.read("predictions")[::4]] == [0, 1, 2, 3, 2, 3]
+    assert (event, f"{earliest - 6} offsets" in message) == ("records_lost", True)
+    predictions = line.read("predictions")
+    assert [p["id"] for p in predictions] == [row[0] for row in expected if row[0] not in gone]
+    assert [p["model_version"] for p in predictions[::4]] == [0, 1, 2, 3, 1, 2]
+
+
+def test_a_fresh_start_is_rebuilt_from_the_log_as_it_happened(line):
+    play(line, 0, 7)
+    play(line, 7, 20, batch_size=5, start_afresh=True)
+    models = line.models(1)
+    line.redis.flushall()
+    with worker(line, batch_size=5) as wait:
+        wait(lambda: line.models(1))
+    assert line.models(1) == models
+
+
+def test_a_retune_that_cannot_be_saved_is_tried_again(line, expected, monkeypatch):
+    play(line, 0, 8)
+    real, failures = RedisStore._put_chunk, [StoreError("injected")]
+
+    def failing(*arguments):
+        if failures:
+            raise failures.pop()
+        real(*arguments)
+
+    monkeypatch.setattr(RedisStore, "_put_chunk", failing)
+    play(line, 8, 24, frozen=False)
+    assert not failures
+    assert answers(line.read("predictions")) == expected[:8] + [
+        (*r[:4], "None") for r in expected[8:]
+    ]
 
 
 def test_a_snapshot_ahead_of_the_log_is_reported(line, expected):

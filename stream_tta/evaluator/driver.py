@@ -58,6 +58,18 @@ class _Thread(stock.AIOKafkaConsumerThread):
 
         await self.call_thread(seek)
 
+    async def has_backlog(self, place: TP) -> bool:
+        """Whether the partition may hold records that we have not fetched."""
+
+        async def compare() -> bool:
+            consumer = self._ensure_consumer()
+            if place not in consumer.assignment():
+                return False
+            end = consumer.last_stable_offset(place)
+            return end is None or await consumer.position(place) < end
+
+        return bool(await self.call_thread(compare))
+
     async def raise_group_error(self) -> None:
         """aiokafka stops tending the group until its error is collected, which Faust never does."""
 
@@ -97,6 +109,15 @@ class _Consumer(stock.Consumer):
             for place in active_partitions or ()
             if (offset := ledger.wanted_from(topics[place.topic], place.partition)) is not None
         }
+        for place in list(wanted):
+            labels = TP(self.transport.cluster.named(Topic.LABELS), place.partition)
+            ahead = place != labels and ledger.predictions_ahead(place.partition)
+            if (
+                ahead
+                and labels in wanted
+                and (labels not in self._sought or await self._thread.has_backlog(labels))
+            ):
+                del wanted[place]
         if not wanted:  # to aiokafka, no partitions means all of them
             await asyncio.sleep(_FETCH_SECONDS)
             return {}

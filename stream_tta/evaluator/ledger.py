@@ -20,7 +20,6 @@ class Ledger:
         self._horizon = horizon
         self._assigned: Set[int] = frozenset()
         self._joins: dict[int, Join] = {}
-        self._saved: dict[int, dict[str, int]] = {}
         self._failing = False
 
     def assign(self, partitions: Set[int]) -> None:
@@ -36,6 +35,9 @@ class Ledger:
         if join is None or (topic is Topic.LABELS and join.labels_ahead):
             return None
         return join.position(topic)
+
+    def predictions_ahead(self, partition: int) -> bool:
+        return partition in self._joins and self._joins[partition].predictions_ahead
 
     def feed(self, topic: Topic, record: Incoming) -> None:
         if join := self._joins.get(record.partition):
@@ -53,19 +55,14 @@ class Ledger:
         else:
             if self._failing:
                 log.warning("Totals are being saved again.")
-                self._saved.clear()  # Redis may have come back with older data
             self._failing = False
 
     async def _load(self, number: int) -> None:
         join = await asyncio.to_thread(self._store.load, number, self._horizon)
         if number in self._assigned:
-            self._joins[number], self._saved[number] = join, dict(join.totals.positions)
+            self._joins[number] = join
 
     async def _save(self, number: int) -> None:
         join = self._joins[number]
-        unchanged = join.totals.positions == self._saved.get(number)
-        if unchanged and await asyncio.to_thread(self._store.holds, number):
-            return
-        positions, packed = dict(join.totals.positions), self._store.pack(join)
-        await asyncio.to_thread(self._store.save, number, packed)
-        self._saved[number] = positions
+        if not await asyncio.to_thread(self._store.is_current, number, join):
+            await asyncio.to_thread(self._store.save, number, self._store.pack(join))

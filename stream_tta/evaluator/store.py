@@ -27,16 +27,23 @@ class TotalsStore:
 
     @staticmethod
     def pack(join: Join) -> dict[str, bytes | str | int]:
-        waiting = msgpack.packb(join.waiting())
-        return {"version": VERSION, "totals": join.totals.model_dump_json(), "waiting": waiting}
+        waiting = msgpack.packb(join.waiting.save())
+        totals = join.totals
+        return {
+            "version": VERSION,
+            "totals": totals.model_dump_json(),
+            "waiting": waiting,
+            "records": sum(totals.positions.values()),
+        }
 
     def save(self, partition: int, packed: dict[str, bytes | str | int]) -> None:
         with redis_errors():
             self._client.hset(self._key(partition), mapping=packed)
 
-    def holds(self, partition: int) -> bool:
-        with redis_errors():
-            return bool(self._client.exists(self._key(partition)))
+    def is_current(self, partition: int, join: Join) -> bool:
+        """False also if Redis has lost data, or a former owner has written its older account."""
+        (records,) = self._read(partition, "records")
+        return int(records or 0) == sum(join.totals.positions.values())
 
     def load(self, partition: int, horizon: int) -> Join:
         totals, waiting = self._read(partition, "totals", "waiting")

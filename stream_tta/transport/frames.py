@@ -25,6 +25,7 @@ class Picture(NamedTuple):
 
     id: str
     time: int
+    offset: int
     pixels: Pixels
 
 
@@ -34,7 +35,7 @@ def read_frame(record: Incoming) -> Picture | Flush:
     if not isinstance(content, Frame):
         return Flush()
     time = record.timestamp if content.time is None else content.time
-    return Picture(content.id or _implied_id(record), time, _pixels(content))
+    return Picture(content.id or _implied_id(record), time, record.offset, _pixels(content))
 
 
 def _implied_id(record: Incoming) -> str:

@@ -106,6 +106,9 @@ class KafkaLog:
         consumer.seek(place, offset)
         consumer.resume(place)
 
+    def pause(self, partition: int) -> None:
+        self._reading().consumer.pause(self._place(partition))
+
     def commit(self, records: Sequence[Outgoing], offsets: Mapping[int, Commit]) -> None:
         self._transactions.commit(records, offsets, self._reading().generation)
 

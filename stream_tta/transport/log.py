@@ -63,6 +63,9 @@ class WorkerLog(Protocol):
 
     def seek(self, partition: int, offset: int) -> None: ...
 
+    def pause(self, partition: int) -> None:
+        """Until the next `seek`."""
+
     def commit(self, records: Sequence[Outgoing], offsets: Mapping[int, Commit]) -> None:
         """Write all of it or none. It fails if the partitions have been dealt to another."""
 

@@ -39,6 +39,9 @@ class MemoryLog:
         if offset != self.earliest(partition):
             raise ValueError(f"An in-process log is read once, in order, and not from {offset}")
 
+    def pause(self, partition: int) -> None:
+        raise ValueError("An in-process log is read once, in order, and cannot wait")
+
     def commit(self, records: Sequence[Outgoing], offsets: Mapping[int, Commit]) -> None:
         self.append(records)
         self._committed = offsets[0]

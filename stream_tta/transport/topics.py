@@ -4,10 +4,16 @@ import time
 from collections.abc import Collection
 from typing import Any, NamedTuple
 
-from kafka.errors import TopicAlreadyExistsError, TopicAuthorizationFailedError, for_code
+from kafka.errors import (
+    RetriableError,
+    TopicAlreadyExistsError,
+    TopicAuthorizationFailedError,
+    for_code,
+)
+from tenacity import retry, retry_if_exception_type, stop_after_delay, wait_fixed
 
 from stream_tta.errors import UsageError, unknown_name
-from stream_tta.transport.cluster import REQUEST_SECONDS, Cluster
+from stream_tta.transport.cluster import CONNECT_SECONDS, REQUEST_SECONDS, Cluster
 from stream_tta.transport.diagnosis import KafkaFaultError
 from stream_tta.transport.log import Topic
 
@@ -22,6 +28,13 @@ class Survey(NamedTuple):
     """We may not even ask whether these exist."""
 
 
+# For some seconds after a broker dies, the cluster still lists it, and a request may go there.
+@retry(
+    retry=retry_if_exception_type(RetriableError),
+    wait=wait_fixed(0.05),
+    stop=stop_after_delay(CONNECT_SECONDS),
+    reraise=True,
+)
 def survey(cluster: Cluster, admin: Any) -> Survey:
     topics = {cluster.named(topic): topic for topic in Topic}
     found = Survey({}, {}, [], [])

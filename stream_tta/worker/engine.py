@@ -4,37 +4,14 @@ from dataclasses import asdict
 from typing import Any
 
 import torch
-from pydantic import BaseModel, ConfigDict
 
 from stream_tta.images import Pixels, fit
 from stream_tta.methods import find_method
 from stream_tta.methods.base import Method
 from stream_tta.models.bundle import Bundle, load_bundle
 from stream_tta.models.devices import select_device
-from stream_tta.settings import ModelSettings, flag
-
-_SHAPING = ("bundle", "method", "mode", "batch_size")
-
-
-class Recipe(BaseModel):
-    """The settings that decide, with a sensor's records, what it answers."""
-
-    model_config = ConfigDict(frozen=True)
-
-    bundle: str
-    """Its fingerprint."""
-    method: str
-    mode: str
-    batch_size: int
-    frozen: bool
-
-    def misfits(self, wanted: "Recipe") -> list[str]:
-        """How state made under this recipe is unfit for the wanted one, in the user's flags."""
-        return [
-            f"{flag(name)} {getattr(self, name)} (not {getattr(wanted, name)})"
-            for name in _SHAPING
-            if getattr(self, name) != getattr(wanted, name)
-        ]
+from stream_tta.settings import ModelSettings
+from stream_tta.worker.recipe import Recipe
 
 
 class Engine:
@@ -63,7 +40,7 @@ class Engine:
     def describe(self) -> dict[str, Any]:
         manifest, constants = self.bundle.manifest, self._method.settings
         return {
-            **self.recipe.model_dump(),
+            **self.recipe.model_dump(exclude={"earlier"}),
             "bundle": self._settings.bundle,
             "bundle_fingerprint": manifest.fingerprint,
             "architecture": manifest.architecture,

@@ -45,13 +45,10 @@ class Holding:
             if fresh:
                 self.uncommitted.append(Outgoing(topic, key, output.pack(), self.number))
 
-    def next_commit(self) -> Commit:
-        return Commit(self.partition.position, self.partition.recipe.model_dump_json())
-
     def settle(self) -> None:
         """All that was taken in is committed now, so the store may have its predictions."""
         if self.ahead:
-            self.committed = self.next_commit()
+            self.committed = self.partition.commit()
         if self._answers:
             self.keeper.add(self._answers)
         self.uncommitted, self._answers = [], []

@@ -11,7 +11,7 @@ import time
 from collections.abc import Callable, Sequence
 from typing import Self
 
-from stream_tta.errors import StoreError
+from stream_tta.errors import StoreError, UsageError
 from stream_tta.snapshots.store import FencedError, PartitionStore
 from stream_tta.transport.log import Commit, LogError, Outgoing, Polled, Topic, WorkerLog
 from stream_tta.transport.records import Event
@@ -25,6 +25,7 @@ _COMMIT_SECONDS = 1
 """Answers wait no longer for the rest of their poll. Batches are not cut by it."""
 _RETRY_SECONDS = 1
 _CLOSE_SECONDS = 30
+_RETUNE_SECONDS = 300
 
 
 class Worker:
@@ -92,38 +93,41 @@ class Worker:
     def _compute(self, polled: Polled) -> None:
         began = time.monotonic()
         for record in polled.records:
-            holding = self._held[record.partition]
-            if not self._advance(holding, record.offset):
-                return
-            holding.apply(record)
+            if holding := self._advance(record.partition, record.offset):
+                holding.apply(record)
             if time.monotonic() - began > _COMMIT_SECONDS:
                 self._commit()
                 began = time.monotonic()
         for number, position in polled.positions.items():
-            if not self._advance(self._held[number], position):
-                return
+            self._advance(number, position)
 
-    def _advance(self, holding: Holding, offset: int) -> bool:
-        """Move up to an offset, unless asked to stop. Where a replay ends, so does its recipe."""
+    def _advance(self, number: int, offset: int) -> Holding | None:
+        """Move a partition up to an offset, unless we have let it go or are asked to stop."""
+        holding = self._held.get(number)
+        if holding is None or self._stop.is_set():
+            return None
         partition = holding.partition
         if partition.outdated and offset >= holding.committed.offset:
+            # The replay is over, and so is its recipe. A later replay must find the new one, so
+            # nothing is answered until that is saved.
             partition.position = max(partition.position, holding.committed.offset)
             self._commit()
             partition.retune()
-            # A later replay must find the new recipe, so nothing is answered until it is saved.
-            while not holding.save_now(time.monotonic() + _CLOSE_SECONDS):
-                if self._stop.wait(_RETRY_SECONDS):
-                    break
-                self._claim()
-        if self._stop.is_set():
-            return False
+            if not holding.save_now(time.monotonic() + _RETUNE_SECONDS):
+                self._log.pause(number)
+                self._release(holding)
+                self._waiting.add(number)
+                self._leave_store_until = time.monotonic() + _RETRY_SECONDS
+                return None
         partition.position = offset
-        return True
+        return holding
 
     def _commit(self) -> None:
         if ahead := [holding for holding in self._held.values() if holding.ahead]:
             outputs = [output for holding in ahead for output in holding.uncommitted]
-            self._log.commit(outputs, {holding.number: holding.next_commit() for holding in ahead})
+            self._log.commit(
+                outputs, {holding.number: holding.partition.commit() for holding in ahead}
+            )
         for holding in self._held.values():
             holding.settle()
 
@@ -158,9 +162,13 @@ class Worker:
         store = self._open_store(number)
         committed, earliest = self._log.committed(number), self._log.earliest(number)
         store.claim()
-        found = recover(
-            number, self._engine, store, committed, earliest, start_afresh=self._start_afresh
-        )
+        try:
+            found = recover(
+                number, self._engine, store, committed, earliest, start_afresh=self._start_afresh
+            )
+        except UsageError:
+            self._prove_ownership(number, committed, [])  # or it is our offset that is stale
+            raise
         self._prove_ownership(number, committed, found.events)
         if found.stale_store:
             store.forget_predictions()

@@ -2,15 +2,14 @@
 
 from typing import NamedTuple
 
-from pydantic import ValidationError
-
 from stream_tta.errors import UsageError
 from stream_tta.snapshots.manifest import CorruptSnapshotError, SnapshotManifest
 from stream_tta.snapshots.store import PartitionStore
 from stream_tta.transport.log import Commit
 from stream_tta.transport.records import Event
-from stream_tta.worker.engine import Engine, Recipe
+from stream_tta.worker.engine import Engine
 from stream_tta.worker.partition import Partition
+from stream_tta.worker.recipe import read_note
 
 
 class Recovered(NamedTuple):
@@ -53,6 +52,8 @@ def recover(
             refuse(f"was made with {' and '.join(misfits)}", "Use the same settings")
         return partition
 
+    note = read_note(committed, engine.recipe)
+    empty = SnapshotManifest(offset=0, settings=note.recipe.model_dump())
     stale, loaded = False, None
     for content in store.manifests():
         try:
@@ -69,9 +70,9 @@ def recover(
         except CorruptSnapshotError as error:
             report("snapshot_corrupt", f"A snapshot is passed over for the one before: {error}.")
     else:
-        partition = load(_empty_snapshot(committed, engine))
+        partition = load(empty)
     if stale:
-        partition = Partition(engine, _empty_snapshot(committed, engine), store)
+        partition = Partition(engine, empty, store)
 
     if partition.position < earliest:
         # A new pipeline on an old topic has lost nothing: it starts where the log does.
@@ -79,16 +80,9 @@ def recover(
             report(
                 "records_lost",
                 f"Kafka no longer holds {earliest - partition.position} offsets that are needed, "
-                f"{partition.position} to {earliest - 1}. The models carry on without them.",
+                f"{partition.position} to {earliest - 1}. The models carry on from the snapshot.",
             )
-        partition.position = earliest
+        if partition.position < committed.offset:
+            partition.pass_over_answered(note, committed.offset)
+        partition.position, loaded = earliest, None
     return Recovered(partition, loaded, events, stale)
-
-
-def _empty_snapshot(committed: Commit, engine: Engine) -> SnapshotManifest:
-    """The start of the log, under the recipe that the last commit notes."""
-    try:
-        recipe = Recipe.model_validate_json(committed.note)
-    except ValidationError:  # nothing is committed yet, or an operator has set the offset
-        recipe = engine.recipe
-    return SnapshotManifest(offset=0, settings=recipe.model_dump())

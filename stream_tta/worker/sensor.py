@@ -9,7 +9,8 @@ from stream_tta.models.classifier import to_images
 from stream_tta.snapshots.blobs import State
 from stream_tta.transport.frames import Picture
 from stream_tta.transport.records import Flush, Prediction
-from stream_tta.worker.engine import Engine, Recipe
+from stream_tta.worker.engine import Engine
+from stream_tta.worker.recipe import Recipe
 
 
 class Sensor:
@@ -19,6 +20,14 @@ class Sensor:
         self._method: Method = engine.new_method()
         self._model_version = 0
         self._waiting: list[Picture] = []
+
+    @property
+    def first_waiting(self) -> int | None:
+        """The offset of the oldest unanswered frame."""
+        return self._waiting[0].offset if self._waiting else None
+
+    def forget_frames(self, before: int) -> None:
+        self._waiting = [picture for picture in self._waiting if picture.offset >= before]
 
     def cut(self, content: Picture | Flush, batch_size: int) -> list[list[Picture]]:
         """Take in a record, and return the batches that it completes."""
@@ -61,7 +70,7 @@ class Sensor:
         }
         if self._waiting:
             tensors["waiting"] = torch.from_numpy(np.stack([p.pixels for p in self._waiting]))
-        waiting = [[picture.id, picture.time] for picture in self._waiting]
+        waiting = [[picture.id, picture.time, picture.offset] for picture in self._waiting]
         return State({"model_version": self._model_version, "waiting": waiting}, tensors)
 
     def restore_model(self, state: State) -> None:
@@ -70,6 +79,6 @@ class Sensor:
 
     def restore_waiting(self, state: State) -> None:
         self._waiting = [
-            Picture(frame_id, time, self._engine.fit(state.tensors["waiting"][index].numpy()))
-            for index, (frame_id, time) in enumerate(state.values["waiting"])
+            Picture._make([*facts, self._engine.fit(state.tensors["waiting"][index].numpy())])
+            for index, facts in enumerate(state.values["waiting"])
         ]

@@ -1,0 +1,103 @@
+"""The records that wait for their partners, and when they give up.
+
+Time here is the partition's count of predictions, so that a backlog ages nothing.
+"""
+
+from collections import OrderedDict
+from typing import Any, NamedTuple
+
+LEAD = 5000
+"""How many labels may wait before they count as running ahead."""
+
+Key = tuple[str, str]
+"""A sensor and an id."""
+
+
+class Truth(NamedTuple):
+    since: int
+    truth: int
+    domain: str
+    severity: float
+
+
+class Guess(NamedTuple):
+    since: int
+    number: int
+    """Among the sensor's predictions."""
+    label: int
+    confidence: float
+    frozen_label: int | None
+
+
+class WaitingRoom:
+    """A record waits for `horizon` predictions.
+
+    A label that was read early is not charged for that. Its wait begins again whenever a label
+    matches, until one that came after it has matched: then its own prediction is overdue.
+    """
+
+    def __init__(self, horizon: int, saved: dict[str, Any] | None = None) -> None:
+        saved = saved or {"last_match": 0, "early": [], "overdue": [], "guesses": []}
+        self._horizon = horizon
+        self._last_match: int = saved["last_match"]
+        self._early = OrderedDict(((s, i), Truth(*row)) for s, i, *row in saved["early"])
+        self._overdue = OrderedDict(((s, i), Truth(*row)) for s, i, *row in saved["overdue"])
+        self._guesses = OrderedDict(((s, i), Guess(*row)) for s, i, *row in saved["guesses"])
+
+    def save(self) -> dict[str, Any]:
+        sides: dict[str, OrderedDict[Key, Any]] = {
+            "early": self._early,
+            "overdue": self._overdue,
+            "guesses": self._guesses,
+        }
+        rows = {name: [(*key, *row) for key, row in side.items()] for name, side in sides.items()}
+        return {"last_match": self._last_match, **rows}
+
+    @property
+    def labels(self) -> int:
+        return len(self._early) + len(self._overdue)
+
+    @property
+    def labels_ahead(self) -> bool:
+        """Whether to stop reading labels. A prediction that lacks its label lets more in."""
+        most = self._horizon // 2
+        return len(self._early) >= (most if self._guesses else min(LEAD, most))
+
+    def predictions_ahead(self, now: int) -> bool:
+        """Whether unread labels should come first, before predictions give up on them."""
+        oldest = next(iter(self._guesses.values()), None)
+        return oldest is not None and now - oldest.since >= self._horizon // 2
+
+    def admit(self, key: Key, record: Truth | Guess) -> tuple[Truth, Guess] | None:
+        """Add a record, in place of any repeat of it. Returns the pair, if it completes one."""
+        if isinstance(record, Truth):
+            self._overdue.pop(key, None)
+            self._early.pop(key, None)
+            self._early[key] = record
+        else:
+            self._guesses.pop(key, None)
+            self._guesses[key] = record
+        if key not in self._guesses or not (key in self._early or key in self._overdue):
+            return None
+        self._last_match = record.since
+        while key in self._early:
+            passed, truth = self._early.popitem(last=False)
+            self._overdue[passed] = truth._replace(since=record.since)
+        return self._overdue.pop(key), self._guesses.pop(key)
+
+    def expire(self, now: int) -> int:
+        """Drop what has passed the horizon, and return how many of those were labels."""
+        limit, before = now - self._horizon, self.labels
+        _drop(self._guesses, limit)
+        _drop(self._overdue, limit)
+        if self._last_match < limit:
+            _drop(self._early, limit)
+        # Labels that no prediction will ever meet can come faster than the clock runs.
+        while len(self._overdue) > self._horizon:
+            self._overdue.popitem(last=False)
+        return before - self.labels
+
+
+def _drop(side: OrderedDict[Key, Any], limit: int) -> None:
+    while side and next(iter(side.values())).since < limit:
+        side.popitem(last=False)

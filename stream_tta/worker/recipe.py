@@ -1,0 +1,68 @@
+"""The settings that a partition's state was made under, and what a commit notes about it."""
+
+import hashlib
+from collections.abc import Mapping
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from stream_tta.settings import flag
+from stream_tta.transport.log import Commit
+
+_MAX_NOTE = 4096
+"""Kafka's limit for an offset's metadata."""
+_SHAPING = ("bundle", "method", "mode", "batch_size")
+
+
+class Recipe(BaseModel):
+    """The settings that decide, with a sensor's records, what it answers."""
+
+    model_config = ConfigDict(frozen=True)
+
+    bundle: str
+    """Its fingerprint."""
+    method: str
+    mode: str
+    batch_size: int
+    frozen: bool
+    earlier: tuple[tuple[int, int], ...] = ()
+    """Each fresh start's offset, with the batch size before it. Records from before the last were
+    answered by models that are gone, and a replay needs only to cut their batches as they were."""
+
+    def misfits(self, wanted: "Recipe") -> list[str]:
+        """How state made under this recipe is unfit for the wanted one, in the user's flags."""
+        return [
+            f"{flag(name)} {getattr(self, name)} (not {getattr(wanted, name)})"
+            for name in _SHAPING
+            if getattr(self, name) != getattr(wanted, name)
+        ]
+
+
+class Note(BaseModel):
+    """What Kafka keeps with a committed offset, for when Redis or the log's start is gone."""
+
+    recipe: Recipe
+    waiting: dict[str, int] = {}
+    """By a hash of each sensor's name, how far below the offset its first waiting frame lies."""
+
+    def first_waiting(self, sensor: str, committed: int) -> int:
+        """The offset from which the sensor's frames are unanswered."""
+        return committed - self.waiting.get(_tag(sensor), 0)
+
+
+def write_note(recipe: Recipe, offset: int, first_waiting: Mapping[str, int]) -> Commit:
+    """About 200 sensors fit. Any others pass for having no frame waiting."""
+    waiting = [(_tag(sensor), offset - first) for sensor, first in first_waiting.items()]
+    while len(text := Note(recipe=recipe, waiting=dict(waiting)).model_dump_json()) > _MAX_NOTE:
+        del waiting[len(waiting) * 3 // 4 :]
+    return Commit(offset, text)
+
+
+def read_note(commit: Commit, fallback: Recipe) -> Note:
+    try:
+        return Note.model_validate_json(commit.note)
+    except ValidationError:  # nothing is committed yet, or an operator has set the offset
+        return Note(recipe=fallback)
+
+
+def _tag(sensor: str) -> str:
+    return hashlib.sha256(sensor.encode()).hexdigest()[:10]
