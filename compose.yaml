@@ -10,6 +10,8 @@ x-role: &role
     STREAM_TTA_NAME: ${STREAM_TTA_NAME:-demo}
     STREAM_TTA_BUNDLE: ${STREAM_TTA_BUNDLE:-sample}
     STREAM_TTA_DATA: ${STREAM_TTA_DATA:-sample}
+    # So that a second `up` finishes the replay, and is not refused.
+    STREAM_TTA_RESUME: "true"
     # Those with no value are passed on from the shell, if it has them.
     STREAM_TTA_SCENARIO:
     STREAM_TTA_PER_SEGMENT:

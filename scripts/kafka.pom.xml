@@ -1,5 +1,5 @@
 <!-- Apache Kafka's own jars, from which servers.py runs a broker without Docker. -->
-<project xmlns="http://maven.apache.org/POM/4.0.0">
+<project>
   <modelVersion>4.0.0</modelVersion>
   <groupId>stream-tta</groupId>
   <artifactId>kafka</artifactId>

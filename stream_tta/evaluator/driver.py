@@ -6,6 +6,7 @@ This one reads committed records from the ledger's positions, and only what the 
 """
 
 import asyncio
+import logging
 from collections.abc import Mapping
 from typing import Any
 
@@ -35,7 +36,7 @@ class ExactTransport(stock.Transport):
 
 
 class _Thread(stock.AIOKafkaConsumerThread):
-    logger = stock.logger  # or its chatter is logged as ours
+    logger = logging.getLogger("faust.driver")  # or its chatter is logged as ours
 
     def _create_worker_consumer(self, transport: Any) -> AIOKafkaConsumer:
         return AIOKafkaConsumer(
@@ -84,7 +85,7 @@ class _Thread(stock.AIOKafkaConsumerThread):
 
 
 class _Consumer(stock.Consumer):
-    logger = stock.logger
+    logger = logging.getLogger("faust.driver")
     transport: ExactTransport
     _thread: _Thread
     _sought: frozenset[TP] = frozenset()
