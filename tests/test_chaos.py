@@ -16,6 +16,7 @@ from stream_tta.redis_client import redis_key
 from stream_tta.scenarios.stream import Stream
 from stream_tta.snapshots.directory_store import DirectoryStore
 from stream_tta.transport.log import Outgoing, Topic
+from stream_tta.transport.reading import read_topic
 
 
 @pytest.fixture(scope="module")
@@ -130,7 +131,8 @@ def test_killed_workers(pipeline, undisturbed, full, retention):
     chaos.play([fault] * (30 if full else 3))
     chaos.assert_nothing_changed()
     if retention == "trimmed log" and full:
-        assert len(pipeline.read("frames")) < chaos.expected["frames"] / 2
+        # The start of every partition was gone, so the snapshots are what carried the state.
+        assert min(record.offset for record in read_topic(pipeline.cluster, Topic.FRAMES)) > 0
 
 
 def test_frozen_workers_killed_evaluators_and_restarted_servers(

@@ -14,8 +14,9 @@ from torch import Tensor
 
 from stream_tta.models.bundle import tensors_to_bytes
 
-CHUNK_BYTES = 2 * 2**20
-"""Small enough that Redis keeps answering its other clients while one goes in or out."""
+CHUNK_BYTES = 2 * 2**20 - 256
+"""Small enough that Redis keeps answering its other clients while one goes in or out. It leaves
+room for Redis's header: a full 2 MiB would be rounded up to 2.5 by the allocator."""
 
 
 class State(NamedTuple):
