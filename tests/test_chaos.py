@@ -15,6 +15,7 @@ from stream_tta.pipeline.replay import opening_record, to_records
 from stream_tta.redis_client import redis_key
 from stream_tta.scenarios.stream import Stream
 from stream_tta.snapshots.directory_store import DirectoryStore
+from stream_tta.snapshots.store import KEPT_SNAPSHOTS
 from stream_tta.transport.log import Outgoing, Topic
 from stream_tta.transport.reading import read_topic
 
@@ -97,6 +98,10 @@ class Chaos:
         time.sleep(self.random.uniform(1, 3))
         worker.send_signal(signal.SIGCONT)
 
+    def await_snapshots(self):
+        ends = self.pipeline.cluster.end_offsets(Topic.FRAMES, 6)
+        self.pipeline.wait(lambda: [m.offset for m in self.pipeline.latest_snapshots()] == ends)
+
     def delete_what_no_snapshot_needs(self):
         for number in range(6):
             if kept := self.pipeline.store(number).readable_manifests():
@@ -128,9 +133,11 @@ def test_killed_workers(pipeline, undisturbed, full, retention):
             chaos.delete_what_no_snapshot_needs()
         chaos.kill_a_worker()
 
-    chaos.play([fault] * (30 if full else 3))
+    # The first snapshots are at offset 0. Nothing can be deleted until later ones push them out.
+    calm = [chaos.await_snapshots] * KEPT_SNAPSHOTS if retention == "trimmed log" else []
+    chaos.play([*calm, *[fault] * (30 if full else 3)])
     chaos.assert_nothing_changed()
-    if retention == "trimmed log" and full:
+    if retention == "trimmed log":
         # The start of every partition was gone, so the snapshots are what carried the state.
         assert min(record.offset for record in read_topic(pipeline.cluster, Topic.FRAMES)) > 0
 
