@@ -17,7 +17,7 @@ from stream_tta.corruptions import APPROXIMATED, corrupt
 from stream_tta.images import Pixels
 from stream_tta.models.checkpoints import load_network, read_checkpoint
 from stream_tta.models.classifier import Classifier, to_images
-from stream_tta.models.specs import find_architecture
+from stream_tta.models.specs import CIFAR_INPUTS, find_architecture
 
 IMAGES = 2000
 STANDARD_ERROR = 0.04
@@ -52,7 +52,7 @@ def main(folder: Path) -> int:
         clean, labels = data["images"][:IMAGES], data["labels"][:IMAGES]
     architecture = find_architecture("cifar-resnet20")
     weights = read_checkpoint(folder / "resnet20.pt", trust_pickle=False)
-    model = Classifier(load_network(architecture, 10, weights), architecture.preprocessing)
+    model = Classifier(load_network(architecture, 10, weights), CIFAR_INPUTS)
     with (folder / "corruption-reference.csv").open() as file:
         rows = list(csv.DictReader(file))
 

@@ -19,7 +19,7 @@ from torch.nn import functional
 
 from stream_tta.images import Pixels
 from stream_tta.models.classifier import Classifier, to_images
-from stream_tta.models.specs import find_architecture
+from stream_tta.models.specs import CIFAR_INPUTS, find_architecture
 from stream_tta.pipeline.prepare import prepare
 from stream_tta.sample import SAMPLE_BUNDLE, SAMPLE_SOURCE, SAMPLE_STREAM
 from stream_tta.settings import PrepareSettings
@@ -58,7 +58,7 @@ def train(split: Split) -> Classifier:
     images, labels = split
     torch.manual_seed(0)
     architecture = find_architecture(MODEL)
-    model = Classifier(architecture.build(10), architecture.preprocessing).train().requires_grad_()
+    model = Classifier(architecture.build(10), CIFAR_INPUTS).train().requires_grad_()
     steps = len(images) // BATCH_SIZE
     optimiser = torch.optim.SGD(model.parameters(), 0.1, 0.9, weight_decay=5e-4, nesterov=True)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 0.1, total_steps=EPOCHS * steps)

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from stream_tta.cli.program import launch as launch
     from stream_tta.corruptions import corrupt as corrupt
     from stream_tta.errors import UsageError as UsageError
+    from stream_tta.pipeline.adapter import Adapter as Adapter
     from stream_tta.pipeline.evaluate import evaluate as evaluate
     from stream_tta.pipeline.prepare import prepare as prepare
     from stream_tta.pipeline.produce import produce as produce
@@ -18,16 +19,19 @@ if TYPE_CHECKING:
     from stream_tta.pipeline.status import status as status
     from stream_tta.pipeline.work import work as work
     from stream_tta.settings import EvaluateSettings as EvaluateSettings
+    from stream_tta.settings import ModelSettings as ModelSettings
     from stream_tta.settings import PrepareSettings as PrepareSettings
     from stream_tta.settings import ProduceSettings as ProduceSettings
     from stream_tta.settings import RunSettings as RunSettings
     from stream_tta.settings import StatusSettings as StatusSettings
     from stream_tta.settings import WorkerSettings as WorkerSettings
+    from stream_tta.transport.records import Prediction as Prediction
 
 _HOMES = {
     "launch": "cli.program",
     "corrupt": "corruptions",
     "UsageError": "errors",
+    "Adapter": "pipeline.adapter",
     "evaluate": "pipeline.evaluate",
     "prepare": "pipeline.prepare",
     "produce": "pipeline.produce",
@@ -35,11 +39,13 @@ _HOMES = {
     "status": "pipeline.status",
     "work": "pipeline.work",
     "EvaluateSettings": "settings",
+    "ModelSettings": "settings",
     "PrepareSettings": "settings",
     "ProduceSettings": "settings",
     "RunSettings": "settings",
     "StatusSettings": "settings",
     "WorkerSettings": "settings",
+    "Prediction": "transport.records",
 }
 __all__ = list(_HOMES)
 

@@ -1,7 +1,7 @@
 """Decoding images and bringing them to a size."""
 
 from pathlib import Path
-from typing import IO
+from typing import IO, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,7 +10,10 @@ from PIL import Image, ImageOps, UnidentifiedImageError
 Pixels = NDArray[np.uint8]
 """RGB with channels last: one image (H, W, 3) or a batch (N, H, W, 3)."""
 
+Interpolation = Literal["nearest", "bilinear", "bicubic", "lanczos"]
+
 MAX_PIXELS = 50_000_000
+FILE_FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP", "GIF", "PPM")
 
 
 class BadImageError(ValueError):
@@ -21,28 +24,41 @@ def decode(file: Path | IO[bytes], formats: tuple[str, ...]) -> Pixels:
     """Read an image of one of Pillow's `formats` as upright 8-bit RGB."""
     try:
         with Image.open(file, formats=formats) as image:
-            if image.width * image.height > MAX_PIXELS:
-                raise ValueError(f"{image.width}x{image.height} is over {MAX_PIXELS:,} pixels")
-            upright = ImageOps.exif_transpose(image)
-            if upright.mode.startswith("I;16"):  # convert() would clip these, not scale them
-                upright = Image.fromarray((np.asarray(upright) >> 8).astype(np.uint8))
-            return np.asarray(upright.convert("RGB"))
+            return to_rgb(image)
     except UnidentifiedImageError as error:
         raise BadImageError(f"not a {' or '.join(formats)} image") from error
     except Exception as error:  # Pillow's decoders raise many types on damaged files
         raise BadImageError(str(error)) from error
 
 
-def fit(pixels: Pixels, side: int, crop: float = 1.0) -> Pixels:
-    """Scale the centre of an image to `side` x `side`, bilinearly.
+def to_rgb(image: Image.Image) -> Pixels:
+    if not 0 < image.width * image.height <= MAX_PIXELS:
+        raise BadImageError(f"{image.width}x{image.height} is empty or over {MAX_PIXELS:,} pixels")
+    upright = ImageOps.exif_transpose(image)
+    if upright.mode.startswith("I;16"):  # convert() would clip these, not scale them
+        upright = Image.fromarray((np.asarray(upright) >> 8).astype(np.uint8))
+    # A palette with transparency warns unless it goes by way of RGBA.
+    return np.asarray((upright.convert("RGBA") if upright.mode == "P" else upright).convert("RGB"))
 
-    The square that is kept covers `crop` of the short side. An image that already has the size
-    is taken to have been through this, and is returned as it is.
+
+def fit(
+    pixels: Pixels,
+    side: int,
+    crop: float = 1.0,
+    interpolation: Interpolation = "bilinear",
+    *,
+    squash: bool = False,
+) -> Pixels:
+    """Scale the centre of an image to `side` x `side`.
+
+    What is kept is a square that covers `crop` of the short side or, to `squash`, that share of
+    each side. An image that already has the size is taken to have been through this.
     """
     height, width = pixels.shape[:2]
     if (height, width) == (side, side):
         return pixels
-    kept = min(height, width) * crop
-    left, top = (width - kept) / 2, (height - kept) / 2
-    box = (left, top, left + kept, top + kept)
-    return np.asarray(Image.fromarray(pixels).resize((side, side), Image.Resampling.BILINEAR, box))
+    across, down = (crop * (length if squash else min(height, width)) for length in (width, height))
+    left, top = (width - across) / 2, (height - down) / 2
+    box = (left, top, left + across, top + down)
+    resampling = Image.Resampling[interpolation.upper()]
+    return np.asarray(Image.fromarray(pixels).resize((side, side), resampling, box))

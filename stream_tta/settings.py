@@ -12,6 +12,7 @@ from pydantic import (
     PositiveFloat,
     SecretStr,
     ValidationError,
+    ValidationInfo,
     field_validator,
     model_validator,
 )
@@ -26,6 +27,9 @@ MAX_CONFIG_BYTES = 2**20
 
 _SECRETS = ("redis", "sasl_password", "ssl_password")
 _Channels = BeforeValidator(lambda v: re.findall(r"[^\s,()\[\]]+", v) if isinstance(v, str) else v)
+_Names = BeforeValidator(
+    lambda v: v if isinstance(v, list | tuple | None) else re.split(r"\s*,\s*", str(v).strip(" ,"))
+)
 
 
 def flag(field: str) -> str:
@@ -94,11 +98,13 @@ class StreamSettings(_Seeded):
     data: str = Field(min_length=1)
     """sample, an .npz file, a folder of class folders, or a CIFAR-10-C or CIFAR-100-C folder."""
     scenario: str = "continual"
-    """continual or gradual."""
+    """continual, gradual, correlated, mixed or recurring."""
     per_segment: int | None = Field(default=None, ge=1)
     """Images for each corruption and severity. By default, all."""
     sensors: int = Field(default=1, ge=1, le=MAX_SENSORS)
     """Sensors, each of which plays the whole scenario in its own order."""
+    laps: int = Field(default=5, ge=1, le=10_000)
+    """How many times the scenario recurring goes round."""
     size: int | None = None
     """Corrupt clean images at 32 or 224 pixels. By default, 32 for images of up to 64."""
 
@@ -115,12 +121,29 @@ class ModelSettings(_Compute):
     """A folder made by 'stream-tta prepare', its name in checkpoints/, or sample."""
     method: str = "dplot"
     """source, bn, tent or dplot."""
-    mode: Literal["batch"] = "batch"
-    """batch: answer a frame when its batch is full or flushed."""
+    mode: Literal["batch", "live"] = "batch"
+    """batch, the paper's protocol, or live, for real sensors: answers at once, with a guard."""
     batch_size: int | None = Field(default=None, ge=1, le=65_536)
-    """Frames in a batch. By default 200, or 64 for a model of over 100 classes."""
+    """Frames for each update. By default 200, or 64 for a model of over 100 classes."""
     frozen: bool = True
     """Let the unadapted model answer alongside."""
+    shadow: bool = False
+    """Publish the unadapted model's answer. The adapted one is only scored."""
+    flip: bool = True
+    """Let methods mirror images, if the bundle does."""
+    class_prior: bool = True
+    """In live mode, lean towards the classes just seen, on streams where that helps."""
+    update_interval: float = Field(default=0, ge=0, le=1e9)
+    """The least seconds between a sensor's updates, by its records' time."""
+    learning_rate_scale: float = Field(default=1, gt=0)
+    """Multiplies the method's learning rates."""
+
+    @field_validator("shadow")
+    @classmethod
+    def _needs_frozen(cls, shadow: bool, given: ValidationInfo) -> bool:
+        if shadow and given.data.get("frozen") is False:
+            raise UsageError("--shadow publishes the frozen model's answer. Leave out --no-frozen.")
+        return shadow
 
 
 class _Named(Settings):
@@ -214,9 +237,9 @@ class RedisSettings(_Named):
 
 class PrepareSettings(_Compute):
     model: str
-    """The architecture: cifar-resnet20, or any other depth 6n+2."""
+    """timm:NAME, torchvision:NAME, python:MODULE:FACTORY, or cifar-resnet20 (any depth 6n+2)."""
     weights: Path | None = None
-    """The model's checkpoint: a PyTorch or .safetensors file."""
+    """The model's checkpoint: a PyTorch or .safetensors file. By default, the model's own."""
     trust_pickle: bool = False
     """Load a checkpoint that safe loading refuses. This lets the file run code."""
     source: str | None = Field(default=None, min_length=1)
@@ -229,6 +252,16 @@ class PrepareSettings(_Compute):
         tuple[PositiveFloat, PositiveFloat, PositiveFloat] | None, NoDecode, _Channels
     ] = None
     """R,G,B deviations, likewise."""
+    input_size: int | None = Field(default=None, ge=1, le=4096)
+    """The side of the model's square input, in pixels, likewise."""
+    crop: float | None = Field(default=None, gt=0, le=1)
+    """The share of an image's short side that the input covers, likewise."""
+    classes: Annotated[tuple[str, ...] | None, NoDecode, _Names] = None
+    """The classes' names in the model's order, with commas between."""
+    blocks: Annotated[tuple[str, ...] | None, NoDecode, _Names] = None
+    """The blocks that DPLOT trains by entropy: their names, or a number of the shallowest."""
+    flip: bool = True
+    """Let methods mirror images. Turn it off if a mirror changes the class, as with text."""
     batch_size: int | None = Field(default=None, ge=2, le=65_536)
     """Source images in a batch. By default 128, or 64 for a model of over 100 classes."""
     threshold: float = Field(default=0.75, ge=0, lt=1)
@@ -267,6 +300,8 @@ class ProduceSettings(_Role, StreamSettings):
 class WorkerSettings(RedisSettings, _Member, ModelSettings):
     snapshot_interval: float = Field(default=10, ge=0)
     """Seconds between snapshots, and so the most work that a crash makes the worker repeat."""
+    idle_timeout: float = Field(default=300, ge=0)
+    """Seconds of silence after which a saved sensor leaves memory, until its next record."""
     start_afresh: bool = False
     """Where a snapshot does not fit these settings, go on with unadapted models."""
 
@@ -283,6 +318,18 @@ class StatusSettings(RedisSettings, KafkaSettings):
 class TailSettings(KafkaSettings):
     follow: bool = False
     """Do not stop at the end of the topic, but wait for more."""
+
+
+class SendSettings(KafkaSettings):
+    partition: int | None = Field(default=None, ge=0)
+    """The sensor's partition, if its frames are not placed by Kafka's default partitioner."""
+
+
+class LabelsSettings(SendSettings):
+    sensor: str | None = Field(default=None, min_length=1)
+    """The sensor of the rows that name none."""
+    bundle: str | None = None
+    """Take truths as the names of this bundle's classes too, and check them."""
 
 
 class ExportSettings(RedisSettings):
@@ -309,6 +356,7 @@ def _read_config(path: Path) -> dict[str, Any]:
         WorkerSettings,
         EvaluateSettings,
         TailSettings,
+        LabelsSettings,
         ExportSettings,
     )
     known = sorted({name for command in commands for name in command.model_fields} - {"config"})

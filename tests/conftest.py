@@ -13,6 +13,7 @@ import servers
 import system_packages
 from harness import Pipeline
 from stream_tta.models.bundle import load_bundle
+from stream_tta.transport.topics import ensure_topics
 
 hypothesis.settings.register_profile(
     "quick", derandomize=True, deadline=None, max_examples=25, database=None
@@ -128,3 +129,11 @@ def own_redis(native_servers, tmp_path, free_port):
     server.start()
     yield server
     server.stop(kill=True)
+
+
+@pytest.fixture
+def line(kafka, own_redis, name, tmp_path):
+    """A pipeline of one partition, so that frame n has offset n."""
+    with Pipeline(kafka, own_redis.url, name, tmp_path) as pipeline:
+        ensure_topics(pipeline.cluster, 1)
+        yield pipeline

@@ -5,6 +5,7 @@ import random
 import signal
 import time
 from contextlib import ExitStack
+from functools import cache
 
 import pytest
 
@@ -25,14 +26,43 @@ def full(request):
     return request.config.getoption("--full")
 
 
+def pytest_generate_tests(metafunc):
+    """At full length every fault meets both modes. The short runs share them out."""
+    full = metafunc.config.getoption("--full")
+    if "retention" in metafunc.fixturenames:
+        short = [("batch", "whole log"), ("live", "whole log"), ("batch", "trimmed log")]
+        cases = [*short, ("live", "trimmed log")] if full else short
+        metafunc.parametrize(("mode", "retention"), cases)
+    else:
+        metafunc.parametrize("mode", ["batch", "live"] if full else ["batch"])
+
+
 @pytest.fixture(scope="module")
-def undisturbed(full, tmp_path_factory):
+def in_one_process(full, tmp_path_factory):
+    @cache
+    def play(mode):
+        sizes = {"batch": (2, 8), "live": (12, 40)}[mode]
+        settings = RunSettings(
+            bundle="sample",
+            data="sample",
+            mode=mode,
+            sensors=12,
+            per_segment=20 if full else 3,
+            batch_size=sizes[full],
+            out=tmp_path_factory.mktemp("run"),
+        )
+        results = run(settings)
+        # A live update is in flight for half of a sensor's frames, and so at nearly every fault.
+        assert sum(sensor["model_version"] for sensor in results["sensors"]) >= 6
+        return settings, results
+
+    return play
+
+
+@pytest.fixture
+def undisturbed(in_one_process, mode):
     """The settings and the results of the same stream in one process."""
-    sizes = {"per_segment": 20, "batch_size": 8} if full else {"per_segment": 3, "batch_size": 2}
-    settings = RunSettings(
-        bundle="sample", data="sample", sensors=12, out=tmp_path_factory.mktemp("run"), **sizes
-    )
-    return settings, run(settings)
+    return in_one_process(mode)
 
 
 class Chaos:
@@ -48,10 +78,9 @@ class Chaos:
         self.bad_records = 0
 
     def new_worker(self):
-        batch_size = self.settings.batch_size
-        return self.pipeline.start(
-            "worker", bundle="sample", batch_size=batch_size, snapshot_interval=2
-        )
+        model = self.settings.model_dump(include={"bundle", "mode", "batch_size"})
+        idle = {"idle_timeout": 0.5} if self.settings.mode == "live" else {}
+        return self.pipeline.start("worker", **model, **idle, snapshot_interval=2)
 
     def play(self, faults):
         stream = Stream(self.settings)
@@ -120,11 +149,15 @@ class Chaos:
             (letter["partition"], letter["offset"]) for letter in pipeline.read("dead-letters")
         ]
         assert len(letters) == len(set(letters)) == self.bad_records
-        assert pipeline.read("events") == []
+        events = [(event["event"], event["sensor"]) for event in pipeline.read("events")]
+        assert sorted(events) == [
+            ("guard_rollback", sensor["sensor"])
+            for sensor in self.expected["sensors"]
+            for _ in range(sensor["rollbacks"])
+        ]
         assert_same_results(pipeline.status(), self.expected)
 
 
-@pytest.mark.parametrize("retention", ["whole log", "trimmed log"])
 def test_killed_workers(pipeline, undisturbed, full, retention):
     chaos = Chaos(pipeline, undisturbed, workers=3)
 

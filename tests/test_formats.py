@@ -39,7 +39,7 @@ def test_a_snapshot_resumes_with_its_bundle_and_gives_the_answers_of_then():
     then = [records.unpack(record.value, records.Prediction) for record in topic("predictions")[4:]]
     assert len(ours) == 7
     for a, b in zip(ours, then, strict=True):
-        assert a.model_dump() == b.model_dump() | {
+        assert a.model_dump(include=b.model_fields_set) == b.model_dump(exclude_unset=True) | {
             "confidence": pytest.approx(b.confidence, abs=2e-3)
         }
 
@@ -61,8 +61,10 @@ def test_the_evaluator_reaches_the_results_of_then(start, redis_client, name):
         for record in topic(side):
             join.feed(side, record)
     ours = summarise([join.totals], {})
-    for key in RESULTS.keys() - {"manifest"}:
+    for key in RESULTS.keys() - {"manifest", "domains"}:
         assert ours[key] == RESULTS[key]
+    for domain, then in zip(ours["domains"], RESULTS["domains"], strict=True):
+        assert {key: domain[key] for key in then} == then
 
 
 def test_events_and_dead_letters_open():

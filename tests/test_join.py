@@ -61,7 +61,9 @@ def test_neither_arrival_order_nor_restarts_nor_redelivery_change_the_totals(see
     cut = rng.randrange(2600)
     first = fed(Join(10_000), mixed[:cut])
     totals = Totals.model_validate_json(first.totals.model_dump_json())
-    second = Join(10_000, totals, msgpack.unpackb(msgpack.packb(first.waiting.save())))
+    second = Join(
+        10_000, totals, msgpack.unpackb(msgpack.packb(first.waiting.save())), first.scored.save()
+    )
     assert results(fed(second, mixed[rng.randint(0, cut) :])) == expected
 
 

@@ -127,13 +127,12 @@ def test_blocks_and_features_are_found_from_structure(build, count, first, featu
     assert [tuple(entry.shape) for entry in recorded] == [(2, features)]
 
 
-def test_a_class_name_makes_no_block():
+def test_a_class_name_makes_no_block_and_a_plain_network_has_its_layers():
     class BasicBlock(nn.Sequential):
         pass
 
     network = nn.Sequential(BasicBlock(nn.Conv2d(3, 4, 32)), nn.Flatten(), nn.Linear(4, 2))
-    with pytest.raises(UsageError, match="no residual blocks"):
-        find_blocks(Classifier(network, RESNET8.preprocessing))
+    assert find_blocks(Classifier(network, RESNET8.preprocessing)) == ("0.0",)
 
 
 def test_a_blocks_parameters_are_not_matched_by_prefix():

@@ -1,6 +1,7 @@
 """The one idea: a sensor's model is a pure function of its records, wherever snapshots fall."""
 
 import io
+from typing import get_args
 
 import msgpack
 import numpy as np
@@ -10,15 +11,19 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import stream_tta.worker.partition
+from stream_tta import corrupt
+from stream_tta.data import open_data
 from stream_tta.settings import ModelSettings
 from stream_tta.snapshots.blobs import to_chunks
 from stream_tta.snapshots.directory_store import DirectoryStore
 from stream_tta.snapshots.manifest import SnapshotManifest
 from stream_tta.transport.log import Incoming
-from stream_tta.transport.records import DeadLetter, Flush, Frame, Prediction
+from stream_tta.transport.records import Action, Command, DeadLetter, Flush, Frame, Prediction
 from stream_tta.worker.engine import Engine
 from stream_tta.worker.partition import Partition
 from stream_tta.worker.recipe import read_note, write_note
+
+SAMPLE = open_data("sample")
 
 
 @pytest.fixture(scope="module")
@@ -169,3 +174,50 @@ def test_a_commits_note_fits_kafka_however_many_sensors_wait(engine):
     assert len(commit.note) <= 4096
     note = read_note(commit, None)
     assert [note.first_waiting(name, 5000) for name in ("cam7", "cam999")] == [7, 5000]
+
+
+@pytest.fixture(scope="module")
+def live_engine():
+    return Engine(ModelSettings(bundle="sample", mode="live", batch_size=4))
+
+
+def order(offset, action):
+    return Incoming(0, offset, b"a", Command(action=action).pack(), 0)
+
+
+def picture(offset, sensor, fog=0):
+    image = corrupt(SAMPLE.read(offset)[None], "fog", fog, [[offset]])[0]
+    return Incoming(0, offset, sensor, Frame(shape=[32, 32, 3], image=image.tobytes()).pack(), 0)
+
+
+@settings(max_examples=6)
+@given(
+    st.dictionaries(st.integers(0, 49), st.sampled_from(get_args(Action)), max_size=3),
+    st.sets(st.integers(1, 49), min_size=2, max_size=4),
+)
+def test_live_sensors_go_on_alike_through_restores_idleness_and_orders(
+    live_engine, store, orders, cuts
+):
+    records = [order(n, orders[n]) if n in orders else picture(n, b"a") for n in range(50)]
+    whole, pieces, outputs = empty(live_engine, store), empty(live_engine, store), []
+    for record in records:
+        if record.offset in cuts:
+            saved = snapshot(pieces, store)
+            if record.offset % 2:
+                pieces.sensors.retire_one(saved, 0)
+                assert pieces.sensors.idle == ["a"]
+            else:
+                pieces = Partition(live_engine, saved, store)
+        outputs += pieces.apply(record)
+    assert outputs == play(whole, records)
+    assert snapshot(pieces, store).sensors == snapshot(whole, store).sensors
+
+
+def test_fog_on_one_live_sensor_changes_no_prediction_of_another(live_engine, store):
+    def predictions(fog):
+        records = [picture(n, b"b", fog) if n % 2 else picture(n, b"a") for n in range(60)]
+        outputs = [o for o in play(empty(live_engine, store), records) if isinstance(o, Prediction)]
+        return outputs[::2], outputs[1::2]
+
+    (a, b), (a_beside_fog, foggy_b) = predictions(0), predictions(5)
+    assert (a_beside_fog == a, foggy_b == b, a[-1].model_version > 0) == (True, False, True)

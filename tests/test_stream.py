@@ -1,4 +1,6 @@
 import random
+from collections import Counter
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -8,6 +10,7 @@ from hypothesis import strategies as st
 from stream_tta import UsageError
 from stream_tta.data import open_data
 from stream_tta.scenarios.catalogue import find_scenario
+from stream_tta.scenarios.schedule import in_runs
 from stream_tta.scenarios.stream import Stream
 from stream_tta.settings import StreamSettings
 
@@ -22,7 +25,7 @@ def play(start=0, **given):
 
 
 def test_the_benchmarks_segments():
-    continual, gradual = find_scenario("continual"), find_scenario("gradual")
+    continual, gradual = (find_scenario(name).segments for name in ("continual", "gradual"))
     assert (len(continual), len(gradual)) == (15, 135)
     assert [continual[i] for i in (0, 7, 14)] == [
         ("gaussian_noise", 5),
@@ -67,3 +70,28 @@ def test_images_are_corrupted_at_the_nearer_benchmark_size(tmp_path, shape, size
 def test_more_images_than_there_are_is_refused():
     with pytest.raises(UsageError, match="only 2000"):
         play(per_segment=2001)
+
+
+@pytest.mark.parametrize("scenario", ["correlated", "mixed", "recurring"])
+def test_every_scenario_has_each_image_once_under_each_corruption_and_can_be_sought(scenario):
+    given = {"per_segment": 12, "sensors": 2, "laps": 2}
+    shots = play(scenario=scenario, **given)
+    assert play(101, scenario=scenario, **given) == shots[101:]
+    plain = play(**given) * (2 if scenario == "recurring" else 1)
+    assert Counter((s.sensor, s.segment, s.truth) for s in shots) == Counter(
+        (s.sensor, s.segment, s.truth) for s in plain
+    )
+    assert shots[-1].ends_segment
+
+
+def test_the_orders_of_the_scenarios():
+    def repeats(values):
+        return np.mean([a == b for a, b in pairwise(values)])
+
+    truths = np.arange(2000) % 10
+    runs = in_runs(truths, np.random.default_rng(0))
+    assert sorted(runs) == list(range(2000))
+    assert 0.95 < repeats(truths[runs]) < 0.993  # sorted by class would be 0.995
+    assert repeats([shot.segment for shot in play(scenario="mixed", per_segment=20)]) < 0.15
+    laps = [shot.truth for shot in play(scenario="recurring", per_segment=10, laps=2)]
+    assert laps[:10] == laps[140:150] != laps[150:160] == laps[290:]

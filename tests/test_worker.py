@@ -8,7 +8,7 @@ from contextlib import contextmanager
 import numpy as np
 import pytest
 
-from harness import Pipeline, answers
+from harness import answers
 from stream_tta import UsageError, WorkerSettings, work
 from stream_tta.errors import StoreError
 from stream_tta.redis_client import redis_key
@@ -18,7 +18,6 @@ from stream_tta.snapshots.redis_store import RedisStore
 from stream_tta.transport.kafka_log import KafkaLog
 from stream_tta.transport.log import Commit, Incoming, LogError, Outgoing, Topic
 from stream_tta.transport.records import Flush, Frame
-from stream_tta.transport.topics import ensure_topics
 from stream_tta.worker.engine import Engine
 from stream_tta.worker.partition import Partition
 from stream_tta.worker.sensor import Sensor
@@ -38,14 +37,6 @@ def expected():
     )
     records = [Incoming(0, n, b"cam", value, 0) for n, value in enumerate(FRAMES)]
     return answers(p.model_dump() for record in records for p in partition.apply(record))
-
-
-@pytest.fixture
-def line(kafka, own_redis, name, tmp_path):
-    """A pipeline of one partition, so that frame n has offset n."""
-    with Pipeline(kafka, own_redis.url, name, tmp_path) as pipeline:
-        ensure_topics(pipeline.cluster, 1)
-        yield pipeline
 
 
 @contextmanager

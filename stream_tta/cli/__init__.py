@@ -3,7 +3,19 @@
 They import the pipeline only when they run, so that --help does not wait for torch.
 """
 
-from stream_tta.cli import doctor, evaluate, prepare, produce, run, snapshots, status, tail, worker
+from stream_tta.cli import (
+    doctor,
+    evaluate,
+    labels,
+    prepare,
+    produce,
+    run,
+    sensor,
+    snapshots,
+    status,
+    tail,
+    worker,
+)
 from stream_tta.cli.program import as_command, execute, new_app
 
 
@@ -16,6 +28,7 @@ def main() -> None:
         produce.produce,
         worker.worker,
         evaluate.evaluate,
+        labels.labels,
         status.status,
         tail.tail,
         doctor.doctor,
@@ -25,4 +38,8 @@ def main() -> None:
     group.command("list")(as_command(snapshots.show))
     group.command("export")(as_command(snapshots.export))
     app.add_typer(group, name="snapshots")
+    group = new_app("Freeze, resume, reset or roll back one sensor's model.")
+    for action in sensor.ACTIONS:
+        group.command(action)(as_command(sensor.command_for(action)))
+    app.add_typer(group, name="sensor")
     execute(app)

@@ -22,6 +22,8 @@ _PLACEHOLDERS = {
     "mean": "R,G,B",
     "std": "R,G,B",
     "snapshot_interval": "SECONDS",
+    "update_interval": "SECONDS",
+    "idle_timeout": "SECONDS",
     "session_timeout": "SECONDS",
     "security_protocol": "PROTOCOL",
     "sasl_mechanism": "MECHANISM",

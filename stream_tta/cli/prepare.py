@@ -2,7 +2,7 @@ from stream_tta.settings import PrepareSettings
 
 
 def prepare(settings: PrepareSettings) -> None:
-    """Make a bundle from a checkpoint: select DPLOT's blocks, and warm it up."""
+    """Make a bundle from a model: select DPLOT's blocks, and warm it up."""
     from rich.console import Console
 
     from stream_tta.dashboard.live import LiveView
@@ -12,5 +12,8 @@ def prepare(settings: PrepareSettings) -> None:
 
     with LiveView() as view:
         folder = prepare(settings, view.progress)
-    Console().print(blocks_table(read_manifest(folder).blocks))
+    manifest = read_manifest(folder)
+    Console().print(blocks_table(manifest.blocks))
+    if (accuracy := manifest.preparation.get("clean_accuracy")) is not None:
+        print(f"Clean accuracy on the source images: {accuracy:.1f}%.")
     print(f"Wrote the bundle to {folder}.")

@@ -10,6 +10,7 @@ from rich.text import Text
 
 from stream_tta.models.manifest import Block
 
+_SENSORS_SHOWN = 20
 _ERRORS = ("error", "frozen_error", "rolling_error", "rolling_frozen_error")
 
 
@@ -38,7 +39,16 @@ def results_report(results: Mapping[str, Any]) -> Group:
     manifest = results["manifest"]
     lines = []
     if "method" in manifest:
-        lines.append("{method} on {bundle}, in batches of {batch_size}.".format_map(manifest))
+        how = "live" if manifest["mode"] == "live" else f"in batches of {manifest['batch_size']}"
+        lines.append(f"{manifest['method']} on {manifest['bundle']}, {how}.")
+    if manifest.get("shadow"):
+        lines.append("Shadow: the frozen answers are published, and the adapted ones only scored.")
+    if results["frames"]:
+        low, high = results["error_interval"]
+        lines.append(
+            f"Error is {low:.1f} to {high:.1f}% with 95% confidence. "
+            f"{results['coverage']:.1f}% of the predictions have a label."
+        )
     if {"scenario", "data", "total_frames"} <= manifest.keys():
         scored = f"{results['frames']} of {manifest['total_frames']} frames scored"
         lines.append(f"Scenario {manifest['scenario']} on {manifest['data']}: {scored}.")
@@ -50,15 +60,42 @@ def results_report(results: Mapping[str, Any]) -> Group:
         "Predictions with no label": results["answered"] - results["frames"],
         "Labels waiting for a prediction": results["waiting_labels"],
         "Labels never matched": results["unmatched_labels"],
+        "Labels repeated": results["repeated_labels"],
+        "Labels corrected": results["corrected_labels"],
         "Unreadable records": results["bad_records"],
     }
     lines += [f"{what}: {count:,}." for what, count in counts.items() if count]
     head = (
         results_table(results)
         if results["frames"]
-        else Text("Nothing is scored yet. That takes labels, a worker and an evaluator.")
+        else Text(
+            "Error is unknown: nothing is scored yet. That takes labels, a worker and an evaluator."
+        )
     )
-    return Group(head, *map(_text, lines))
+    sensors = [sensors_table(results["sensors"])] if results["sensors"] else []
+    return Group(head, *sensors, *map(_text, lines))
+
+
+def sensors_table(sensors: Sequence[Mapping[str, Any]]) -> Table:
+    """The sensors that have drifted furthest."""
+    shown = sorted(sensors, key=lambda sensor: -(sensor["drift"] or 0))[:_SENSORS_SHOWN]
+    more = f"and {len(sensors) - len(shown)} more" if len(sensors) > len(shown) else None
+    table = Table(box=box.SIMPLE, pad_edge=False, collapse_padding=True, caption=more)
+    table.add_column("Sensor", overflow="fold")
+    for header in ("State", "Answered", "Labelled %", "Error %", "Drift", "Health", "Rollbacks"):
+        table.add_column(header, justify="right")
+    for row in shown:
+        table.add_row(
+            _text(row["sensor"]),
+            _text(row["state"]),
+            f"{row['answered']:,}",
+            _figure(row["coverage"]),
+            "unknown" if row["error"] is None else _figure(row["error"]),
+            _figure(row["drift"], 3),
+            _figure(row["health"], 2),
+            str(row["rollbacks"]),
+        )
+    return table
 
 
 def blocks_table(blocks: Sequence[Block]) -> Table:

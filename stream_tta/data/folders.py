@@ -10,12 +10,13 @@ from PIL import Image
 from stream_tta.data.image_set import ImageSet
 from stream_tta.data.labels import Labels
 from stream_tta.errors import UsageError
-from stream_tta.images import BadImageError, Pixels, decode
+from stream_tta.images import FILE_FORMATS, BadImageError, Pixels, decode
 
 log = logging.getLogger(__name__)
 
-_FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP", "GIF", "PPM")
-_SUFFIXES = {suffix for suffix, kind in Image.registered_extensions().items() if kind in _FORMATS}
+_SUFFIXES = {
+    suffix for suffix, kind in Image.registered_extensions().items() if kind in FILE_FORMATS
+}
 _SYSTEM_CLUTTER = {"__macosx", "thumbs.db", "desktop.ini", "@eadir"}
 
 
@@ -39,7 +40,7 @@ def open_class_folders(root: Path, name: str) -> ImageSet:
 
     def read(index: int) -> Pixels:
         try:
-            return decode(files[index], _FORMATS)
+            return decode(files[index], FILE_FORMATS)
         except BadImageError as error:
             raise UsageError(
                 f"Cannot read {files[index]}: {error}. Replace or remove it."

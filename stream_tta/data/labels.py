@@ -1,8 +1,11 @@
 """A data set's labels, and how they line up with a model's classes."""
 
 import logging
+import re
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -13,6 +16,7 @@ from stream_tta.errors import UsageError
 log = logging.getLogger(__name__)
 
 MAX_CLASSES = 1_000_000
+IMAGENET_CLASSES = 1000
 
 
 @dataclass(frozen=True)
@@ -67,31 +71,63 @@ class Labels:
                 f"{classes - 1}. Use data and a model that have the same classes."
             )
 
-    def for_classes(self, classes: Sequence[str]) -> NDArray[np.int64]:
+    def for_classes(self, classes: Sequence[str] | None) -> NDArray[np.int64]:
         """The labels as indices into a model's classes: by name if they share any, else as is."""
-        index = {_plain(name): i for i, name in enumerate(classes)}
-        found = [index.get(_plain(name), -1) for name in self.names or ()]
-        identical = [_plain(n) for n in self.names or ()] == [_plain(n) for n in classes]
-        if self.names is None or identical:
+        names = self.names or ()
+        found = list(map(ClassNames(classes).find, names))
+        if classes is None:
+            return np.array(found)[self.values] if names and None not in found else self.values
+        if not names or [_plain(name) for name in names] == [_plain(name) for name in classes]:
             self.check_within(len(classes))
             return self.values
-        if max(found) < 0:
+        if found.count(None) == len(found):
             self.check_within(len(classes))
             log.warning(
                 "No class of %s has a name that the model knows, so they are taken in order: "
                 "%r as %r, and so on.",
-                *(self.origin, self.names[0], classes[0]),
+                *(self.origin, names[0], classes[0]),
             )
             return self.values
-        matched = np.array(found, np.int64)[self.values]
+        matched = np.array([-1 if at is None else at for at in found], np.int64)[self.values]
         if (matched < 0).any():
-            stray = self.names[self.values[matched < 0][0]]
+            stray = names[self.values[matched < 0][0]]
             listed = ", ".join(classes[:12]) + (", ..." if len(classes) > 12 else "")
             raise UsageError(
-                f"{self.origin} has the class {stray!r}, which is outside the model's classes "
-                f"({listed}). Rename it or leave it out."
+                f"{self.origin} has the class {stray!r}, which is outside the model's classes, or "
+                f"names two of them ({listed}). Rename it or leave it out."
             )
         return matched
+
+
+class ClassNames:
+    """Finds a class by its name, by one of its synonyms, or by its WordNet id.
+
+    A model with 1,000 classes is taken to have ImageNet's, in their usual order. So is no model.
+    """
+
+    def __init__(self, classes: Sequence[str] | None) -> None:
+        self._imagenet = classes is None or len(classes) == IMAGENET_CLASSES
+        self._whole: defaultdict[str, set[int]] = defaultdict(set)
+        self._synonyms: defaultdict[str, set[int]] = defaultdict(set)
+        for number, name in enumerate(classes or ()):
+            self._whole[_plain(name)].add(number)
+            for synonym in name.split(", "):
+                self._synonyms[_plain(synonym)].add(number)
+
+    def find(self, name: str) -> int | None:
+        """None for a name that fits no class, or several."""
+        if numbers := self._whole.get(_plain(name)) or self._synonyms.get(_plain(name)):
+            return next(iter(numbers)) if len(numbers) == 1 else None
+        if self._imagenet and re.fullmatch(r"n[0-9]{8}", name):
+            return _wordnet_ids().get(name)
+        return None
+
+
+@cache
+def _wordnet_ids() -> dict[str, int]:
+    from timm.data.imagenet_info import ImageNetInfo
+
+    return {name: number for number, name in enumerate(ImageNetInfo().label_names())}
 
 
 def _plain(name: str) -> str:

@@ -3,10 +3,12 @@
 import logging
 from typing import Any, NamedTuple
 
-from stream_tta.evaluator.totals import Series, Totals
+from stream_tta.evaluator.scored import Domain, Score, Scored
+from stream_tta.evaluator.totals import Condition, Series, Totals
 from stream_tta.evaluator.waiting import Guess, Key, Truth, WaitingRoom
 from stream_tta.transport.log import Incoming, Topic
 from stream_tta.transport.records import (
+    NO_DOMAIN,
     BadRecordError,
     Label,
     Prediction,
@@ -30,10 +32,15 @@ class Match(NamedTuple):
 
 class Join:
     def __init__(
-        self, horizon: int, totals: Totals | None = None, waiting: dict[str, Any] | None = None
+        self,
+        horizon: int,
+        totals: Totals | None = None,
+        waiting: dict[str, Any] | None = None,
+        scored: bytes | None = None,
     ) -> None:
         self.totals = totals or Totals()
         self.waiting = WaitingRoom(horizon, waiting)
+        self.scored = Scored(horizon, scored)
         self._clock = sum(self.totals.answered.values())
         self._series = {(s.sensor, s.domain, s.severity): s for s in self.totals.series}
         self._domains = {(s.domain, s.severity) for s in self.totals.series}
@@ -64,7 +71,12 @@ class Join:
         match = None
         if entry and (pair := self.waiting.admit(*entry)):
             match = Match(*entry[0], *pair)
-            self._score(match)
+            truth, guess = pair
+            score = Score(
+                guess.number, guess.label, guess.frozen_label, truth.truth, self._domain(truth)
+            )
+            self._series_of(match.sensor, score).add(score)
+            self.scored.add(entry[0], score)
         self.totals.unmatched_labels += self.waiting.expire(self._clock)
         self.totals.waiting_labels = self.waiting.labels
         return match
@@ -76,7 +88,27 @@ class Join:
         if not isinstance(label, Label):
             return None
         key = (read_name("key", record.key), label.id)
-        return key, Truth(self._clock, label.truth, label.domain, label.severity)
+        truth = Truth(self._clock, label.truth, label.domain, label.severity)
+        if earlier := self.waiting.label_for(key):
+            return key, self._amended(earlier, truth)
+        if self.waiting.has_guess(key) or (place := self.scored.find(key)) is None:
+            return key, truth
+        old = self.scored[place]
+        truth = self._amended(Truth(self._clock, old.truth, *old.domain), truth)
+        self.scored[place] = new = old._replace(truth=truth.truth, domain=self._domain(truth))
+        self._series_of(key[0], old).take_back(old)
+        self._series_of(key[0], new).add(new)
+        return None
+
+    def _amended(self, earlier: Truth, later: Truth) -> Truth:
+        """A frame's second label stands. If it names no domain, the first one's does."""
+        if (later.domain, later.severity) == (NO_DOMAIN, 0):
+            later = later._replace(domain=earlier.domain, severity=earlier.severity)
+        if later[1:] == earlier[1:]:
+            self.totals.repeated_labels += 1
+        else:
+            self.totals.corrected_labels += 1
+        return later
 
     def _prediction(self, record: Incoming) -> tuple[Key, Guess]:
         answer = unpack(record.value, Prediction)
@@ -84,19 +116,36 @@ class Join:
         self.totals.answered[answer.sensor] = number + 1
         self.totals.note_time(record.timestamp)
         self._clock += 1
-        guess = Guess(self._clock, number, answer.label, answer.confidence, answer.frozen_label)
+        self._note_condition(answer)
+        adapted = answer.label if answer.shadow_label is None else answer.shadow_label
+        guess = Guess(self._clock, number, adapted, answer.confidence, answer.frozen_label)
         return (answer.sensor, answer.id), guess
 
-    def _score(self, match: Match) -> None:
-        sensor, _, truth, guess = match
-        domain, severity = truth.domain, truth.severity
-        if (domain, severity) not in self._domains and len(self._domains) >= MAX_DOMAINS:
-            domain, severity = "other", 0
-        self._domains.add((domain, severity))
+    def _note_condition(self, answer: Prediction) -> None:
+        before = self.totals.conditions.get(answer.sensor)
+        self.totals.conditions[answer.sensor] = Condition(
+            state=answer.state,
+            drift=answer.drift,
+            health=answer.health,
+            rollbacks=answer.rollbacks,
+            model_version=answer.model_version,
+            passed_over=(before.passed_over if before else 0)
+            + (answer.state in ("blank", "repeated")),
+        )
+
+    def _domain(self, truth: Truth) -> Domain:
+        domain = truth.domain, truth.severity
+        if domain not in self._domains and len(self._domains) >= MAX_DOMAINS:
+            domain = "other", 0
+        self._domains.add(domain)
+        return domain
+
+    def _series_of(self, sensor: str, score: Score) -> Series:
+        domain, severity = score.domain
         key = (sensor, domain, severity)
         if key not in self._series:
             self._series[key] = Series(
-                sensor=sensor, domain=domain, severity=severity, first=guess.number
+                sensor=sensor, domain=domain, severity=severity, first=score.number
             )
             self.totals.series.append(self._series[key])
-        self._series[key].score(guess.number, truth.truth, guess.label, guess.frozen_label)
+        return self._series[key]

@@ -1,20 +1,24 @@
 """The partitions' totals as one result: the content of results.json and of `status --json`."""
 
-from collections import defaultdict
+import math
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from importlib.metadata import version
 from typing import Any
 
-from stream_tta.evaluator.totals import Counts, Series, Totals
+from stream_tta.evaluator.totals import Condition, Counts, Series, Totals
 
 VERSION = 1
+_Z = 1.959964
+"""For 95%."""
+_LABEL_COUNTS = ("waiting_labels", "unmatched_labels", "repeated_labels", "corrected_labels")
 
 Results = dict[str, Any]
 
 
 def summarise(partitions: Sequence[Totals], worker: Mapping[str, Any]) -> Results:
     """Errors are in per cent, and None where nothing has been scored."""
-    series = [one for totals in partitions for one in totals.series]
+    series = [one for totals in partitions for one in totals.series if one.cumulative.frames]
     domains = defaultdict(list)
     for one in sorted(series, key=lambda one: (one.first, one.domain, one.severity)):
         domains[one.domain, one.severity].append(one)
@@ -25,9 +29,10 @@ def summarise(partitions: Sequence[Totals], worker: Mapping[str, Any]) -> Result
         **_scores(series),
         "frames_per_second": _frames_per_second(partitions, answered),
         "answered": answered,
+        "coverage": _per_cent(sum(one.cumulative.frames for one in series), answered),
         **{
             name: sum(getattr(totals, name) for totals in partitions)
-            for name in ("waiting_labels", "unmatched_labels", "bad_records")
+            for name in (*_LABEL_COUNTS, "bad_records")
         },
         "domains": [
             {
@@ -38,6 +43,7 @@ def summarise(partitions: Sequence[Totals], worker: Mapping[str, Any]) -> Result
             }
             for (domain, severity), group in domains.items()
         ],
+        "sensors": _sensors(partitions, series),
         "manifest": {"stream_tta": version("stream-tta"), **replay, **worker},
     }
 
@@ -49,7 +55,43 @@ def plain_number(value: float) -> float:
 
 def _scores(series: Sequence[Series]) -> dict[str, Any]:
     counts = Counts.pooled(one.cumulative for one in series)
-    return {"frames": counts.frames, **_errors(counts)}
+    return {
+        "frames": counts.frames,
+        **_errors(counts),
+        "error_interval": _interval(counts.wrong, counts.frames),
+        "frozen_error_interval": _interval(counts.frozen_wrong, counts.frozen_frames),
+    }
+
+
+def _sensors(partitions: Sequence[Totals], series: Sequence[Series]) -> list[dict[str, Any]]:
+    answered: Counter[str] = Counter()
+    conditions: defaultdict[str, Condition] = defaultdict(Condition)
+    for totals in partitions:
+        answered.update(totals.answered)
+        conditions |= totals.conditions
+    own = defaultdict(list)
+    for one in series:
+        own[one.sensor].append(one)
+    return [
+        {
+            "sensor": name,
+            "answered": count,
+            **(scores := _scores(own[name])),
+            "coverage": _per_cent(scores["frames"], count),
+            **conditions[name].model_dump(),
+        }
+        for name, count in sorted(answered.items())
+    ]
+
+
+def _interval(wrong: int, frames: int) -> list[float] | None:
+    """Wilson's score interval, in per cent."""
+    if not frames:
+        return None
+    centre = wrong + _Z**2 / 2
+    spread = _Z * math.sqrt(wrong * (frames - wrong) / frames + _Z**2 / 4)
+    bounds = ((centre + side * spread) / (frames + _Z**2) for side in (-1, 1))
+    return [100 * min(1, max(0, bound)) for bound in bounds]
 
 
 def _rolling(series: Sequence[Series]) -> dict[str, float | None]:

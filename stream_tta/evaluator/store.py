@@ -33,6 +33,7 @@ class TotalsStore:
             "version": VERSION,
             "totals": totals.model_dump_json(),
             "waiting": waiting,
+            "scored": join.scored.save(),
             "records": sum(totals.positions.values()),
         }
 
@@ -46,10 +47,10 @@ class TotalsStore:
         return int(records or 0) == sum(join.totals.positions.values())
 
     def load(self, partition: int, horizon: int) -> Join:
-        totals, waiting = self._read(partition, "totals", "waiting")
+        totals, waiting, scored = self._read(partition, "totals", "waiting", "scored")
         if totals is None:
             return Join(horizon)
-        return Join(horizon, Totals.model_validate_json(totals), msgpack.unpackb(waiting))
+        return Join(horizon, Totals.model_validate_json(totals), msgpack.unpackb(waiting), scored)
 
     def totals(self, partition: int) -> Totals:
         (totals,) = self._read(partition, "totals")

@@ -5,6 +5,8 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from stream_tta.evaluator.scored import Score
+
 WINDOW_FRAMES = 100
 """A sensor's predictions are cut into windows of so many, whenever their labels come."""
 ROLLING_WINDOWS = 5
@@ -16,12 +18,12 @@ class Counts(BaseModel):
     frozen_frames: int = 0
     frozen_wrong: int = 0
 
-    def score(self, truth: int, label: int, frozen_label: int | None) -> None:
-        self.frames += 1
-        self.wrong += label != truth
-        if frozen_label is not None:
-            self.frozen_frames += 1
-            self.frozen_wrong += frozen_label != truth
+    def count(self, score: Score, times: int) -> None:
+        self.frames += times
+        self.wrong += times * (score.label != score.truth)
+        if score.frozen_label is not None:
+            self.frozen_frames += times
+            self.frozen_wrong += times * (score.frozen_label != score.truth)
 
     @classmethod
     def pooled(cls, parts: Iterable["Counts"]) -> "Counts":
@@ -41,24 +43,45 @@ class Series(BaseModel):
     windows: dict[int, Counts] = {}
     """The latest few, by number."""
 
-    def score(self, number: int, truth: int, label: int, frozen_label: int | None) -> None:
-        self.first = min(self.first, number)
-        self.cumulative.score(truth, label, frozen_label)
-        window = number // WINDOW_FRAMES
+    def add(self, score: Score) -> None:
+        self.first = min(self.first, score.number)
+        self.cumulative.count(score, 1)
+        window = score.number // WINDOW_FRAMES
         if window not in self.windows:
             self.windows[window] = Counts()
-        self.windows[window].score(truth, label, frozen_label)
+        self.windows[window].count(score, 1)
         if len(self.windows) > ROLLING_WINDOWS:
             del self.windows[min(self.windows)]
+
+    def take_back(self, score: Score) -> None:
+        self.cumulative.count(score, -1)
+        # An emptied window stays, or an older one could come back with part of its frames.
+        if window := self.windows.get(score.number // WINDOW_FRAMES):
+            window.count(score, -1)
+
+
+class Condition(BaseModel):
+    """What a sensor's latest prediction says of it, with no need of labels."""
+
+    state: str = "adapting"
+    drift: float | None = None
+    health: float | None = None
+    rollbacks: int = 0
+    model_version: int = 0
+    passed_over: int = 0
+    """All its frames so far that were blank or repeated."""
 
 
 class Totals(BaseModel):
     series: list[Series] = []
     answered: dict[str, int] = {}
     """Predictions so far, by sensor."""
+    conditions: dict[str, Condition] = {}
     waiting_labels: int = 0
     unmatched_labels: int = 0
     """Those that passed the horizon without a prediction."""
+    repeated_labels: int = 0
+    corrected_labels: int = 0
     bad_records: int = 0
     first_time: int | None = None
     """When the first predictions were sent, in milliseconds since 1970."""

@@ -68,6 +68,12 @@ class WaitingRoom:
         oldest = next(iter(self._guesses.values()), None)
         return oldest is not None and now - oldest.since >= self._horizon // 2
 
+    def label_for(self, key: Key) -> Truth | None:
+        return self._early.get(key) or self._overdue.get(key)
+
+    def has_guess(self, key: Key) -> bool:
+        return key in self._guesses
+
     def admit(self, key: Key, record: Truth | Guess) -> tuple[Truth, Guess] | None:
         """Add a record, in place of any repeat of it. Returns the pair, if it completes one."""
         if isinstance(record, Truth):

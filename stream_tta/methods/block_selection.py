@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cosine_similarity
 
+from stream_tta.errors import UsageError, unknown_name
 from stream_tta.methods.source_data import SourceData
 from stream_tta.methods.training import adam, adaptable_copy, descend, entropy, gradient
 from stream_tta.models.classifier import Classifier
@@ -108,3 +109,18 @@ def shallow_blocks(model: Classifier) -> list[Block]:
     """The choice without source data: the first third of the blocks, rounded up."""
     names = find_blocks(model)
     return [Block(name=name, selected=3 * i < len(names)) for i, name in enumerate(names)]
+
+
+def choose_blocks(model: Classifier, wanted: Sequence[str]) -> list[Block]:
+    """The user's choice: blocks' names, names of modules that hold blocks, or how many."""
+    names = find_blocks(model)
+    if len(wanted) == 1 and wanted[0].isdecimal():
+        if not 1 <= (first := int(wanted[0])) <= len(names):
+            raise UsageError(f"The model has {len(names)} blocks. Give --blocks 1 to {len(names)}.")
+        wanted = names[:first]
+    chosen: set[str] = set()
+    for choice in wanted:
+        if not (inside := {name for name in names if f"{name}.".startswith(f"{choice}.")}):
+            raise unknown_name("block", choice, names)
+        chosen |= inside
+    return [Block(name=name, selected=name in chosen) for name in names]

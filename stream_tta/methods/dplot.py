@@ -21,6 +21,7 @@ from stream_tta.methods.training import (
     gradient,
     symmetric_cross_entropy,
     update_teacher,
+    views_of,
 )
 
 
@@ -37,6 +38,7 @@ class Dplot(Method):
     settings = DplotSettings()
 
     def start(self) -> Mapping[str, Part]:
+        self.mirrors = self.bundle.manifest.flip
         self.student = adaptable_copy(self.bundle.model)
         self.teacher = adaptable_copy(self.bundle.model)
         networks = {"student": self.student.network, "teacher": self.teacher.network}
@@ -49,20 +51,19 @@ class Dplot(Method):
 
     @torch.no_grad()
     def predict(self, images: Tensor) -> Tensor:
-        views = _paired_views(images)
-        return (_mean_of_views(self.student(views)) + _mean_of_views(self.teacher(views))) / 2
+        views = views_of(images, self.mirrors)
+        student, teacher = (_by_view(net(views), images) for net in (self.student, self.teacher))
+        return (student.mean(0) + teacher.mean(0)) / 2
 
     def step(self, images: Tensor) -> Tensor:
-        views = _paired_views(images)
+        views = views_of(images, self.mirrors)
         with torch.no_grad():
-            pseudo_label = _mean_of_views(self.teacher(views))
+            pseudo_label = _by_view(self.teacher(views), images).mean(0)
         logits = self.student(views)
+        student = _by_view(logits, images)
 
-        plain, flipped = logits.chunk(2)
-        consistency = (
-            symmetric_cross_entropy(plain, pseudo_label).mean()
-            + symmetric_cross_entropy(flipped, pseudo_label).mean()
-        )
+        losses = [symmetric_cross_entropy(view, pseudo_label).mean() for view in student]
+        consistency = 2 * torch.stack(losses).mean()  # the sum over a pair of views
         # Both gradients come from one graph, so both are taken before either step.
         g1 = gradient(entropy(logits).mean(), self.block_adam, keep_graph=True)
         g2 = gradient(consistency, self.whole_adam)
@@ -70,14 +71,8 @@ class Dplot(Method):
         descend(self.whole_adam, g2)
         update_teacher(self.teacher, self.student, self.settings.teacher_momentum)
 
-        return (_mean_of_views(logits.detach()) + pseudo_label) / 2
+        return (student.detach().mean(0) + pseudo_label) / 2
 
 
-def _paired_views(images: Tensor) -> Tensor:
-    """The batch followed by its mirror images."""
-    return torch.cat([images, images.flip(3)])
-
-
-def _mean_of_views(logits: Tensor) -> Tensor:
-    plain, flipped = logits.chunk(2)
-    return (plain + flipped) / 2
+def _by_view(logits: Tensor, images: Tensor) -> Tensor:
+    return logits.reshape(-1, len(images), logits.shape[1])

@@ -13,7 +13,7 @@ def gather(parts: Mapping[str, Part]) -> dict[str, Tensor]:
     state: dict[str, Tensor] = {}
     for prefix, part in parts.items():
         tensors = part.state_dict() if isinstance(part, nn.Module) else _moments(part)
-        state |= {f"{prefix}.{name}": tensor for name, tensor in tensors.items()}
+        state |= prefixed(prefix, tensors)
     return state
 
 
@@ -23,6 +23,14 @@ def scatter(parts: Mapping[str, Part], state: Mapping[str, Tensor]) -> None:
             part.load_state_dict(section(state, prefix))
         else:
             _load_moments(part, section(state, prefix))
+
+
+def prefixed(prefix: str, state: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    return {f"{prefix}.{name}": tensor for name, tensor in state.items()}
+
+
+def copied(state: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    return {name: tensor.clone() for name, tensor in state.items()}
 
 
 def section(state: Mapping[str, Tensor], prefix: str) -> dict[str, Tensor]:

@@ -9,9 +9,11 @@ from dataclasses import dataclass
 from torch import Tensor
 from torch.optim import SGD
 
+from stream_tta.errors import UsageError
 from stream_tta.methods.bn import BatchNorm
 from stream_tta.methods.state import Part
 from stream_tta.methods.training import adam, descend, entropy, gradient, trainable
+from stream_tta.models.bundle import Bundle
 from stream_tta.models.norms import norm_parameters
 
 
@@ -26,6 +28,14 @@ class TentSettings:
 class Tent(BatchNorm):
     learns = True
     settings = TentSettings()
+
+    @classmethod
+    def check(cls, bundle: Bundle) -> None:
+        if not norm_parameters(bundle.model):
+            raise UsageError(
+                f"{bundle.manifest.architecture} has no norm layer for tent to train. "
+                "Use --method dplot."
+            )
 
     def start(self) -> Mapping[str, Part]:
         parts = super().start()

@@ -61,3 +61,8 @@ def descend(optimiser: Optimizer, gradients: Sequence[Tensor]) -> None:
 def update_teacher(teacher: nn.Module, student: nn.Module, momentum: float) -> None:
     """Move the teacher's parameters, and not its statistics, towards the student's."""
     torch._foreach_lerp_(list(teacher.parameters()), list(student.parameters()), 1 - momentum)
+
+
+def views_of(images: Tensor, mirror: bool) -> Tensor:
+    """The batch, followed if wanted by its mirror images."""
+    return torch.cat([images, images.flip(3)]) if mirror else images

@@ -29,7 +29,9 @@ class Bundle:
 
 
 def tensors_to_bytes(tensors: Mapping[str, Tensor]) -> bytes:
-    return save({name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()})
+    # Copied, because safetensors refuses tensors that share their memory.
+    plain = torch.contiguous_format
+    return save({name: t.detach().cpu().clone(memory_format=plain) for name, t in tensors.items()})
 
 
 def save_bundle(bundle: Bundle, folder: Path) -> Manifest:

@@ -2,7 +2,7 @@
 
 import pickle
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 
 import torch
@@ -10,7 +10,7 @@ from safetensors.torch import load_file
 from torch import Tensor, nn
 
 from stream_tta.errors import UsageError, brief
-from stream_tta.models.specs import Architecture
+from stream_tta.models.architecture import Architecture
 
 _WRAPPER_KEYS = ("state_dict", "model_state_dict", "model", "net")
 _WRAPPER_PREFIXES = ("module.", "_orig_mod.", "model.")
@@ -34,12 +34,18 @@ def read_checkpoint(path: Path, *, trust_pickle: bool) -> dict[str, Tensor]:
         and all(isinstance(k, str) and isinstance(v, Tensor) for k, v in content.items())
     ):
         raise UsageError(f"{path} holds no state dict. Save the model's state_dict() and use that.")
-    weights = dict(content)
+    wrapping = _wrapping(content)
+    return {name.removeprefix(wrapping): tensor for name, tensor in content.items()}
+
+
+def _wrapping(names: Collection[str]) -> str:
+    """The wrappers' prefixes that all the names have."""
+    found = ""
     while prefix := next(
-        (p for p in _WRAPPER_PREFIXES if all(k.startswith(p) for k in weights)), ""
+        (p for p in _WRAPPER_PREFIXES if names and all(n.startswith(found + p) for n in names)), ""
     ):
-        weights = {name.removeprefix(prefix): tensor for name, tensor in weights.items()}
-    return weights
+        found += prefix
+    return found
 
 
 def _read(path: Path, trust_pickle: bool) -> object:
@@ -75,8 +81,9 @@ def _only_unsafe(path: Path, error: Exception) -> bool:
 
 def count_classes(architecture: Architecture, weights: Mapping[str, Tensor]) -> int:
     """How many classes the weights were trained for, from the tensor that grows with them."""
-    with torch.device("meta"):
-        two, three = (architecture.build(classes).state_dict() for classes in (2, 3))
+    if architecture.fixed_classes:
+        return 0
+    two, three = (architecture.build(classes).state_dict() for classes in (2, 3))
     head = next(name for name in two if two[name].shape != three[name].shape)
     if head not in weights or weights[head].ndim == 0:
         raise _misfit(architecture, f"{head} is missing")
@@ -92,7 +99,9 @@ def load_network(
     network = architecture.build(classes)
     expected = network.state_dict()
     counters = {k: v for k, v in expected.items() if k.endswith(".num_batches_tracked")}
-    given = counters | dict(weights)
+    # A network of the user's may itself keep everything under "model.".
+    lost = "" if _wrapping(weights) else _wrapping(expected)
+    given = counters | {lost + name: tensor for name, tensor in weights.items()}
     faults = [f"{name} is missing" for name in expected if name not in given]
     for name, tensor in given.items():
         if name not in expected:

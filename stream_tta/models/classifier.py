@@ -19,17 +19,29 @@ class Classifier(nn.Module):
         self.size = preprocessing.size
         for name, values in (("mean", preprocessing.mean), ("std", preprocessing.std)):
             self.register_buffer(name, torch.tensor(values).view(1, 3, 1, 1), persistent=False)
-        self.to(memory_format=torch.channels_last)
         self.eval().requires_grad_(False)
+        self.lay_out(torch.channels_last)
+        try:
+            self(torch.zeros(2, 3, self.size, self.size))
+        except RuntimeError:  # x.view(len(x), -1) needs the plain layout, which is slower
+            self.lay_out(torch.contiguous_format)
+
+    def lay_out(self, layout: torch.memory_format) -> None:
+        self._channels_last = layout == torch.channels_last
+        self.to(memory_format=layout)
 
     @property
     def device(self) -> torch.device:
         return self.mean.device
 
     def forward(self, images: Tensor) -> Tensor:
-        normalised = (images - self.mean) / self.std
-        logits: Tensor = self.network(normalised.contiguous(memory_format=torch.channels_last))
+        logits: Tensor = self.network(self.normalise(images))
         return logits
+
+    def normalise(self, images: Tensor) -> Tensor:
+        """The images as the network takes them."""
+        layout = torch.channels_last if self._channels_last else torch.contiguous_format
+        return ((images - self.mean) / self.std).contiguous(memory_format=layout)
 
     def block_parameters(self, blocks: tuple[str, ...]) -> list[nn.Parameter]:
         return [p for name in blocks for p in self.network.get_submodule(name).parameters()]

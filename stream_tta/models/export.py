@@ -19,7 +19,8 @@ def export_network(
     torch.save(dict(weights), folder / f"{stem}.pt")
     architecture = find_architecture(spec)
     network = load_network(architecture, count_classes(architecture, weights), weights)
-    model = Classifier(network, preprocessing).to(memory_format=torch.contiguous_format)
+    model = Classifier(network, preprocessing)
+    model.lay_out(torch.contiguous_format)
     example = torch.zeros(2, 3, model.size, model.size)
     program = torch.export.export(model, (example,), dynamic_shapes=({0: torch.export.Dim.AUTO},))
     program.example_inputs = None  # they would be stored as a pickle

@@ -2,16 +2,20 @@
 
 import hashlib
 import json
+import re
 from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, ValidationError
 
 from stream_tta.errors import UsageError, brief
+from stream_tta.images import Interpolation, Pixels, fit
 from stream_tta.sample import SAMPLE_BUNDLE
 
 MANIFEST = "manifest.json"
 CHECKPOINTS = Path("checkpoints")
+IMAGENET_MEAN = (0.485, 0.456, 0.406)
+IMAGENET_STD = (0.229, 0.224, 0.225)
 
 
 class _Part(BaseModel):
@@ -25,8 +29,14 @@ class Preprocessing(_Part):
     """Side of the square input, in pixels."""
     crop: float = Field(default=1.0, gt=0, le=1)
     """Share of an image's short side that the input covers."""
-    mean: tuple[float, float, float]
-    std: tuple[PositiveFloat, PositiveFloat, PositiveFloat]
+    mean: tuple[float, float, float] = (0.0, 0.0, 0.0)
+    std: tuple[PositiveFloat, PositiveFloat, PositiveFloat] = (1.0, 1.0, 1.0)
+    interpolation: Interpolation = "bilinear"
+    squash: bool = False
+    """Whether an oblong image is squeezed to a square, and not cut to one."""
+
+    def fit(self, pixels: Pixels) -> Pixels:
+        return fit(pixels, self.size, self.crop, self.interpolation, squash=self.squash)
 
 
 class Block(_Part):
@@ -50,6 +60,8 @@ class Manifest(_Part):
     source_weights_sha256: str
     """Of the checkpoint that the bundle was prepared from."""
     blocks: list[Block]
+    flip: bool = True
+    """Whether an image's mirror image has the same class."""
     preparation: dict[str, Any]
     """The settings and source data of `prepare`, for the reader."""
     files: dict[str, str] = {}
@@ -68,16 +80,23 @@ class Manifest(_Part):
     def fingerprint(self) -> str:
         """Equal for bundles that answer alike. Snapshots hold it, so its recipe must not change."""
         inputs = self.preprocessing
-        facts = [self.architecture, inputs.size, inputs.crop, inputs.mean, inputs.std]
+        facts: list[object] = [self.architecture, inputs.size, inputs.crop, inputs.mean, inputs.std]
+        facts += inputs.model_dump(
+            include={"interpolation", "squash"}, exclude_defaults=True
+        ).items()
         text = json.dumps([*facts, self.selected_blocks, self.files], sort_keys=True)
         return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+
+def default_folder(spec: str) -> Path:
+    return CHECKPOINTS / re.sub(r"[^\w.-]", "-", spec)
 
 
 def locate_bundle(name: str) -> Path:
     """The folder that a BUNDLE argument means: the sample, a path, or a name in checkpoints/."""
     if name == "sample":
         return SAMPLE_BUNDLE
-    for folder in (Path(name).expanduser(), CHECKPOINTS / name):
+    for folder in (Path(name).expanduser(), CHECKPOINTS / name, default_folder(name)):
         if (folder / MANIFEST).is_file():
             return folder
     raise UsageError(

@@ -1,9 +1,15 @@
 """Norm layers: their parameters, and the statistics that they normalise with."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 
+import torch
 from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
+
+from stream_tta.models.classifier import Classifier
+
+_KINDS = (_BatchNorm, nn.LayerNorm, nn.GroupNorm)
 
 Statistics = Mapping[str, tuple[Tensor, Tensor]]
 """Mean and variance by the name of their BatchNorm layer."""
@@ -11,8 +17,9 @@ Statistics = Mapping[str, tuple[Tensor, Tensor]]
 
 def norm_parameters(model: nn.Module) -> list[nn.Parameter]:
     """The scale and shift of every BatchNorm, LayerNorm and GroupNorm."""
-    kinds = (_BatchNorm, nn.LayerNorm, nn.GroupNorm)
-    return [p for m in model.modules() if isinstance(m, kinds) for p in m.parameters(recurse=False)]
+    return [
+        p for m in model.modules() if isinstance(m, _KINDS) for p in m.parameters(recurse=False)
+    ]
 
 
 def use_batch_statistics(model: nn.Module) -> None:
@@ -44,3 +51,38 @@ def set_statistics(model: nn.Module, statistics: Statistics) -> None:
         layer = model.get_submodule(name).eval()
         layer.get_buffer("running_mean").copy_(mean)
         layer.get_buffer("running_var").copy_(variance)
+
+
+def has_statistics(layer: nn.Module) -> bool:
+    return isinstance(layer, _BatchNorm) and layer.running_mean is not None
+
+
+def channel_moments(layer: nn.Module, x: Tensor) -> Tensor:
+    """The mean of a norm layer's input and of its square, by channel: (2, channels)."""
+    last = isinstance(layer, nn.LayerNorm) and x.shape[-1] == layer.normalized_shape[-1]
+    others = [axis for axis in range(x.ndim) if axis != (x.ndim - 1 if last else 1)]
+    return torch.stack([x.mean(others), x.square().mean(others)])
+
+
+@contextmanager
+def watching(
+    network: nn.Module, names: Iterable[str], visit: Callable[[str, nn.Module, Tensor], None]
+) -> Iterator[None]:
+    """Show each named layer's input to `visit`, before the layer has it."""
+    with ExitStack() as hooks:
+        for name in names:
+            hooks.enter_context(
+                network.get_submodule(name).register_forward_pre_hook(
+                    lambda layer, inputs, name=name: visit(name, layer, inputs[0])
+                )
+            )
+        yield
+
+
+def norm_layers(model: Classifier) -> list[str]:
+    """The names of the network's norm layers, in the order in which they run."""
+    order: list[str] = []
+    names = [name for name, layer in model.network.named_modules() if isinstance(layer, _KINDS)]
+    with watching(model.network, names, lambda name, *_: order.append(name)):
+        model(model.mean.new_zeros(1, 3, model.size, model.size))
+    return list(dict.fromkeys(order))

@@ -1,36 +1,36 @@
 """What a model SPEC stands for."""
 
 import re
-from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 
-from torch import nn
-
 from stream_tta.errors import UsageError, unknown_name
+from stream_tta.models.architecture import Architecture
 from stream_tta.models.cifar_resnet import CifarResNet
-from stream_tta.models.manifest import Preprocessing
+from stream_tta.models.factories import python_architecture
+from stream_tta.models.manifest import IMAGENET_MEAN, IMAGENET_STD, Preprocessing
+from stream_tta.models.zoos import timm_architecture, torchvision_architecture
 
 MAX_DEPTH = 1202
+CIFAR_INPUTS = Preprocessing(size=32, mean=IMAGENET_MEAN, std=IMAGENET_STD)
 
-
-@dataclass(frozen=True)
-class Architecture:
-    name: str
-    build: Callable[[int], nn.Module]
-    """Makes an untrained network for so many classes."""
-    preprocessing: Preprocessing
-    """What its published checkpoints expect."""
+_SOURCES = {
+    "timm": timm_architecture,
+    "torchvision": torchvision_architecture,
+    "python": python_architecture,
+}
+_FORMS = ("cifar-resnet20", "timm:NAME", "torchvision:NAME", "python:MODULE:FACTORY")
 
 
 def find_architecture(spec: str) -> Architecture:
+    source, _, name = spec.partition(":")
+    if source in _SOURCES:
+        return _SOURCES[source](name)
     match = re.fullmatch(r"cifar-resnet([0-9]{1,6})", spec)
     if match is None:
-        raise unknown_name("model", spec, (f"cifar-resnet{n}" for n in (8, 20, 32, 44, 56, 110)))
+        raise unknown_name("model", spec, _FORMS)
     depth = int(match[1])
     if depth % 6 != 2 or not 8 <= depth <= MAX_DEPTH:
         raise UsageError(
             f"There is no {spec}: the depth must be 6n+2, from 8 to {MAX_DEPTH}, such as 20 or 56."
         )
-    preprocessing = Preprocessing(size=32, mean=(0.485, 0.456, 0.406), std=(0.229, 0.224, 0.225))
-    return Architecture(spec, partial(CifarResNet, depth), preprocessing)
+    return Architecture(spec, partial(CifarResNet, depth), CIFAR_INPUTS)

@@ -22,11 +22,14 @@ class _Trace(TorchFunctionMode):
         super().__init__()
         self.running: list[tuple[str, nn.Module]] = []
         self.joins: list[str] = []
+        self.layers: list[str] = []
         self.head: str | None = None
 
     def watch(self, name: str, module: nn.Module) -> None:
         def enter(*_: object) -> None:
             self.running.append((name, module))
+            if any(parameter.ndim > 1 for parameter in module.parameters(recurse=False)):
+                self.layers.append(name)
             if isinstance(module, nn.Linear):
                 self.head = name
 
@@ -71,12 +74,14 @@ def find_blocks(model: Classifier) -> tuple[str, ...]:
     """The names of the residual blocks, shallow to deep.
 
     A block is a module with weights of its own in which a skip connection ends. Of two such
-    modules, one inside the other, it is the outer.
+    modules, one inside the other, it is the outer. A network with no skip connection has its
+    layers as blocks, but for the last.
     """
-    joins = dict.fromkeys(_trace(model).joins)
+    trace = _trace(model)
+    joins = dict.fromkeys(trace.joins or trace.layers[:-1] or trace.layers)
     blocks = tuple(name for name in joins if not any(name.startswith(f"{j}.") for j in joins))
     if not blocks:
-        raise UsageError("The model has no residual blocks. Use a ResNet or a transformer.")
+        raise UsageError("The model has no layer with weights to adapt. Check --model.")
     return blocks
 
 
@@ -86,7 +91,7 @@ def recording_features(model: Classifier) -> Iterator[list[Tensor]]:
     head = _trace(model).head
     if head is None:
         raise UsageError(
-            "The model has no linear layer to take features from. Give it one as head."
+            "The model has no linear layer to take features from. Choose --blocks yourself."
         )
     features: list[Tensor] = []
     layer = model.network.get_submodule(head)

@@ -21,7 +21,7 @@ from stream_tta.snapshots.store import PartitionStore
 
 log = logging.getLogger(__name__)
 
-_NETWORKS = ("student", "teacher")
+_NETWORKS = {"student": "method.student", "teacher": "method.teacher", "live": "live"}
 
 
 def export_snapshots(settings: ExportSettings, progress: Progress = silent) -> list[Path]:
@@ -57,7 +57,7 @@ def _newest(store: PartitionStore, sensor: str) -> tuple[SnapshotManifest, State
 
 def _write(sensor: str, manifest: SnapshotManifest, state: State, folder: Path) -> None:
     about, stem = manifest.about, _file_stem(sensor)
-    networks = {name: w for name in _NETWORKS if (w := section(state.tensors, f"method.{name}"))}
+    networks = {name: w for name, key in _NETWORKS.items() if (w := section(state.tensors, key))}
     if not networks:
         raise UsageError(f"The method {about['method']} adapts nothing. Use the bundle's weights.")
     preprocessing = Preprocessing.model_validate(about["preprocessing"])

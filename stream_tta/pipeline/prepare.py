@@ -1,7 +1,7 @@
-"""Turn a checkpoint and source images into a bundle."""
+"""Turn a model and source images into a bundle."""
 
-import hashlib
 import logging
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,16 +13,20 @@ from stream_tta.data import open_source_data
 from stream_tta.data.image_set import ImageSet
 from stream_tta.errors import UsageError
 from stream_tta.files import staged_folder
-from stream_tta.images import fit
-from stream_tta.methods.block_selection import measure_blocks, select_blocks, shallow_blocks
+from stream_tta.methods.block_selection import (
+    choose_blocks,
+    measure_blocks,
+    select_blocks,
+    shallow_blocks,
+)
+from stream_tta.methods.class_statistics import measure_classes
+from stream_tta.methods.clean_accuracy import check_accuracy
 from stream_tta.methods.source_data import SourceData
 from stream_tta.methods.warm_up import warm_up
 from stream_tta.models.bundle import Bundle, save_bundle
-from stream_tta.models.checkpoints import count_classes, load_network, read_checkpoint
-from stream_tta.models.classifier import Classifier, to_images
-from stream_tta.models.devices import select_device
-from stream_tta.models.manifest import CHECKPOINTS, MANIFEST, Manifest, read_manifest
-from stream_tta.models.specs import find_architecture
+from stream_tta.models.classifier import to_images
+from stream_tta.models.manifest import MANIFEST, Block, Manifest, default_folder, read_manifest
+from stream_tta.pipeline.source_model import SourceModel, open_source_model
 from stream_tta.progress import Progress, silent
 from stream_tta.settings import PrepareSettings
 
@@ -31,14 +35,29 @@ log = logging.getLogger(__name__)
 
 def prepare(settings: PrepareSettings, progress: Progress = silent) -> Path:
     """Write a bundle, in place of any that is there, and return its folder."""
-    out = (settings.out or CHECKPOINTS / settings.model).expanduser()
-    bundle = _plain_bundle(settings)
+    out = (settings.out or default_folder(settings.model)).expanduser()
     _check_replaceable(out)
     images = open_source_data(settings.source) if settings.source else None
+    given = open_source_model(settings, images)
+    manifest = Manifest(
+        architecture=given.architecture,
+        preprocessing=given.preprocessing,
+        classes=list(_class_names(given, images)),
+        source_weights_sha256=given.sha256,
+        blocks=(
+            choose_blocks(given.model, settings.blocks)
+            if settings.blocks
+            else shallow_blocks(given.model)
+        ),
+        flip=settings.flip,
+        preparation={"source": None},
+    )
+    bundle = Bundle(manifest, given.model, {})
     with staged_folder(out) as scratch:
         if images is None:
             log.warning(
-                "With no --source, the shallowest blocks are selected and nothing is warmed up."
+                "With no --source, %snothing is warmed up, and clean accuracy is unknown.",
+                "" if settings.blocks else "the shallowest blocks are selected, ",
             )
         else:
             bundle = _learn_from_source(bundle, images, settings, progress)
@@ -58,71 +77,40 @@ def _check_replaceable(out: Path) -> None:
         raise UsageError(f"{out} holds weights that are not a bundle's. Give --out another folder.")
 
 
-def _plain_bundle(settings: PrepareSettings) -> Bundle:
-    """The bundle as far as the checkpoint alone decides it."""
-    architecture = find_architecture(settings.model)
-    device = select_device(settings.device, settings.threads)
-    if settings.weights is None:
-        raise UsageError(
-            f"{settings.model} comes with no weights. Give its checkpoint to --weights."
+def _class_names(given: SourceModel, images: ImageSet | None) -> Sequence[str]:
+    """The model's own, or else the source data's, or else numbers."""
+    if given.names:
+        return given.names
+    if images and (names := images.labels.names):
+        if len(names) == given.classes:
+            return names
+        log.warning(
+            "%s names %d classes and the model has %d, so the bundle's classes go by number.",
+            *(images.labels.origin, len(names), given.classes),
         )
-    path = settings.weights.expanduser()
-    weights = read_checkpoint(path, trust_pickle=settings.trust_pickle)
-    classes = count_classes(architecture, weights)
-    preprocessing = architecture.preprocessing.model_copy(
-        update=settings.model_dump(include={"mean", "std"}, exclude_none=True)
-    )
-    model = Classifier(load_network(architecture, classes, weights), preprocessing).to(device)
-    with path.open("rb") as file:
-        digest = hashlib.file_digest(file, "sha256").hexdigest()
-    manifest = Manifest(
-        architecture=architecture.name,
-        preprocessing=preprocessing,
-        classes=[str(number) for number in range(classes)],
-        source_weights_sha256=digest,
-        blocks=shallow_blocks(model),
-        preparation={"source": None},
-    )
-    return Bundle(manifest, model, {})
+    return [str(number) for number in range(given.classes)]
 
 
 def _learn_from_source(
     bundle: Bundle, images: ImageSet, settings: PrepareSettings, progress: Progress
 ) -> Bundle:
     manifest, model = bundle.manifest, bundle.model
-    images.labels.check_within(len(manifest.classes))
-    names = images.labels.names
-    if names and len(names) != len(manifest.classes):
-        log.warning(
-            "%s names %d classes and the model has %d, so the bundle's classes go by number.",
-            *(settings.source, len(names), len(manifest.classes)),
-        )
-        names = None
 
     def load(indices: list[int]) -> Tensor:
-        size, crop = manifest.preprocessing.size, manifest.preprocessing.crop
-        return to_images(np.stack([fit(images.read(i), size, crop) for i in indices]), model.device)
+        fitted = [manifest.preprocessing.fit(images.read(index)) for index in indices]
+        return to_images(np.stack(fitted), model.device)
 
     batch_size = settings.batch_size or (64 if manifest.imagenet_scale else 128)
-    source = SourceData(load, torch.tensor(images.labels.values), batch_size)
+    source = SourceData(load, torch.tensor(images.labels.for_classes(manifest.classes)), batch_size)
+    accuracy = check_accuracy(model, source, progress)
     generator = torch.Generator().manual_seed(settings.seed)
-    candidates = [block.name for block in manifest.blocks]
-    similarities = measure_blocks(model, candidates, source, generator, progress)
-    # Rechecks draw apart, so that the warm-up is the same however many there are.
-    spare = torch.Generator().manual_seed(settings.seed + 1)
-    blocks = select_blocks(
-        similarities,
-        settings.threshold,
-        lambda some: measure_blocks(
-            model,
-            some,
-            source,
-            spare,
-            lambda _, *steps: progress("Rechecking close scores", *steps),
-        ),
-        settings.rechecks,
+    blocks = (
+        manifest.blocks
+        if settings.blocks
+        else _measured_blocks(bundle, source, generator, settings, progress)
     )
     prepared = warm_up(model, source, settings.warmup_samples, generator, progress)
+    prepared |= measure_classes(model, source, len(manifest.classes), progress)
 
     preparation = settings.model_dump(
         include={"source", "seed", "threshold", "rechecks", "warmup_samples"}
@@ -130,10 +118,31 @@ def _learn_from_source(
         "source_images": len(images),
         "source_sha256": images.sha256,
         "batch_size": batch_size,
+        "clean_accuracy": accuracy,
     }
-    update = {
-        "classes": list(names or manifest.classes),
-        "blocks": blocks,
-        "preparation": preparation,
-    }
+    update = {"blocks": blocks, "preparation": preparation}
     return replace(bundle, manifest=manifest.model_copy(update=update), prepared=prepared)
+
+
+def _measured_blocks(
+    bundle: Bundle,
+    source: SourceData,
+    generator: torch.Generator,
+    settings: PrepareSettings,
+    progress: Progress,
+) -> list[Block]:
+    candidates = [block.name for block in bundle.manifest.blocks]
+    # Rechecks draw apart, so that the warm-up is the same however many there are.
+    spare = torch.Generator().manual_seed(settings.seed + 1)
+    return select_blocks(
+        measure_blocks(bundle.model, candidates, source, generator, progress),
+        settings.threshold,
+        lambda some: measure_blocks(
+            bundle.model,
+            some,
+            source,
+            spare,
+            lambda _, *steps: progress("Rechecking close scores", *steps),
+        ),
+        settings.rechecks,
+    )

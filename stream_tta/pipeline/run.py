@@ -12,7 +12,7 @@ from stream_tta.files import staged_folder
 from stream_tta.pipeline.replay import opening_record, to_records
 from stream_tta.scenarios.stream import Stream
 from stream_tta.settings import RunSettings
-from stream_tta.snapshots.directory_store import DirectoryStore
+from stream_tta.snapshots.directory_store import FOLDER, DirectoryStore
 from stream_tta.transport.log import Topic
 from stream_tta.transport.memory import MemoryLog
 from stream_tta.worker.engine import Engine
@@ -29,18 +29,19 @@ def run(settings: RunSettings, watch: Callable[[Results], None] | None = None) -
     """
     engine = Engine(settings)
     stream = Stream(settings, engine.bundle.manifest.classes)
-    log, join = MemoryLog(), Join(horizon=len(stream))
+    # No label waits longer than its frame's batch does.
+    log, join = MemoryLog(), Join(horizon=1000 + 2 * engine.recipe.batch_size * settings.sensors)
 
     with staged_folder(settings.out.expanduser()) as scratch:
-        store = DirectoryStore(scratch / "stream-tta-snapshots")
+        store = DirectoryStore(scratch / FOLDER)
         worker = Worker(engine, log, lambda _: store, snapshot_interval=math.inf)
         table = (scratch / "predictions.csv").open("w", newline="", encoding="utf-8")
         with worker, table:
             rows = csv.writer(table)
-            rows.writerow(COLUMNS)
+            rows.writerow([*COLUMNS, "shadow_label"] if settings.shadow else COLUMNS)
             began, watched = time.monotonic(), -math.inf
             for matches in _play(stream, log, worker, join):
-                rows.writerows(map(_row, matches))
+                rows.writerows(_row(match, settings.shadow) for match in matches)
                 if watch and time.monotonic() - watched > _WATCH_SECONDS:
                     watch(summarise([join.totals], engine.describe()))
                     watched = time.monotonic()
@@ -59,6 +60,7 @@ def _play(stream: Stream, log: MemoryLog, worker: Worker, join: Join) -> Iterato
     for shots in stream.play():
         log.append(to_records(shots))
         worker.step()
+        log.take(Topic.EVENTS)  # the worker has logged them
         yield [
             match
             for topic in (Topic.LABELS, Topic.PREDICTIONS)
@@ -67,7 +69,8 @@ def _play(stream: Stream, log: MemoryLog, worker: Worker, join: Join) -> Iterato
         ]
 
 
-def _row(match: Match) -> tuple[object, ...]:
+def _row(match: Match, shadow: bool) -> tuple[object, ...]:
     sensor, frame_id, truth, guess = match
     where = (frame_id, sensor, truth.domain, plain_number(truth.severity))
-    return (*where, truth.truth, guess.label, guess.confidence, guess.frozen_label)
+    published, scored = (guess.frozen_label, [guess.label]) if shadow else (guess.label, [])
+    return (*where, truth.truth, published, guess.confidence, guess.frozen_label, *scored)

@@ -41,6 +41,7 @@ def work(settings: WorkerSettings, stop: threading.Event | None = None) -> None:
                 frames,
                 partial(RedisStore, client, settings.name),
                 snapshot_interval=settings.snapshot_interval,
+                idle_timeout=settings.idle_timeout,
                 start_afresh=settings.start_afresh,
                 stop=stopping,
             )

@@ -1,5 +1,6 @@
 """The built-in scenarios."""
 
+from enum import Enum, auto
 from typing import NamedTuple
 
 from stream_tta.corruptions import BENCHMARK
@@ -13,10 +14,36 @@ class Segment(NamedTuple):
     severity: int
 
 
-_SEVERITIES = {"continual": (5,), "gradual": (1, 2, 3, 4, 5, 4, 3, 2, 1)}
+class Order(Enum):
+    """How the frames of the segments follow one another."""
+
+    FIXED = auto()
+    """Every segment has the images in one shuffled order."""
+    RUNS = auto()
+    """Each segment has its own order, in which a class comes in long runs."""
+    MIXED = auto()
+    """All the segments' frames are shuffled together."""
+    LAPS = auto()
+    """The segments come round again and again, with the images shuffled anew for each lap."""
 
 
-def find_scenario(name: str) -> list[Segment]:
-    if name not in _SEVERITIES:
-        raise unknown_name("scenario", name, _SEVERITIES)
-    return [Segment(domain, severity) for domain in BENCHMARK for severity in _SEVERITIES[name]]
+class Scenario(NamedTuple):
+    segments: list[Segment]
+    """Of one lap."""
+    order: Order
+
+
+_SCENARIOS = {
+    "continual": ((5,), Order.FIXED),
+    "gradual": ((1, 2, 3, 4, 5, 4, 3, 2, 1), Order.FIXED),
+    "correlated": ((5,), Order.RUNS),
+    "mixed": ((5,), Order.MIXED),
+    "recurring": ((5,), Order.LAPS),
+}
+
+
+def find_scenario(name: str) -> Scenario:
+    if name not in _SCENARIOS:
+        raise unknown_name("scenario", name, _SCENARIOS)
+    severities, order = _SCENARIOS[name]
+    return Scenario([Segment(d, severity) for d in BENCHMARK for severity in severities], order)

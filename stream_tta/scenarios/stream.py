@@ -1,17 +1,16 @@
 """A scenario played on a data set."""
 
 import hashlib
-import random
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
-
-import numpy as np
 
 from stream_tta.data import open_data
 from stream_tta.errors import UsageError
 from stream_tta.images import Pixels
-from stream_tta.scenarios.catalogue import Segment, find_scenario
+from stream_tta.scenarios.catalogue import Order, Segment, find_scenario
 from stream_tta.scenarios.footage import open_footage
+from stream_tta.scenarios.schedule import Schedule, shuffled
 from stream_tta.settings import StreamSettings
 
 FRAME_INTERVAL_MS = 100
@@ -37,10 +36,11 @@ class Stream:
     def __init__(self, settings: StreamSettings, classes: Sequence[str] | None = None) -> None:
         """Open and check the data. With a model's `classes`, truths are indices into them."""
         self._settings = settings
-        self._segments = find_scenario(settings.scenario)
+        self._scenario = find_scenario(settings.scenario)
+        self._lapping = {"laps": settings.laps} if self._scenario.order is Order.LAPS else {}
         data = open_data(settings.data)
         self._sha256 = data.sha256
-        self._truths = data.labels.for_classes(classes) if classes else data.labels.values
+        self._truths = data.labels.for_classes(classes)
         self._per_segment = settings.per_segment or len(data)
         if self._per_segment > len(data):
             raise UsageError(
@@ -48,18 +48,24 @@ class Stream:
                 f"{len(data)} images. Ask for that many or fewer."
             )
         # As in the benchmark, Python's shuffle makes one order that serves every segment.
-        chosen = _shuffled(range(len(data)), settings.seed)[: self._per_segment]
-        others = (_shuffled(chosen, f"{settings.seed}/{n}") for n in range(1, settings.sensors))
-        self._orders = [np.array(chosen), *map(np.array, others)]
+        chosen = shuffled(range(len(data)), settings.seed)[: self._per_segment]
+        self._schedules = [
+            Schedule(self._scenario, chosen, self._truths, settings.seed, sensor)
+            for sensor in range(settings.sensors)
+        ]
+        self._positions = (
+            len(self._scenario.segments) * self._per_segment * self._lapping.get("laps", 1)
+        )
         self._footage = open_footage(data, settings.size)
-        self._footage.check(self._segments, chosen)
+        self._footage.check(self._scenario.segments, chosen)
 
     def __len__(self) -> int:
-        return len(self._segments) * self._per_segment * self._settings.sensors
+        return self._positions * self._settings.sensors
 
     def describe(self) -> dict[str, Any]:
         return {
             **self._settings.model_dump(include={"data", "scenario", "sensors", "seed"}),
+            **self._lapping,
             "per_segment": self._per_segment,
             "size": self._footage.size,
             "data_sha256": self._sha256,
@@ -71,7 +77,7 @@ class Stream:
         """What decides the frames and labels. Where the data lies does not."""
         described = self.describe()
         content = hashlib.sha256(self._sha256.encode() + self._truths.tobytes()).hexdigest()
-        settings = ("scenario", "per_segment", "sensors", "seed", "size")
+        settings = ("scenario", "per_segment", "sensors", "seed", "size", *self._lapping)
         return {**{name: described[name] for name in settings}, "content": content}
 
     def play(self, start: int = 0) -> Iterator[list[Shot]]:
@@ -81,30 +87,28 @@ class Stream:
         while start < len(self):
             index = start // segment_frames
             stop = min(start + at_once, (index + 1) * segment_frames)
-            yield self._shoot(self._segments[index], range(start, stop))
+            yield self._shoot(range(start, stop))
             start = stop
 
-    def _shoot(self, segment: Segment, numbers: range) -> list[Shot]:
-        places = [divmod(number, self._settings.sensors) for number in numbers]
-        indices = [
-            self._orders[sensor][position % self._per_segment] for position, sensor in places
-        ]
-        seeds = [(self._settings.seed, sensor, position) for position, sensor in places]
-        images = self._footage.read(segment, indices, seeds)
-        return [
-            Shot(
-                sensor=f"sensor-{sensor}",
-                position=position,
-                pixels=pixels,
-                truth=int(self._truths[index]),
-                segment=segment,
-                ends_segment=(position + 1) % self._per_segment == 0,
-            )
-            for (position, sensor), index, pixels in zip(places, indices, images, strict=True)
-        ]
-
-
-def _shuffled(indices: Sequence[int], seed: int | str) -> list[int]:
-    order = list(indices)
-    random.Random(seed).shuffle(order)
-    return order
+    def _shoot(self, numbers: range) -> list[Shot]:
+        by_segment = defaultdict(list)
+        for number in numbers:
+            position, sensor = divmod(number, self._settings.sensors)
+            segment, index = self._schedules[sensor].at(position)
+            by_segment[segment].append((position, sensor, index))
+        # A mixed stream's segments all end together.
+        span = self._positions if self._scenario.order is Order.MIXED else self._per_segment
+        shots = {}
+        for segment, frames in by_segment.items():
+            seeds = [(self._settings.seed, sensor, position) for position, sensor, _ in frames]
+            images = self._footage.read(segment, [index for *_, index in frames], seeds)
+            for (position, sensor, index), pixels in zip(frames, images, strict=True):
+                shots[position, sensor] = Shot(
+                    sensor=f"sensor-{sensor}",
+                    position=position,
+                    pixels=pixels,
+                    truth=int(self._truths[index]),
+                    segment=segment,
+                    ends_segment=(position + 1) % span == 0,
+                )
+        return [shots[place] for place in sorted(shots)]

@@ -52,6 +52,12 @@ def from_chunks(chunks: Iterable[bytes]) -> State:
     return State(values, {name: t for file in objects for name, t in load(file).items()})
 
 
+def values_of(chunks: Iterable[bytes]) -> Mapping[str, Any]:
+    """The plain values, without reading on to the tensors."""
+    values: Mapping[str, Any] = next(_objects(chunks))
+    return values
+
+
 def _objects(chunks: Iterable[bytes]) -> Iterator[Any]:
     unpacker = msgpack.Unpacker(max_buffer_size=0)  # 0 lifts the limit to 4 GiB for one tensor
     for chunk in chunks:

@@ -9,6 +9,9 @@ import msgpack
 from stream_tta.errors import StoreError, brief
 from stream_tta.snapshots.store import Answer, PartitionStore
 
+FOLDER = "stream-tta-snapshots"
+"""The store's name within a folder of the user's."""
+
 
 class DirectoryStore(PartitionStore):
     """It has one writer, so it needs no fence. Predictions go to the run's CSV file, not here."""

@@ -30,6 +30,8 @@ class SnapshotManifest(BaseModel):
     settings: dict[str, Any]
     """Those under which the records from `offset` on are to be replayed."""
     sensors: dict[str, Blob] = {}
+    idle: list[str] = []
+    """The sensors that were out of memory, and so need not be loaded into it."""
     about: dict[str, Any] = {}
     """The worker's description of itself, for the reader."""
     created: float = 0

@@ -10,6 +10,7 @@ from stream_tta.images import BadImageError, Pixels, decode
 from stream_tta.transport.log import Incoming
 from stream_tta.transport.records import (
     BadRecordError,
+    Command,
     Flush,
     Frame,
     checked_value,
@@ -29,9 +30,12 @@ class Picture(NamedTuple):
     pixels: Pixels
 
 
-def read_frame(record: Incoming) -> Picture | Flush:
+def read_frame(record: Incoming) -> Picture | Flush | Command:
     value = checked_value(record.value)
-    content = Frame(image=value) if value.startswith(_SIGNATURES) else unpack(value, Frame, Flush)
+    bare = value.startswith(_SIGNATURES)
+    content = Frame(image=value) if bare else unpack(value, Frame, Flush, Command)
+    if isinstance(content, Command):
+        return content
     if not isinstance(content, Frame):
         return Flush()
     time = record.timestamp if content.time is None else content.time

@@ -101,6 +101,13 @@ class KafkaLog:
         consumer, place = self._member.consumer, self._place(partition)
         return int(within(REQUEST_SECONDS, lambda: consumer.beginning_offsets([place])[place]))
 
+    def lag(self, positions: Mapping[int, int]) -> int | None:
+        if not positions:
+            return None
+        consumer, places = self._member.consumer, [self._place(number) for number in positions]
+        ends = within(REQUEST_SECONDS, lambda: consumer.end_offsets(places))
+        return sum(int(ends[place]) - positions[place.partition] for place in places)
+
     def seek(self, partition: int, offset: int) -> None:
         consumer, place = self._reading().consumer, self._place(partition)
         consumer.seek(place, offset)

@@ -61,6 +61,9 @@ class WorkerLog(Protocol):
     def earliest(self, partition: int) -> int:
         """The first offset that the log still holds."""
 
+    def lag(self, positions: Mapping[int, int]) -> int | None:
+        """How many offsets lie past these positions, if the log can say."""
+
     def seek(self, partition: int, offset: int) -> None: ...
 
     def pause(self, partition: int) -> None:

@@ -35,6 +35,9 @@ class MemoryLog:
     def earliest(self, partition: int) -> int:
         return self._ends[Topic.FRAMES] - len(self._unread[Topic.FRAMES])
 
+    def lag(self, positions: Mapping[int, int]) -> int | None:
+        return len(self._unread[Topic.FRAMES])
+
     def seek(self, partition: int, offset: int) -> None:
         if offset != self.earliest(partition):
             raise ValueError(f"An in-process log is read once, in order, and not from {offset}")

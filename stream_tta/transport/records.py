@@ -8,10 +8,12 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, JsonValue, V
 VERSION = 1
 MAX_RECORD_BYTES = 16 * 2**20
 MAX_NAME_LENGTH = 256
+NO_DOMAIN = "unknown"
 
 Name = Annotated[str, Field(min_length=1, max_length=MAX_NAME_LENGTH)]
 Id = Annotated[Name, BeforeValidator(lambda value: str(value) if type(value) is int else value)]
 Count = Annotated[int, Field(ge=0, lt=2**63)]
+Action = Literal["freeze", "resume", "reset", "rollback"]
 
 
 class BadRecordError(ValueError):
@@ -43,11 +45,18 @@ class Flush(Record):
     kind: Literal["flush"] = "flush"
 
 
+class Command(Record):
+    """An operator's order to a sensor. It takes effect between the frames that it lies between."""
+
+    kind: Literal["command"] = "command"
+    action: Action
+
+
 class Label(Record):
     kind: Literal["label"] = "label"
     id: Id
     truth: Count
-    domain: Name = "unknown"
+    domain: Name = NO_DOMAIN
     severity: float = Field(default=0, allow_inf_nan=False)
 
 
@@ -63,11 +72,18 @@ class Prediction(Record):
     id: str
     sensor: str
     time: int
-    label: int
+    label: Count
     confidence: float
-    frozen_label: int | None
+    frozen_label: Count | None
     model_version: int
-    """How many batches the sensor's model had learned from when it answered."""
+    """How often the sensor's weights had changed when it answered."""
+    shadow_label: Count | None = None
+    """The adapted answer, where `label` is the frozen one."""
+    state: Name = "adapting"
+    """Or frozen, blank or repeated: why the frame was not learned from."""
+    drift: float | None = None
+    health: float | None = None
+    rollbacks: int = 0
 
 
 class Event(Record):
@@ -76,6 +92,7 @@ class Event(Record):
     partition: int
     offset: int
     message: str
+    sensor: str | None = None
 
 
 class DeadLetter(Record):

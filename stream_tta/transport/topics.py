@@ -16,6 +16,7 @@ from stream_tta.errors import UsageError, unknown_name
 from stream_tta.transport.cluster import CONNECT_SECONDS, REQUEST_SECONDS, Cluster
 from stream_tta.transport.diagnosis import KafkaFaultError
 from stream_tta.transport.log import Topic
+from stream_tta.transport.records import MAX_RECORD_BYTES
 
 
 class Survey(NamedTuple):
@@ -104,7 +105,11 @@ def _check_visible(cluster: Cluster, found: Survey, needed: Collection[Topic]) -
 
 
 def _create(cluster: Cluster, admin: Any, topics: list[Topic], partitions: int) -> None:
-    wanted = {cluster.named(topic): {"num_partitions": partitions} for topic in topics}
+    wanted: dict[str, dict[str, Any]] = {
+        cluster.named(topic): {"num_partitions": partitions} for topic in topics
+    }
+    if frames := wanted.get(cluster.named(Topic.FRAMES)):  # Kafka's own limit is 1 MiB
+        frames["configs"] = {"max.message.bytes": str(MAX_RECORD_BYTES + 2**16)}
     for entry in admin.create_topics(wanted, raise_errors=False)["topics"]:
         if entry["error_code"] not in (0, TopicAlreadyExistsError.errno):  # roles may race
             cause = entry.get("error_message") or for_code(entry["error_code"]).__name__

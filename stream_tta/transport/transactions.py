@@ -65,7 +65,8 @@ class Transactions:
                 )
                 for r in records
             ]
-            producer.send_offsets_to_transaction(positions, group)
+            if positions:
+                producer.send_offsets_to_transaction(positions, group)
             producer.flush()
             for future in sent:  # a failed send does not always fail the commit
                 future.get()

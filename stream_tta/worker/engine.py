@@ -1,16 +1,24 @@
 """What all of a worker's sensors share: the bundle, the method and the settings."""
 
-from dataclasses import asdict
+import os
+from dataclasses import asdict, replace
+from functools import cached_property
 from typing import Any
 
 import torch
 
-from stream_tta.images import Pixels, fit
+from stream_tta.images import Pixels
 from stream_tta.methods import find_method
 from stream_tta.methods.base import Method
+from stream_tta.methods.class_statistics import expectations
 from stream_tta.models.bundle import Bundle, load_bundle
 from stream_tta.models.devices import select_device
 from stream_tta.settings import ModelSettings
+from stream_tta.snapshots.shelf import Shelf
+from stream_tta.worker.advice import Advice
+from stream_tta.worker.drift import FrozenModel
+from stream_tta.worker.live.tracking import tracked_layers
+from stream_tta.worker.live.trainer import Trainer
 from stream_tta.worker.recipe import Recipe
 
 
@@ -18,24 +26,35 @@ class Engine:
     def __init__(self, settings: ModelSettings) -> None:
         self._settings = settings
         self._method = find_method(settings.method)
-        self.bundle: Bundle = load_bundle(
-            settings.bundle, select_device(settings.device, settings.threads)
+        bundle = load_bundle(settings.bundle, select_device(settings.device, _threads(settings)))
+        manifest = bundle.manifest.model_copy(
+            update={"flip": bundle.manifest.flip and settings.flip}
         )
-        manifest = self.bundle.manifest
-        self.recipe = Recipe(
-            bundle=manifest.fingerprint,
-            method=settings.method,
-            mode=settings.mode,
-            batch_size=settings.batch_size or (64 if manifest.imagenet_scale else 200),
-            frozen=settings.frozen,
+        self.bundle: Bundle = replace(bundle, manifest=manifest)
+        self._method.check(self.bundle)
+        self.recipe = Recipe.model_validate(
+            settings.model_dump(include=set(Recipe.model_fields))
+            | {
+                "bundle": manifest.fingerprint,
+                "batch_size": settings.batch_size or (64 if manifest.imagenet_scale else 200),
+                "flip": manifest.flip,
+            }
         )
+        expected = expectations(bundle.model, bundle.prepared)
+        self.frozen = FrozenModel(bundle.model, expected)
+        self.tracked = tracked_layers(bundle.model, expected)
+        self.advice = Advice(len(manifest.classes))
+        self.shelf = Shelf()
 
     def new_method(self) -> Method:
         return self._method(self.bundle)
 
+    @cached_property
+    def trainer(self) -> Trainer:
+        return Trainer(self.new_method())
+
     def fit(self, pixels: Pixels) -> Pixels:
-        inputs = self.bundle.manifest.preprocessing
-        return fit(pixels, inputs.size, inputs.crop)
+        return self.bundle.manifest.preprocessing.fit(pixels)
 
     def describe(self) -> dict[str, Any]:
         manifest, constants = self.bundle.manifest, self._method.settings
@@ -51,3 +70,10 @@ class Engine:
             "threads": torch.get_num_threads(),
             "torch": str(torch.__version__),
         }
+
+
+def _threads(settings: ModelSettings) -> int | None:
+    """Live mode answers and learns side by side, so by default each gets half of the cores."""
+    if settings.threads or settings.mode != "live":
+        return settings.threads
+    return max(1, min(torch.get_num_threads(), (os.cpu_count() or 1) // 2))

@@ -1,12 +1,16 @@
 """A partition while this worker holds it: what is committed, what is not, and what is saved."""
 
+import logging
 import time
 
+from stream_tta.errors import StoreError
 from stream_tta.snapshots.store import Answer, PartitionStore
 from stream_tta.transport.log import Commit, Incoming, Outgoing, Topic
-from stream_tta.transport.records import Prediction
+from stream_tta.transport.records import Event, Prediction
 from stream_tta.worker.keeper import Keeper
 from stream_tta.worker.recovery import Recovered
+
+log = logging.getLogger(__name__)
 
 
 class Holding:
@@ -40,15 +44,18 @@ class Holding:
                 self._answers.append(
                     Answer(record.offset, number, output.model_dump(exclude={"kind"}))
                 )
+            elif isinstance(output, Event):
+                topic, key = Topic.EVENTS, record.key
+                if fresh:
+                    log.warning("%s", output.message)
             else:
                 topic, key = Topic.DEAD_LETTERS, record.key and record.key[:256]
             if fresh:
                 self.uncommitted.append(Outgoing(topic, key, output.pack(), self.number))
 
-    def settle(self) -> None:
+    def settle(self, commit: Commit | None) -> None:
         """All that was taken in is committed now, so the store may have its predictions."""
-        if self.ahead:
-            self.committed = self.partition.commit()
+        self.committed = commit or self.committed
         if self._answers:
             self.keeper.add(self._answers)
         self.uncommitted, self._answers = [], []
@@ -62,6 +69,17 @@ class Holding:
         if published is None or (due and published.offset < self.partition.position):
             self.keeper.add(cut=self.partition.cut(published))
             self._last_cut = time.monotonic()
+
+    def retire_idle(self, seconds: float) -> None:
+        if self.keeper.published and not self.replaying:
+            try:
+                self.partition.sensors.retire_one(self.keeper.published, seconds)
+            except StoreError as error:
+                log.warning("An idle sensor stays in memory: %s.", error)
+
+    def close(self) -> None:
+        self.keeper.close()
+        self.partition.sensors.close()
 
     def save_now(self, deadline: float) -> bool:
         """Snapshot, and wait for it. Returns whether the store is up to date."""

@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Iterable
 
 from stream_tta.errors import StoreError
-from stream_tta.snapshots.blobs import to_chunks
+from stream_tta.snapshots.blobs import State, to_chunks
 from stream_tta.snapshots.manifest import SnapshotManifest
 from stream_tta.snapshots.store import KEPT_PREDICTIONS, Answer, FencedError, PartitionStore
 from stream_tta.worker.partition import Cut
@@ -118,7 +118,8 @@ class Keeper:
         if cut is None:
             return
         blobs = {
-            name: self._store.write_blob(to_chunks(state)) for name, state in cut.changed.items()
+            name: self._store.write_blob(to_chunks(state) if isinstance(state, State) else state)
+            for name, state in cut.changed.items()
         }
         manifest = cut.manifest.model_copy(update={"sensors": cut.manifest.sensors | blobs})
         self._store.publish(manifest)

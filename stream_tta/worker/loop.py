@@ -6,6 +6,7 @@ committed offset and *live* from there on. A holding whose commit is in doubt is
 """
 
 import logging
+import math
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -23,6 +24,8 @@ log = logging.getLogger(__name__)
 
 _COMMIT_SECONDS = 1
 """Answers wait no longer for the rest of their poll. Batches are not cut by it."""
+_TRICKLE = 20
+"""A poll of no more records shows that the worker is waiting for the sensors."""
 _RETRY_SECONDS = 1
 _CLOSE_SECONDS = 30
 _RETUNE_SECONDS = 300
@@ -36,6 +39,7 @@ class Worker:
         open_store: Callable[[int], PartitionStore],
         *,
         snapshot_interval: float,
+        idle_timeout: float = math.inf,
         start_afresh: bool = False,
         stop: threading.Event | None = None,
     ) -> None:
@@ -43,6 +47,7 @@ class Worker:
         self._log = frames
         self._open_store = open_store
         self._snapshot_interval = snapshot_interval
+        self._idle_timeout = idle_timeout
         self._start_afresh = start_afresh
         self._stop = stop or threading.Event()
         self._held: dict[int, Holding] = {}
@@ -73,11 +78,14 @@ class Worker:
         self._compute(polled)
         # 3. Commit outputs and offsets together. Only then may the store see them.
         self._commit()
-        # 4. Snapshot, at the committed offset and in the background.
+        # 4. Snapshot, at the committed offset and in the background. Saved sensors may leave.
         for holding in self._held.values():
             holding.snapshot(self._snapshot_interval)
+            holding.retire_idle(self._idle_timeout)
         # 5. Claim the partitions that wait, and those whose claim has gone.
         self._claim()
+        # 6. Say if the settings do not suit the stream.
+        self._advise(polled)
 
     def __enter__(self) -> Self:
         return self
@@ -123,13 +131,22 @@ class Worker:
         return holding
 
     def _commit(self) -> None:
-        if ahead := [holding for holding in self._held.values() if holding.ahead]:
-            outputs = [output for holding in ahead for output in holding.uncommitted]
-            self._log.commit(
-                outputs, {holding.number: holding.partition.commit() for holding in ahead}
-            )
-        for holding in self._held.values():
-            holding.settle()
+        ahead = [holding for holding in self._held.values() if holding.ahead]
+        commits = {holding.number: holding.partition.commit() for holding in ahead}
+        if commits:
+            self._log.commit([out for holding in ahead for out in holding.uncommitted], commits)
+        for number, holding in self._held.items():
+            holding.settle(commits.get(number))
+
+    def _advise(self, polled: Polled) -> None:
+        advice, held = self._engine.advice, {n: h.partition for n, h in self._held.items()}
+        keeping_up = len(polled.records) <= _TRICKLE
+        # Asking Kafka can take as long as a fetch, which a worker that keeps up should not spend.
+        positions = {number: partition.position for number, partition in held.items()}
+        advice.watch_lag(lambda: 0 if keeping_up else self._log.lag(positions))
+        if keeping_up:
+            waiting = {n: part.sensors.first_waiting().values() for n, part in held.items()}
+            advice.watch_waiting({n: min(offsets) for n, offsets in waiting.items() if offsets})
 
     def _reassign(self, assignment: frozenset[int]) -> None:
         """Keep the state of each partition that is still ours and that nobody has moved on."""
@@ -201,5 +218,5 @@ class Worker:
             log.warning("Partition %d: %s", number, event.message)
 
     def _release(self, holding: Holding) -> None:
-        holding.keeper.close()
+        holding.close()
         del self._held[holding.number]

@@ -5,17 +5,34 @@ from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from stream_tta.settings import MAX_SENSORS
-from stream_tta.snapshots.blobs import State, from_chunks
+from stream_tta.snapshots.blobs import State
 from stream_tta.snapshots.manifest import SnapshotManifest
+from stream_tta.snapshots.shelf import Shelved
 from stream_tta.snapshots.store import PartitionStore
 from stream_tta.transport.frames import read_frame
 from stream_tta.transport.log import Commit, Incoming
-from stream_tta.transport.records import BadRecordError, DeadLetter, Flush, Prediction, read_name
+from stream_tta.transport.records import (
+    BadRecordError,
+    Command,
+    DeadLetter,
+    Event,
+    Flush,
+    Prediction,
+    read_name,
+)
 from stream_tta.worker.engine import Engine
 from stream_tta.worker.recipe import Note, Recipe, write_note
-from stream_tta.worker.sensor import Sensor
+from stream_tta.worker.roster import Roster
+
+Output = Prediction | Event | DeadLetter
 
 _KEPT_STARTS = 20
+_OBEYED = {
+    "freeze": "is frozen: it answers, and no longer adapts",
+    "resume": "adapts again",
+    "reset": "starts again from the bundle",
+    "rollback": "is back at its last healthy state",
+}
 
 
 class Cut(NamedTuple):
@@ -23,7 +40,7 @@ class Cut(NamedTuple):
 
     manifest: SnapshotManifest
     """With the blobs of the sensors that have not changed."""
-    changed: Mapping[str, State]
+    changed: Mapping[str, State | Shelved]
 
 
 class Partition:
@@ -35,31 +52,26 @@ class Partition:
         """
         self._engine = engine
         self.recipe = Recipe.model_validate(snapshot.settings)
+        self.outdated = self.recipe.model_copy(update={"earlier": ()}) != engine.recipe
+        """Whether it is still under its snapshot's recipe, and that is not the engine's."""
         self.position = snapshot.offset
         """The next unread offset."""
+        self.sensors = Roster(engine)
         self._answering = not self.recipe.misfits(engine.recipe)
-        self._sensors: dict[str, Sensor] = {}
-        self._last_record: dict[str, int] = {}
         self._first_unanswered: Callable[[str], int] = lambda _: 0
         for name, blob in snapshot.sensors.items():
-            state = from_chunks(store.read_blob(blob))
-            sensor = self._sensors[name] = Sensor(name, engine)
-            sensor.restore_waiting(state)
-            if self._answering:
-                sensor.restore_model(state)
-
-    @property
-    def outdated(self) -> bool:
-        """Whether it is still under its snapshot's recipe, and that is not the engine's."""
-        return self.recipe.model_copy(update={"earlier": ()}) != self._engine.recipe
+            if self._answering and name in snapshot.idle:
+                self.sensors.shelve(name, store.read_blob(blob))
+            else:
+                self.sensors.load(name, store.read_blob(blob), with_model=self._answering)
 
     def retune(self) -> None:
         """Go on under the engine's recipe."""
         earlier = self.recipe.earlier
         if not self._answering:
-            earlier = (*earlier, (self.position, self.recipe.batch_size))[-_KEPT_STARTS:]
+            earlier = (*earlier, (self.position, self.recipe.answered_together))[-_KEPT_STARTS:]
         self.recipe = self._engine.recipe.model_copy(update={"earlier": earlier})
-        self._answering = True
+        self._answering, self.outdated = True, False
 
     def pass_over_answered(self, note: Note, committed: int) -> None:
         """For a replay with a gap, which would cut other batches than were answered.
@@ -67,49 +79,69 @@ class Partition:
         Up to the committed offset, the models stand still and only unanswered frames are kept.
         """
         self._first_unanswered = lambda sensor: note.first_waiting(sensor, committed)
-        for name, sensor in self._sensors.items():
-            sensor.forget_frames(self._first_unanswered(name))
+        for name in self.sensors.first_waiting():
+            self.sensors.fetch(name, self.position).forget_frames(self._first_unanswered(name))
 
     def commit(self) -> Commit:
-        firsts = ((name, sensor.first_waiting) for name, sensor in self._sensors.items())
-        return write_note(self.recipe, self.position, {n: at for n, at in firsts if at is not None})
+        return write_note(self.recipe, self.position, self.sensors.first_waiting())
 
-    def apply(self, record: Incoming) -> list[Prediction] | list[DeadLetter]:
+    def apply(self, record: Incoming) -> list[Output]:
         """Take in the next record, and return the outputs that it triggers."""
         self.position = record.offset + 1
         try:
             name = read_name("key", record.key)
             content = read_frame(record)
-            if name not in self._sensors:
+            if new := name not in self.sensors:
                 if isinstance(content, Flush):
                     return []
-                if len(self._sensors) >= MAX_SENSORS:
+                if len(self.sensors) >= MAX_SENSORS:
                     raise BadRecordError(f"too many sensors: a partition holds {MAX_SENSORS}")
-                self._sensors[name] = Sensor(name, self._engine)
         except BadRecordError as error:
             return [DeadLetter(partition=record.partition, offset=record.offset, reason=str(error))]
-        sensor = self._sensors[name]
-        self._last_record[name] = record.offset
+        sensor = self.sensors.fetch(name, record.offset)
+        bygone = next((size for until, size in self.recipe.earlier if record.offset < until), None)
+        answering = self._answering and not bygone
+
+        def event(kind: str, news: str) -> Event:
+            return Event(
+                event=kind,
+                partition=record.partition,
+                offset=record.offset,
+                sensor=name,
+                message=f"The sensor {name!r} {news}.",
+            )
+
+        if isinstance(content, Command):
+            if not answering:
+                return []
+            sensor.obey(content.action)
+            unheard = ", though it has sent no frame to this partition" if new else ""
+            return [event(content.action, _OBEYED[content.action] + unheard)]
         if record.offset < self._first_unanswered(name):
             return []
-        bygone = next((size for until, size in self.recipe.earlier if record.offset < until), None)
-        batches = sensor.cut(content, bygone or self.recipe.batch_size)
-        if bygone or not self._answering:
-            return []
-        return [prediction for batch in batches for prediction in sensor.answer(batch, self.recipe)]
+        batches = sensor.cut(content, bygone or self.recipe.answered_together)
+        outputs: list[Output] = []
+        for batch in batches if answering else ():
+            predictions, rolled_back = sensor.answer(batch, self.recipe)
+            outputs += predictions
+            if rolled_back:
+                outputs.append(event("guard_rollback", f"is rolled back: {rolled_back}"))
+            self._engine.advice.watch_batch(predictions)
+        return outputs
 
     def cut(self, previous: SnapshotManifest | None) -> Cut:
         """Copy the state. A sensor with no record since the previous snapshot keeps its blob."""
         kept = {
-            name: blob
-            for name, blob in (previous.sensors if previous else {}).items()
-            if previous and self._last_record.get(name, -1) < previous.offset
+            name: previous.sensors[name]
+            for name in self.sensors
+            if previous and self.sensors.saved_in(name, previous)
         }
         manifest = SnapshotManifest(
             offset=self.position,
             settings=self.recipe.model_dump(),
             sensors=kept,
+            idle=self.sensors.idle,
             about=self._engine.describe(),
             created=time.time(),
         )
-        return Cut(manifest, {n: s.capture() for n, s in self._sensors.items() if n not in kept})
+        return Cut(manifest, {n: self.sensors.capture(n) for n in self.sensors if n not in kept})

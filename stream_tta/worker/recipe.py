@@ -10,7 +10,7 @@ from stream_tta.transport.log import Commit
 
 _MAX_NOTE = 4096
 """Kafka's limit for an offset's metadata."""
-_SHAPING = ("bundle", "method", "mode", "batch_size")
+_SHAPING = ("bundle", "method", "mode", "batch_size", "flip")
 
 
 class Recipe(BaseModel):
@@ -24,14 +24,25 @@ class Recipe(BaseModel):
     mode: str
     batch_size: int
     frozen: bool
+    flip: bool = True
+    shadow: bool = False
+    class_prior: bool = True
+    update_interval: float = 0
+    learning_rate_scale: float = 1
     earlier: tuple[tuple[int, int], ...] = ()
     """Each fresh start's offset, with the batch size before it. Records from before the last were
     answered by models that are gone, and a replay needs only to cut their batches as they were."""
+
+    @property
+    def answered_together(self) -> int:
+        return 1 if self.mode == "live" else self.batch_size
 
     def misfits(self, wanted: "Recipe") -> list[str]:
         """How state made under this recipe is unfit for the wanted one, in the user's flags."""
         return [
             f"{flag(name)} {getattr(self, name)} (not {getattr(wanted, name)})"
+            if name != "flip"
+            else flag("flip" if self.flip else "no_flip")
             for name in _SHAPING
             if getattr(self, name) != getattr(wanted, name)
         ]

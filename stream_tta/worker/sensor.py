@@ -1,15 +1,20 @@
 """One sensor: its model, and the frames that wait for their batch."""
 
+from dataclasses import asdict, fields
+
 import numpy as np
 import torch
 
-from stream_tta.methods.base import Method
-from stream_tta.methods.state import section
+from stream_tta.methods.state import prefixed, section
 from stream_tta.models.classifier import to_images
 from stream_tta.snapshots.blobs import State
 from stream_tta.transport.frames import Picture
-from stream_tta.transport.records import Flush, Prediction
+from stream_tta.transport.records import Action, Flush, Prediction
+from stream_tta.worker.batch_mode import BatchMode
+from stream_tta.worker.drift import Drift
 from stream_tta.worker.engine import Engine
+from stream_tta.worker.live.mode import LiveMode
+from stream_tta.worker.mode import Mode, Standing
 from stream_tta.worker.recipe import Recipe
 
 
@@ -17,9 +22,15 @@ class Sensor:
     def __init__(self, name: str, engine: Engine) -> None:
         self._name = name
         self._engine = engine
-        self._method: Method = engine.new_method()
-        self._model_version = 0
+        self._standing = Standing()
+        self._mode = self._new_mode()
+        self._drift = Drift(engine.frozen.expected, len(engine.bundle.manifest.classes))
+        self._drift.to(engine.bundle.model.device)
         self._waiting: list[Picture] = []
+
+    def _new_mode(self) -> Mode:
+        kind = LiveMode if self._engine.recipe.mode == "live" else BatchMode
+        return kind(self._name, self._engine, self._standing)
 
     @property
     def first_waiting(self) -> int | None:
@@ -29,53 +40,89 @@ class Sensor:
     def forget_frames(self, before: int) -> None:
         self._waiting = [picture for picture in self._waiting if picture.offset >= before]
 
-    def cut(self, content: Picture | Flush, batch_size: int) -> list[list[Picture]]:
+    def cut(self, content: Picture | Flush, size: int) -> list[list[Picture]]:
         """Take in a record, and return the batches that it completes."""
         if isinstance(content, Picture):
             self._waiting.append(content._replace(pixels=self._engine.fit(content.pixels)))
-        least = 1 if isinstance(content, Flush) else batch_size
+        least = 1 if isinstance(content, Flush) else size
         batches = []
         while len(self._waiting) >= least:
-            batches.append(self._waiting[:batch_size])
-            del self._waiting[:batch_size]
+            batches.append(self._waiting[:size])
+            del self._waiting[:size]
         return batches
 
-    def answer(self, batch: list[Picture], recipe: Recipe) -> list[Prediction]:
-        """Predict, and learn."""
-        source = self._engine.bundle.model
-        images = to_images(np.stack([picture.pixels for picture in batch]), source.device)
-        confidences, labels = self._method.step(images).softmax(1).max(1)
-        frozen = source(images).argmax(1).tolist() if recipe.frozen else [None] * len(batch)
+    def answer(self, batch: list[Picture], recipe: Recipe) -> tuple[list[Prediction], str | None]:
+        """Predict, and learn. Also returns why the guard rolled the model back, if it did."""
+        standing, device = self._standing, self._engine.bundle.model.device
+        images = to_images(np.stack([picture.pixels for picture in batch]), device)
+        version = standing.model_version
+        outcome = self._mode.answer(batch, images, recipe)
+        standing.rollbacks += outcome.rolled_back is not None
+        frozen = self._engine.frozen.answer(images, self._drift) if recipe.frozen else None
+        published = frozen if recipe.shadow and frozen is not None else outcome.probabilities
+        confidences, labels = published.max(1)
+        nothing = [None] * len(batch)
+        columns = {
+            "label": labels.tolist(),
+            "confidence": confidences.tolist(),
+            "frozen_label": nothing if frozen is None else frozen.argmax(1).tolist(),
+            "shadow_label": outcome.probabilities.argmax(1).tolist() if recipe.shadow else nothing,
+        }
+        shared = {
+            "sensor": self._name,
+            # A batch is answered before its update, and a live frame after one that lands.
+            "model_version": standing.model_version if recipe.mode == "live" else version,
+            "state": "frozen" if standing.frozen else outcome.passed_over or "adapting",
+            "drift": self._drift.read() if recipe.frozen else None,
+            "health": standing.health,
+            "rollbacks": standing.rollbacks,
+        }
         predictions = [
-            Prediction(
-                id=picture.id,
-                sensor=self._name,
-                time=picture.time,
-                label=label,
-                confidence=confidence,
-                frozen_label=frozen_label,
-                model_version=self._model_version,
+            Prediction.model_validate(
+                {"id": picture.id, "time": picture.time}
+                | shared
+                | {name: column[row] for name, column in columns.items()}
             )
-            for picture, label, confidence, frozen_label in zip(
-                batch, labels.tolist(), confidences.tolist(), frozen, strict=True
-            )
+            for row, picture in enumerate(batch)
         ]
-        self._model_version += self._method.learns
-        return predictions
+        return predictions, outcome.rolled_back
+
+    def obey(self, action: Action) -> None:
+        """Neither a reset nor a rollback ends a freeze, or touches the drift."""
+        standing = self._standing
+        if action == "resume":
+            standing.frozen = False
+            return
+        self._mode.abandon()
+        if action == "freeze":
+            standing.frozen = True
+            return
+        if action == "reset":
+            self._mode = self._new_mode()
+            standing.health = standing.last_update = None
+        else:
+            self._mode.roll_back()
+        standing.model_version += 1
+
+    def close(self) -> None:
+        """The sensor is not used again."""
+        self._mode.abandon()
 
     def capture(self) -> State:
         """A copy of the whole state, which later steps leave alone."""
-        tensors = {
-            f"method.{k}": t.to("cpu", copy=True) for k, t in self._method.state_dict().items()
-        }
+        live = self._mode.state_dict() | prefixed("drift", self._drift.state_dict())
+        tensors = {name: tensor.to("cpu", copy=True) for name, tensor in live.items()}
         if self._waiting:
             tensors["waiting"] = torch.from_numpy(np.stack([p.pixels for p in self._waiting]))
         waiting = [[picture.id, picture.time, picture.offset] for picture in self._waiting]
-        return State({"model_version": self._model_version, "waiting": waiting}, tensors)
+        return State({**asdict(self._standing), "waiting": waiting}, tensors)
 
     def restore_model(self, state: State) -> None:
-        self._method.load_state_dict(section(state.tensors, "method"))
-        self._model_version = state.values["model_version"]
+        self._mode.load_state_dict(state.tensors)
+        if drift := section(state.tensors, "drift"):
+            self._drift.load_state_dict(drift)
+        for field in fields(Standing):
+            setattr(self._standing, field.name, state.values.get(field.name, field.default))
 
     def restore_waiting(self, state: State) -> None:
         self._waiting = [

@@ -1,0 +1,82 @@
+"""How long a live frame waits for its answer, through Kafka, with updates under way.
+
+    STREAM_TTA_TEST_DATA=DIR pytest -p conftest -s benchmarks/test_latency.py
+
+It wants the machine to itself: the broker, Redis, a worker, an evaluator and this sender share it.
+"""
+
+import io
+import threading
+import time
+
+import msgpack
+import numpy as np
+from PIL import Image
+
+from stream_tta import PrepareSettings, corrupt, prepare
+from stream_tta.transport.log import Topic
+
+SENSORS, RATE = 8, 5
+SETTLING, MEASURED = 60, 100
+"""Seconds. Every sensor has begun to learn by the end of the first stretch."""
+
+
+def png(pixels):
+    Image.fromarray(pixels).save(file := io.BytesIO(), "PNG")
+    return file.getvalue()
+
+
+def test_latency_of_eight_live_sensors(cifar10, pipeline, tmp_path):
+    bundle = prepare(
+        PrepareSettings(
+            model="cifar-resnet20",
+            weights=cifar10 / "resnet20.pt",
+            source=str(cifar10 / "train.npz"),
+            blocks="7",  # those that selection chooses. A warm-up changes no cost
+            warmup_samples=0,
+            out=tmp_path / "bundle",
+        )
+    )
+    frames = RATE * (SETTLING + MEASURED)
+    clean = np.load(cifar10 / "test.npz")["images"][:frames]
+    images = [png(pixels) for pixels in corrupt(clean, "fog", 3, [[n] for n in range(frames)])]
+    roles = [pipeline.start("worker", bundle=bundle, mode="live"), pipeline.start("evaluator")]
+    pipeline.wait(lambda: all("Holding" in role.log.read_text() for role in roles))
+
+    # Cameras are not synchronised, so each has a random place in the frame interval.
+    phases = np.random.default_rng(0).random(SENSORS)
+    plan = sorted(((n + phases[s]) / RATE, s, n) for s in range(SENSORS) for n in range(frames))
+    sent, waits, versions = {}, [], {}
+
+    def send():
+        with pipeline.producer() as producer:
+            began = time.monotonic()
+            for due, sensor, number in plan:
+                time.sleep(max(0, began + due - time.monotonic()))
+                sent[f"cam-{sensor}", str(number)] = time.monotonic()
+                producer.send(
+                    pipeline.cluster.named(Topic.FRAMES),
+                    images[number],
+                    f"cam-{sensor}".encode(),
+                    [("id", str(number).encode())],
+                )
+
+    with pipeline.cluster.session(lambda: pipeline.cluster.consumer(skip_deleted=True)) as reader:
+        reader.assign([pipeline.cluster.place(Topic.PREDICTIONS, number) for number in range(6)])
+        reader.poll(500)
+        threading.Thread(target=send, daemon=True).start()
+        deadline = time.monotonic() + 2 * (SETTLING + MEASURED)
+        while len(waits) < SENSORS * RATE * MEASURED:
+            assert time.monotonic() < deadline
+            for record in (record for batch in reader.poll(200).values() for record in batch):
+                answer = msgpack.unpackb(record.value)
+                if int(answer["id"]) >= RATE * SETTLING:
+                    waits.append(1000 * (time.monotonic() - sent[answer["sensor"], answer["id"]]))
+                    versions.setdefault(answer["sensor"], set()).add(answer["model_version"])
+
+    p50, p99 = np.percentile(waits, [50, 99])
+    updates = sum(len(seen) - 1 for seen in versions.values())
+    print(f"\np50 {p50:.0f} ms, p99 {p99:.0f} ms, worst {max(waits):.0f} ms, {updates} updates.")
+    assert updates >= 2 * SENSORS
+    assert p50 < 50
+    assert p99 < 250

@@ -1,0 +1,123 @@
+"""Labels from a CSV file, as a spreadsheet saves it or a person types it."""
+
+import csv
+import io
+import math
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from charset_normalizer import from_bytes
+
+from stream_tta.data.labels import MAX_CLASSES, ClassNames
+from stream_tta.errors import UsageError, brief, unknown_name
+
+MAX_BYTES = 256 * 2**20
+
+_COLUMNS = ("id", "sensor", "truth", "domain", "severity")
+_OTHER_NAMES_OF_TRUTH = ("label", "class")
+_HEADER = re.compile(r"""(^|[,;\t])[\s"]*id[\s"]*([,;\t]|$)""", re.IGNORECASE)
+
+
+class LabelRow(NamedTuple):
+    line: int
+    sensor: str
+    id: str
+    truth: int
+    domain: str | None
+    severity: float | None
+
+
+def read_label_table(
+    path: Path, sensor: str | None, classes: Sequence[str] | None
+) -> list[LabelRow]:
+    """The rows that have a truth. `sensor` is for those that name none."""
+    rows = _rows(path)
+    _, header = next(rows, (0, []))
+    places = _places(path, header, sensor)
+    names = ClassNames(classes)
+    labels = []
+    for line, cells in rows:
+        try:
+            if any(cells[len(header) :]):
+                raise ValueError("it has more cells than the header. Put quotes around the text")
+            row = {name: cells[at] if at < len(cells) else "" for name, at in places.items()}
+            if not row["truth"]:
+                continue
+            owner = row.get("sensor") or sensor
+            if not (owner and row["id"]):
+                raise ValueError(f"it has no {'id' if owner else 'sensor'}. Fill that in")
+            if re.fullmatch(r"[0-9][.,][0-9]+E\+[0-9]+", row["id"]):
+                raise ValueError(f"a spreadsheet has rounded the id {row['id']}. Format it as text")
+            truth, severity = _truth(row["truth"], classes, names), _severity(row.get("severity"))
+        except (ValueError, UsageError) as error:
+            raise UsageError(f"{path}, line {line}: {str(error).rstrip('.')}.") from error
+        labels.append(LabelRow(line, owner, row["id"], truth, row.get("domain") or None, severity))
+    if not labels:
+        raise UsageError(f"{path} has no row with a truth. Fill in that column.")
+    return labels
+
+
+def _rows(path: Path) -> Iterator[tuple[int, list[str]]]:
+    """Each row that is not blank, with its line."""
+    try:
+        if path.stat().st_size > MAX_BYTES:
+            raise ValueError(f"it is over {MAX_BYTES >> 20} MiB")
+        encodings = ["utf_8", "utf_16", "cp1252"]
+        text = from_bytes(path.read_bytes(), threshold=1, cp_isolation=encodings).best()
+        if text is None or "\0" in str(text):
+            raise ValueError("it is not text")
+        lines = io.StringIO(str(text), newline="").readlines()
+        # Whatever stands above the header is a title, or Excel's "sep=" line.
+        start = next((n for n, line in enumerate(lines) if _HEADER.search(line)), 0)
+        delimiter = max(",;\t", key="".join(lines[start : start + 1]).count)
+        reader = csv.reader(lines[start:], delimiter=delimiter, skipinitialspace=True, strict=True)
+        for row in reader:
+            if any(cells := [cell.strip() for cell in row]):
+                yield start + reader.line_num, cells
+    except (OSError, ValueError, csv.Error) as error:
+        raise UsageError(f"Cannot read {path}: {brief(error)}. Give a CSV file.") from error
+
+
+def _places(path: Path, header: Sequence[str], sensor: str | None) -> dict[str, int]:
+    names = [name.lower() for name in header]
+    if "truth" not in names:
+        names = ["truth" if name in _OTHER_NAMES_OF_TRUTH else name for name in names]
+    if twice := [name for name in _COLUMNS if names.count(name) > 1]:
+        raise UsageError(f"{path} has two columns for the {twice[0]}. Keep one.")
+    if missing := [name for name in ("id", "truth") if name not in names]:
+        raise UsageError(
+            f"{path} has no column {missing[0]!r}. A row must name the columns, "
+            "as in id,sensor,truth."
+        )
+    if "sensor" not in names and sensor is None:
+        raise UsageError(f"{path} has no column 'sensor'. Add one, or give --sensor.")
+    return {name: names.index(name) for name in _COLUMNS if name in names}
+
+
+def _truth(cell: str, classes: Sequence[str] | None, names: ClassNames) -> int:
+    whole, _, fraction = cell.replace(",", ".").partition(".")
+    if whole.isdecimal() and fraction in ("", "0", "00"):
+        named = names.find(whole)
+        if named is None and int(whole) >= (count := len(classes or ()) or MAX_CLASSES):
+            raise ValueError(f"there is no class {whole[:20]}. Use 0 to {count - 1}")
+        return int(whole) if named is None else named
+    if cell[0] != "-" and (named := names.find(cell)) is not None:
+        return named
+    if classes is None:
+        raise ValueError(f"{cell[:50]!r} is no class number. To use names, give --bundle")
+    if len(classes) > 100:
+        raise ValueError(f"{cell[:50]!r} names no class of the bundle, or two. Use its number")
+    raise unknown_name("class", cell[:50], classes)
+
+
+def _severity(cell: str | None) -> float | None:
+    if not cell:
+        return None
+    try:
+        if math.isfinite(severity := float(cell.replace(",", "."))):
+            return severity
+    except ValueError:
+        pass
+    raise ValueError(f"the severity {cell[:50]!r} is no number. Give one, or leave it blank")

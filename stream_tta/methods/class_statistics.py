@@ -1,0 +1,100 @@
+"""What each class does to the norm layers' inputs, so that it can be told from a sensor's part."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from stream_tta.methods.source_data import SourceData
+from stream_tta.models.classifier import Classifier
+from stream_tta.models.norms import channel_moments, has_statistics, norm_layers, watching
+from stream_tta.progress import Progress
+
+IMAGES_PER_CLASS = 500
+DOUBT = 2
+"""A class's moments are pulled to those of all classes as if by so many images."""
+EPSILON = 1e-5
+
+
+class Expectation(NamedTuple):
+    """One layer's input on clean images."""
+
+    mean: Tensor
+    variance: Tensor
+    by_class: Tensor | None
+    """Each class's mean and mean square, once normalised by those: (2, classes, channels)."""
+
+    def of_sensor(self, moments: Tensor, classes: Tensor) -> tuple[Tensor, Tensor]:
+        """The mean and variance that all classes would have, from the moments of these.
+
+        `classes` is the share of each. A sensor that scales its images scales the classes'
+        differences too, so the classes' part of the mean is in units of the sensor's deviation.
+        """
+        mean, variance = moments[0], (moments[1] - moments[0].square()).clamp(min=0)
+        if self.by_class is None:
+            return mean, variance
+        offset, square = classes @ self.by_class
+        variance = variance / (square - offset.square()).clamp(min=0.01)
+        return mean - offset * variance.sqrt(), variance
+
+
+def divergence(
+    mean: Tensor, variance: Tensor, other_mean: Tensor, other_variance: Tensor
+) -> Tensor:
+    """How far apart two sets of statistics are: for small gaps, the mean KL divergence."""
+    a, b = variance + EPSILON, other_variance + EPSILON
+    return ((mean - other_mean).square() / (a + b) + (a / b).log().square() / 4).mean()
+
+
+@torch.no_grad()
+def measure_classes(
+    model: Classifier, source: SourceData, classes: int, progress: Progress
+) -> dict[str, Tensor]:
+    """Each norm layer's moments by class, (2, classes, channels), named for a bundle."""
+    names = norm_layers(model)
+    members = [(source.labels == c).nonzero()[:IMAGES_PER_CLASS, 0] for c in range(classes)]
+    batches = [
+        (c, b) for c in range(classes) for b in members[c].split(source.batch_size) if len(b)
+    ]
+    sums: dict[str, Tensor] = {}
+
+    def add(name: str, layer: nn.Module, x: Tensor) -> None:
+        seen[name] = channel_moments(layer, x).cpu()
+
+    for done, (label, batch) in enumerate(batches, start=1):
+        seen: dict[str, Tensor] = {}
+        with watching(model.network, names, add):
+            model(source.load(batch.tolist()))
+        for name, moments in seen.items():
+            if name not in sums:
+                sums[name] = torch.zeros(2, classes, moments.shape[1])
+            sums[name][:, label] += len(batch) * moments
+        progress("Measuring the classes", done, len(batches))
+    counts = torch.tensor([len(indices) for indices in members]).view(-1, 1)
+    return {
+        f"classes.{name}": (total + DOUBT * total.sum(1, keepdim=True) / counts.sum())
+        / (counts + DOUBT)
+        for name, total in sums.items()
+    }
+
+
+def expectations(model: Classifier, prepared: Mapping[str, Tensor]) -> dict[str, Expectation]:
+    """For each norm layer of which anything is known, shallow to deep."""
+    found = {}
+    for name in norm_layers(model):
+        layer, table = model.network.get_submodule(name), prepared.get(f"classes.{name}")
+        if has_statistics(layer):
+            mean, variance = layer.get_buffer("running_mean"), layer.get_buffer("running_var")
+        elif table is not None:
+            mean, square = table.mean(1).to(model.mean)
+            variance = (square - mean.square()).clamp(min=0)
+        else:
+            continue
+        if table is not None:
+            first, second = table.to(model.mean)
+            offset = (first - mean) / (variance + EPSILON).sqrt()
+            square = (second - 2 * first * mean + mean.square() + EPSILON) / (variance + EPSILON)
+            table = torch.stack([offset, square])
+        found[name] = Expectation(mean, variance, table)
+    return found

@@ -1,0 +1,28 @@
+"""What we know of a kind of network, wherever its code comes from."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from torch import nn
+
+from stream_tta.models.manifest import Preprocessing
+
+
+@dataclass(frozen=True)
+class Published:
+    """A network with the weights that come with it."""
+
+    network: nn.Module
+    classes: Sequence[str] | None = None
+
+
+@dataclass(frozen=True)
+class Architecture:
+    name: str
+    build: Callable[[int], nn.Module]
+    """Makes a network for so many classes, to load weights into. It downloads nothing."""
+    preprocessing: Preprocessing | None
+    """What its published checkpoints expect, if it says."""
+    published: Callable[[], Published] | None = None
+    fixed_classes: bool = False
+    """Whether `build` decides the number of classes by itself."""

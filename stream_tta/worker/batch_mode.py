@@ -1,0 +1,41 @@
+"""The paper's protocol: each batch is answered and learned from in one step."""
+
+from collections.abc import Mapping
+
+from torch import Tensor
+
+from stream_tta.methods.state import copied, prefixed, section
+from stream_tta.transport.frames import Picture
+from stream_tta.worker.guard import finite
+from stream_tta.worker.mode import Mode, Outcome
+from stream_tta.worker.recipe import Recipe
+
+
+class BatchMode(Mode):
+    def answer(self, batch: list[Picture], images: Tensor, recipe: Recipe) -> Outcome:
+        method, standing = self._method, self._standing
+        if standing.frozen or not (method.learns and self._claim_update(batch[-1].time, recipe)):
+            return Outcome(method.predict(images).softmax(1))
+        before = copied(method.state_dict())
+        method.scale_rates(recipe.learning_rate_scale)
+        logits = method.step(images)
+        if finite({"logits": logits, **method.state_dict()}):
+            standing.model_version += 1
+            return Outcome(logits.softmax(1))
+        if logits.isfinite().all():
+            method.load_state_dict(before)
+        else:  # the weights were beyond use before this step
+            self.roll_back()
+            standing.model_version += 1
+            logits = self._method.predict(images)
+        return Outcome(logits.softmax(1), rolled_back="its step was not finite")
+
+    def roll_back(self) -> None:
+        """Nothing judges health in this mode, so the bundle is the only state known to be sound."""
+        self._method.reset()
+
+    def state_dict(self) -> dict[str, Tensor]:
+        return prefixed("method", self._method.state_dict())
+
+    def load_state_dict(self, state: Mapping[str, Tensor]) -> None:
+        self._method.load_state_dict(section(state, "method"))

@@ -1,0 +1,79 @@
+"""What `batch` and `live` have in common: a sensor's model, and when it may learn."""
+
+import hashlib
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from torch import Tensor
+
+from stream_tta.transport.frames import Picture
+from stream_tta.worker.engine import Engine
+from stream_tta.worker.recipe import Recipe
+
+_GOLDEN = (5**0.5 - 1) / 2
+
+
+@dataclass
+class Standing:
+    """A sensor's state, as far as it is plain values."""
+
+    model_version: int = 0
+    frozen: bool = False
+    health: float | None = None
+    rollbacks: int = 0
+    last_update: float | None = None
+    """In the records' time."""
+
+
+class Outcome(NamedTuple):
+    probabilities: Tensor
+    passed_over: str | None = None
+    """Why the frames were not learned from, if the fault is theirs."""
+    rolled_back: str | None = None
+    """Why the model was, if it was."""
+
+
+class Mode(ABC):
+    def __init__(self, sensor: str, engine: Engine, standing: Standing) -> None:
+        self._engine = engine
+        self._standing = standing
+        self._phase = phase_of(sensor)
+        self._method = engine.new_method()
+
+    @abstractmethod
+    def answer(self, batch: list[Picture], images: Tensor, recipe: Recipe) -> Outcome:
+        """Answer, and learn unless the sensor is frozen."""
+
+    @abstractmethod
+    def roll_back(self) -> None:
+        """Return to the last state that was found healthy before this one."""
+
+    @abstractmethod
+    def state_dict(self) -> dict[str, Tensor]: ...
+
+    @abstractmethod
+    def load_state_dict(self, state: Mapping[str, Tensor]) -> None: ...
+
+    def abandon(self) -> None:  # noqa: B027
+        """Give up any work in the background."""
+
+    def _claim_update(self, time: int, recipe: Recipe) -> bool:
+        """Whether --update-interval allows an update at this time, which is then counted."""
+        standing, interval = self._standing, 1000 * recipe.update_interval
+        if standing.last_update is None or time < standing.last_update - interval:
+            # At the start, and when the sensor's clock has been set back.
+            standing.last_update = time - interval * (1 - self._phase)
+        if interval and time < standing.last_update + interval:
+            return False
+        standing.last_update = time
+        return True
+
+
+def phase_of(sensor: str) -> float:
+    """Where in a cycle a sensor updates, from 0 to 1. Numbered sensors fall evenly apart."""
+    stem, number = re.fullmatch(r"(.*?)([0-9]{0,9})", sensor, re.DOTALL).groups()  # type: ignore[union-attr]
+    start = int.from_bytes(hashlib.sha256(stem.encode()).digest()[:4]) / 2**32
+    return float((start + int(number or 0) * _GOLDEN) % 1)
