@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import torch
-from safetensors.torch import load, save
+from safetensors.numpy import save
+from safetensors.torch import load
 from torch import Tensor
 
 from stream_tta.errors import UsageError, brief
@@ -29,9 +30,8 @@ class Bundle:
 
 
 def tensors_to_bytes(tensors: Mapping[str, Tensor]) -> bytes:
-    # Copied, because safetensors refuses tensors that share their memory.
-    plain = torch.contiguous_format
-    return save({name: t.detach().cpu().clone(memory_format=plain) for name, t in tensors.items()})
+    # By way of NumPy, which is several times quicker for many small tensors.
+    return save({name: t.numpy(force=True).copy(order="C") for name, t in tensors.items()})
 
 
 def save_bundle(bundle: Bundle, folder: Path) -> Manifest:

@@ -1,5 +1,6 @@
 """The worker, on Kafka and Redis."""
 
+import gc
 import logging
 import threading
 from contextlib import closing
@@ -22,6 +23,7 @@ log = logging.getLogger(__name__)
 def work(settings: WorkerSettings, stop: threading.Event | None = None) -> None:
     """Answer frames until `stop` is set, or without it until SIGINT or SIGTERM."""
     engine = Engine(settings)  # before joining: the group would wait while a model loads
+    gc.freeze()  # a full collection would stop answers for 0.2 s, to look through PyTorch
     cluster = Cluster(settings)
     with connect_redis(settings.redis) as client:
         ensure_topics(cluster, settings.partitions, set(Topic) - {Topic.LABELS})

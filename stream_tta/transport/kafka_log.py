@@ -1,6 +1,7 @@
 """A worker's view of Kafka: a member of the consumer group, with a transactional producer."""
 
 import logging
+import time
 import uuid
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
@@ -34,6 +35,7 @@ class _Member(ConsumerRebalanceListener):  # type: ignore[misc]
     def __init__(self, cluster: Cluster, session: float) -> None:
         self.phase = _Phase.JOINING
         self.generation: Any = None
+        self._positions_due = 0.0
         self.consumer = cluster.consumer(GROUP, session=session)
         frames = cluster.named(Topic.FRAMES)
         self.consumer.partitions_for_topic(frames)  # or the first deal is made of no partitions
@@ -61,6 +63,9 @@ class _Member(ConsumerRebalanceListener):  # type: ignore[misc]
             assignment = frozenset(place.partition for place in places)
             log.info("Holding partitions: %s.", ", ".join(map(str, sorted(assignment))) or "none")
             return Polled(assignment)
+        if fetched and time.monotonic() < self._positions_due:
+            return Polled(None, incoming(fetched))  # positions take a call each, and can wait
+        self._positions_due = time.monotonic() + 1
         positions = {
             place.partition: self.consumer.position(place, timeout_ms=1000)
             for place in places - self.consumer.paused()

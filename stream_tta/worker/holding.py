@@ -1,6 +1,7 @@
 """A partition while this worker holds it: what is committed, what is not, and what is saved."""
 
 import logging
+import math
 import time
 
 from stream_tta.errors import StoreError
@@ -8,6 +9,7 @@ from stream_tta.snapshots.store import Answer, PartitionStore
 from stream_tta.transport.log import Commit, Incoming, Outgoing, Topic
 from stream_tta.transport.records import Event, Prediction
 from stream_tta.worker.keeper import Keeper
+from stream_tta.worker.mode import GOLDEN
 from stream_tta.worker.recovery import Recovered
 
 log = logging.getLogger(__name__)
@@ -69,6 +71,9 @@ class Holding:
         if published is None or (due and published.offset < self.partition.position):
             self.keeper.add(cut=self.partition.cut(published))
             self._last_cut = time.monotonic()
+            if published is None and math.isfinite(interval):
+                # Partitions that are taken up together would otherwise hold answers up together.
+                self._last_cut -= interval * (self.number * GOLDEN % 1)
 
     def retire_idle(self, seconds: float) -> None:
         if self.keeper.published and not self.replaying:

@@ -13,7 +13,8 @@ from stream_tta.transport.frames import Picture
 from stream_tta.worker.engine import Engine
 from stream_tta.worker.recipe import Recipe
 
-_GOLDEN = (5**0.5 - 1) / 2
+GOLDEN = (5**0.5 - 1) / 2
+"""Its multiples, less their whole parts, fall evenly apart however many there are."""
 
 
 @dataclass
@@ -76,4 +77,4 @@ def phase_of(sensor: str) -> float:
     """Where in a cycle a sensor updates, from 0 to 1. Numbered sensors fall evenly apart."""
     stem, number = re.fullmatch(r"(.*?)([0-9]{0,9})", sensor, re.DOTALL).groups()  # type: ignore[union-attr]
     start = int.from_bytes(hashlib.sha256(stem.encode()).digest()[:4]) / 2**32
-    return float((start + int(number or 0) * _GOLDEN) % 1)
+    return float((start + int(number or 0) * GOLDEN) % 1)

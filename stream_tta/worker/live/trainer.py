@@ -1,5 +1,7 @@
 """Runs the sensors' updates in the background, one at a time, on a model of its own."""
 
+import os
+import sys
 from collections.abc import Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import NamedTuple
@@ -45,9 +47,7 @@ class Trainer:
         self._method = method
         self._judge = adaptable_copy(method.bundle.model)
         self._blend = adaptable_copy(method.bundle.model)
-        self._thread = ThreadPoolExecutor(
-            1, "trainer", torch.set_num_threads, (torch.get_num_threads(),)
-        )
+        self._thread = ThreadPoolExecutor(1, "trainer", _set_up_thread, (torch.get_num_threads(),))
 
     def submit(self, state: Mapping[str, Tensor], pixels: Tensor, rates: float) -> Future[Update]:
         """`state` is read later, so the result is of no use if it changes meanwhile."""
@@ -77,3 +77,9 @@ class Trainer:
         self._blend.network.load_state_dict(blend_of(self._method))
         logits: Tensor = self._blend(images)
         return logits
+
+
+def _set_up_thread(threads: int) -> None:
+    torch.set_num_threads(threads)
+    if sys.platform == "linux":  # where it is the thread that gives way, and not the whole process
+        os.nice(10)
