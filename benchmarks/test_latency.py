@@ -5,6 +5,7 @@
 It wants the machine to itself: the broker, Redis, a worker, an evaluator and this sender share it.
 """
 
+import gc
 import io
 import threading
 import time
@@ -64,6 +65,7 @@ def test_latency_of_eight_live_sensors(cifar10, pipeline, tmp_path):
     with pipeline.cluster.session(lambda: pipeline.cluster.consumer(skip_deleted=True)) as reader:
         reader.assign([pipeline.cluster.place(Topic.PREDICTIONS, number) for number in range(6)])
         reader.poll(500)
+        gc.freeze()  # or this process's own collections, of 0.2 s, count as the worker's latency
         threading.Thread(target=send, daemon=True).start()
         deadline = time.monotonic() + 2 * (SETTLING + MEASURED)
         while len(waits) < SENSORS * RATE * MEASURED:
@@ -74,6 +76,7 @@ def test_latency_of_eight_live_sensors(cifar10, pipeline, tmp_path):
                     waits.append(1000 * (time.monotonic() - sent[answer["sensor"], answer["id"]]))
                     versions.setdefault(answer["sensor"], set()).add(answer["model_version"])
 
+    gc.unfreeze()
     p50, p99 = np.percentile(waits, [50, 99])
     updates = sum(len(seen) - 1 for seen in versions.values())
     print(f"\np50 {p50:.0f} ms, p99 {p99:.0f} ms, worst {max(waits):.0f} ms, {updates} updates.")

@@ -35,7 +35,8 @@ def to_rgb(image: Image.Image) -> Pixels:
     if not 0 < image.width * image.height <= MAX_PIXELS:
         raise BadImageError(f"{image.width}x{image.height} is empty or over {MAX_PIXELS:,} pixels")
     upright = ImageOps.exif_transpose(image)
-    if upright.mode.startswith("I;16"):  # convert() would clip these, not scale them
+    # convert() would clip 16-bit pixels, not scale them.
+    if image.mode.startswith("I;16") or (image.mode, image.format) == ("I", "PPM"):
         upright = Image.fromarray((np.asarray(upright) >> 8).astype(np.uint8))
     # A palette with transparency warns unless it goes by way of RGBA.
     return np.asarray((upright.convert("RGBA") if upright.mode == "P" else upright).convert("RGB"))

@@ -74,6 +74,14 @@ def test_orders_take_effect_in_order_with_the_frames_and_once(line):
     assert seen == [("adapting", 0), ("frozen", 1), ("adapting", 2), ("adapting", 4)]
     assert [e["event"] for e in line.read("events")] == ["freeze", "rollback", "resume", "reset"]
 
+    order("freeze")
+    with worker(line) as wait:
+        wait(lambda: len(line.read("events")) == 5)
+    line.send("frames", *frames[16:20])
+    with worker(line, method="tent", start_afresh=True) as wait:
+        wait(lambda: line.count_streamed(1) == 20)
+    assert line.read("predictions")[-1]["state"] == "frozen"
+
 
 def test_an_idle_sensor_comes_back_unchanged_even_if_redis_has_lost_it(line, monkeypatch):
     left, close = [], Sensor.close

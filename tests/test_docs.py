@@ -50,6 +50,8 @@ def test_every_flag_exists(page):
         "--help",
         "--json",
         "--no-frozen",
+        "--no-flip",
+        "--no-class-prior",
         "--build",
         "--profile",
         "--scale",

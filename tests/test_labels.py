@@ -63,6 +63,24 @@ def test_the_horizon_bounds_what_is_kept_for_corrections():
     assert (results(join)["error"], results(join)["unmatched_labels"]) == (0, 1)
 
 
+def test_an_id_that_is_used_again_belongs_to_the_new_frame():
+    join = Join(1000)
+    for lap in (0, 1):
+        fed(join, [label(10 * lap + n, n, truth=lap) for n in range(10)])
+        fed(join, [prediction(10 * lap + n, n, answer=lap) for n in range(10)])
+    found = results(join)
+    assert (found["frames"], found["error"], found["corrected_labels"]) == (20, 0, 0)
+
+
+def test_late_labels_for_forgotten_frames_do_not_hold_up_those_behind_them():
+    join = fed(Join(200), [prediction(n, n) for n in range(400)])
+    for n in range(400):
+        assert not join.labels_ahead
+        value = Label(id=str(n), truth=0, late=True).pack()
+        join.feed(Topic.LABELS, Incoming(0, n, b"s", value, 0))
+    assert results(join)["frames"] == 201
+
+
 def test_no_labels_is_unknown_and_a_few_give_a_wide_interval():
     join = fed(Join(1000), [prediction(n, n, answer=int(n % 5 == 0)) for n in range(200)])
     found, console = results(join), Console(width=120)
@@ -128,3 +146,10 @@ def test_a_table_reads_alike_however_it_was_saved(tmp_path, content):
 def test_a_mistake_in_a_table_is_named(tmp_path, content, message):
     with pytest.raises(UsageError, match=message):
         read(tmp_path, content)
+
+
+def test_a_fraction_is_no_class_and_a_lone_accent_is_text(tmp_path):
+    with pytest.raises(UsageError, match=r"Unknown class '1\.5'"):
+        read(tmp_path, "id,truth\na,1.5\n", "s", [str(n) for n in range(20)])
+    content = "id,sensor,truth\n" + "a,é,0\n" * 20
+    assert read(tmp_path, content.encode("cp1252")) == read(tmp_path, content)

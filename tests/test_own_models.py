@@ -19,7 +19,7 @@ from stream_tta.sample import SAMPLE_BUNDLE
 from stream_tta.worker.live.memory import Memory
 
 SAMPLE = {"model": "cifar-resnet8", "weights": SAMPLE_BUNDLE / "source.safetensors"}
-MODULE = """
+MODULE = '''
 import torch
 from torch import nn
 
@@ -44,9 +44,19 @@ def misspelt():
     network.preprocessing = {"size": 32, "means": [0, 0, 0]}
     return network
 
+class Awkward(nn.Module):
+    """It standardises each image, so black is NaN, and its BatchNorm sees one value an image."""
+
+    def __init__(self):
+        super().__init__()
+        self.layers = nn.Sequential(*silent()[:2], nn.BatchNorm1d(4), nn.Linear(4, 10))
+
+    def forward(self, x):
+        return self.layers(x / x.std((1, 2, 3), keepdim=True))
+
 def number():
     return 1
-"""
+'''
 
 
 @pytest.fixture
@@ -126,6 +136,17 @@ def test_a_users_plain_network_brings_its_classes_and_preprocessing(here):
     expected = network((torch.tensor(image).permute(2, 0, 1)[None].contiguous() / 255 - 0.5) * 4)
     (answer,) = model.feed(image)
     assert (answer.label, answer.confidence) == (2, pytest.approx(expected.softmax(1).max().item()))
+
+
+@pytest.mark.parametrize("mode", ["batch", "live"])
+def test_neither_a_lone_frame_nor_one_with_no_finite_answer_does_harm(mode, here):
+    bundle = str(prepare(PrepareSettings(model="python:mine:Awkward", input_size=32)))
+    model = Adapter(ModelSettings(bundle=bundle, mode=mode, method="tent", batch_size=32))
+    *_, before = [p for image in noise(33) for p in model.feed(image)] + model.flush()
+    (black,) = model.feed(np.zeros((32, 32, 3), np.uint8)) + model.flush()
+    assert (black.confidence, black.drift) == (pytest.approx(0.1), before.drift)
+    assert all(tensor.isfinite().all() for tensor in model._sensor.capture().tensors.values())
+    assert model._sensor.capture().values["model_version"] == (2 if mode == "batch" else 0)
 
 
 def test_a_network_with_no_batchnorm_has_no_use_for_bn(here):

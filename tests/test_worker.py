@@ -205,6 +205,21 @@ def test_a_fresh_start_is_rebuilt_from_the_log_as_it_happened(line):
     assert line.models(1) == models
 
 
+@pytest.mark.parametrize("left", ["nothing", "the first snapshot"])
+def test_a_rebuild_repeats_each_stretch_under_its_own_tuning(line, left):
+    play(line, 0, 8)
+    play(line, 8, 16, learning_rate_scale=3)
+    models = line.models(1)
+    if left == "nothing":
+        line.redis.flushall()
+    else:
+        line.redis.ltrim(redis_key(line.name, 0, "manifests"), -1, -1)
+        assert [m.settings["learning_rate_scale"] for m in line.latest_snapshots(1)] == [1]
+    with worker(line, learning_rate_scale=3, snapshot_interval=0) as wait:
+        wait(lambda: offsets(line)[:1] == [16])
+    assert line.models(1) == models
+
+
 def test_a_retune_that_cannot_be_saved_is_tried_again(line, expected, monkeypatch):
     play(line, 0, 8)
     real, failures = RedisStore._put_chunk, [StoreError("injected")]
@@ -264,10 +279,13 @@ def test_a_member_that_has_lost_its_partition_cannot_commit(line):
     stale = KafkaLog(line.cluster, session=3)
     try:
         line.wait(lambda: stale.poll().assignment)
+        membership = stale.membership()
         stale._joined.consumer.close(autocommit=False)  # as an eviction, it ends the membership
         play(line, 0, 4)
         with pytest.raises(LogError):
-            stale.commit([Outgoing(Topic.PREDICTIONS, b"cam", b"zombie", 0)], {0: Commit(2)})
+            stale.commit(
+                [Outgoing(Topic.PREDICTIONS, b"cam", b"zombie", 0)], {0: Commit(2)}, membership
+            )
     finally:
         stale.close()
     assert (len(line.read("predictions")), committed(line)) == (4, 4)

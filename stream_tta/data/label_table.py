@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from charset_normalizer import from_bytes
+from bs4.dammit import UnicodeDammit
 
 from stream_tta.data.labels import MAX_CLASSES, ClassNames
 from stream_tta.errors import UsageError, brief, unknown_name
@@ -64,11 +64,10 @@ def _rows(path: Path) -> Iterator[tuple[int, list[str]]]:
     try:
         if path.stat().st_size > MAX_BYTES:
             raise ValueError(f"it is over {MAX_BYTES >> 20} MiB")
-        encodings = ["utf_8", "utf_16", "cp1252"]
-        text = from_bytes(path.read_bytes(), threshold=1, cp_isolation=encodings).best()
-        if text is None or "\0" in str(text):
+        text = UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "cp1252"]).unicode_markup
+        if text is None or "\0" in text:
             raise ValueError("it is not text")
-        lines = io.StringIO(str(text), newline="").readlines()
+        lines = io.StringIO(text, newline="").readlines()
         # Whatever stands above the header is a title, or Excel's "sep=" line.
         start = next((n for n, line in enumerate(lines) if _HEADER.search(line)), 0)
         delimiter = max(",;\t", key="".join(lines[start : start + 1]).count)
@@ -103,7 +102,9 @@ def _truth(cell: str, classes: Sequence[str] | None, names: ClassNames) -> int:
         if named is None and int(whole) >= (count := len(classes or ()) or MAX_CLASSES):
             raise ValueError(f"there is no class {whole[:20]}. Use 0 to {count - 1}")
         return int(whole) if named is None else named
-    if cell[0] != "-" and (named := names.find(cell)) is not None:
+    # Names match without their punctuation, which would turn 1.5 into the class 15.
+    worded = any(map(str.isalpha, cell)) or cell in (classes or ())
+    if worded and (named := names.find(cell)) is not None:
         return named
     if classes is None:
         raise ValueError(f"{cell[:50]!r} is no class number. To use names, give --bundle")

@@ -62,26 +62,17 @@ class Join:
             return None
         self.totals.positions[topic.value] = record.offset + 1
         try:
-            entry = self._label(record) if topic is Topic.LABELS else self._prediction(record)
+            match = self._label(record) if topic is Topic.LABELS else self._prediction(record)
         except BadRecordError as error:
             self.totals.bad_records += 1
             if self.totals.bad_records.bit_count() == 1:  # ever more rarely
                 log.warning("Skipped %s %d@%d: %s.", topic, record.partition, record.offset, error)
             return None
-        match = None
-        if entry and (pair := self.waiting.admit(*entry)):
-            match = Match(*entry[0], *pair)
-            truth, guess = pair
-            score = Score(
-                guess.number, guess.label, guess.frozen_label, truth.truth, self._domain(truth)
-            )
-            self._series_of(match.sensor, score).add(score)
-            self.scored.add(entry[0], score)
         self.totals.unmatched_labels += self.waiting.expire(self._clock)
         self.totals.waiting_labels = self.waiting.labels
         return match
 
-    def _label(self, record: Incoming) -> tuple[Key, Truth] | None:
+    def _label(self, record: Incoming) -> Match | None:
         label = unpack(record.value, Label, Replay)
         if isinstance(label, Replay):
             self.totals.replay = label.manifest
@@ -90,36 +81,63 @@ class Join:
         key = (read_name("key", record.key), label.id)
         truth = Truth(self._clock, label.truth, label.domain, label.severity)
         if earlier := self.waiting.label_for(key):
-            return key, self._amended(earlier, truth)
-        if self.waiting.has_guess(key) or (place := self.scored.find(key)) is None:
-            return key, truth
-        old = self.scored[place]
-        truth = self._amended(Truth(self._clock, old.truth, *old.domain), truth)
-        self.scored[place] = new = old._replace(truth=truth.truth, domain=self._domain(truth))
-        self._series_of(key[0], old).take_back(old)
-        self._series_of(key[0], new).add(new)
-        return None
+            truth = _amended(earlier, truth)
+            self._count_second_label(earlier, truth, 1)
+        elif not self.waiting.has_guess(key) and (place := self.scored.find(key)) is not None:
+            earlier = self._truth_at(place)
+            truth = _amended(earlier, truth)
+            self._count_second_label(earlier, truth, 1)
+            self._rescore(key, place, truth)
+            if not label.late:
+                self.waiting.note_replaced(key, earlier)
+            return None
+        return self._admit(key, truth, late=label.late)
 
-    def _amended(self, earlier: Truth, later: Truth) -> Truth:
-        """A frame's second label stands. If it names no domain, the first one's does."""
-        if (later.domain, later.severity) == (NO_DOMAIN, 0):
-            later = later._replace(domain=earlier.domain, severity=earlier.severity)
-        if later[1:] == earlier[1:]:
-            self.totals.repeated_labels += 1
-        else:
-            self.totals.corrected_labels += 1
-        return later
-
-    def _prediction(self, record: Incoming) -> tuple[Key, Guess]:
+    def _prediction(self, record: Incoming) -> Match | None:
         answer = unpack(record.value, Prediction)
-        number = self.totals.answered.get(answer.sensor, 0)
+        key, number = (answer.sensor, answer.id), self.totals.answered.get(answer.sensor, 0)
         self.totals.answered[answer.sensor] = number + 1
         self.totals.note_time(record.timestamp)
         self._clock += 1
         self._note_condition(answer)
+        first = self.waiting.take_replaced(key)
+        if first and (place := self.scored.find(key)) is not None:
+            # The id is in use again, so what passed for a correction was this frame's own label.
+            second = self._truth_at(place)
+            self._count_second_label(first, second, -1)
+            self._rescore(key, place, first)
+            self._admit(key, second, late=True)
         adapted = answer.label if answer.shadow_label is None else answer.shadow_label
-        guess = Guess(self._clock, number, adapted, answer.confidence, answer.frozen_label)
-        return (answer.sensor, answer.id), guess
+        return self._admit(
+            key, Guess(self._clock, number, adapted, answer.confidence, answer.frozen_label)
+        )
+
+    def _admit(self, key: Key, record: Truth | Guess, *, late: bool = False) -> Match | None:
+        if not (pair := self.waiting.admit(key, record, late=late)):
+            return None
+        truth, guess = pair
+        score = Score(
+            guess.number, guess.label, guess.frozen_label, truth.truth, self._domain(truth)
+        )
+        self._series_of(key[0], score).add(score)
+        self.scored.add(key, score)
+        return Match(*key, truth, guess)
+
+    def _truth_at(self, place: int) -> Truth:
+        score = self.scored[place]
+        return Truth(self._clock, score.truth, *score.domain)
+
+    def _rescore(self, key: Key, place: int, truth: Truth) -> None:
+        old = self.scored[place]
+        self.scored[place] = new = old._replace(truth=truth.truth, domain=self._domain(truth))
+        self._series_of(key[0], old).take_back(old)
+        self._series_of(key[0], new).add(new)
+
+    def _count_second_label(self, earlier: Truth, later: Truth, times: int) -> None:
+        if later[1:] == earlier[1:]:
+            self.totals.repeated_labels = max(0, self.totals.repeated_labels + times)
+        else:
+            self.totals.corrected_labels = max(0, self.totals.corrected_labels + times)
 
     def _note_condition(self, answer: Prediction) -> None:
         before = self.totals.conditions.get(answer.sensor)
@@ -149,3 +167,10 @@ class Join:
             )
             self.totals.series.append(self._series[key])
         return self._series[key]
+
+
+def _amended(earlier: Truth, later: Truth) -> Truth:
+    """A frame's second label stands. If it names no domain, the first one's does."""
+    if (later.domain, later.severity) == (NO_DOMAIN, 0):
+        return later._replace(domain=earlier.domain, severity=earlier.severity)
+    return later

@@ -43,12 +43,16 @@ class WaitingRoom:
         self._early = OrderedDict(((s, i), Truth(*row)) for s, i, *row in saved["early"])
         self._overdue = OrderedDict(((s, i), Truth(*row)) for s, i, *row in saved["overdue"])
         self._guesses = OrderedDict(((s, i), Guess(*row)) for s, i, *row in saved["guesses"])
+        self._replaced = OrderedDict(
+            ((s, i), Truth(*row)) for s, i, *row in saved.get("replaced", ())
+        )
 
     def save(self) -> dict[str, Any]:
         sides: dict[str, OrderedDict[Key, Any]] = {
             "early": self._early,
             "overdue": self._overdue,
             "guesses": self._guesses,
+            "replaced": self._replaced,
         }
         rows = {name: [(*key, *row) for key, row in side.items()] for name, side in sides.items()}
         return {"last_match": self._last_match, **rows}
@@ -71,15 +75,27 @@ class WaitingRoom:
     def label_for(self, key: Key) -> Truth | None:
         return self._early.get(key) or self._overdue.get(key)
 
+    def note_replaced(self, key: Key, truth: Truth) -> None:
+        """Keep a scored frame's first label, in case the second is for a new frame with its id."""
+        self._replaced.setdefault(key, truth)
+
+    def take_replaced(self, key: Key) -> Truth | None:
+        return self._replaced.pop(key, None)
+
     def has_guess(self, key: Key) -> bool:
         return key in self._guesses
 
-    def admit(self, key: Key, record: Truth | Guess) -> tuple[Truth, Guess] | None:
-        """Add a record, in place of any repeat of it. Returns the pair, if it completes one."""
+    def admit(
+        self, key: Key, record: Truth | Guess, *, late: bool = False
+    ) -> tuple[Truth, Guess] | None:
+        """Add a record, in place of any repeat of it. Returns the pair, if it completes one.
+
+        A late label is overdue at once, so that no number of them can pass for running ahead.
+        """
         if isinstance(record, Truth):
             self._overdue.pop(key, None)
             self._early.pop(key, None)
-            self._early[key] = record
+            (self._overdue if late else self._early)[key] = record
         else:
             self._guesses.pop(key, None)
             self._guesses[key] = record
@@ -101,6 +117,7 @@ class WaitingRoom:
         # Labels that no prediction will ever meet can come faster than the clock runs.
         while len(self._overdue) > self._horizon:
             self._overdue.popitem(last=False)
+        _drop(self._replaced, limit)
         return before - self.labels
 
 

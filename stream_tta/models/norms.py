@@ -32,6 +32,19 @@ def use_batch_statistics(model: nn.Module) -> None:
         if isinstance(layer, _BatchNorm):
             layer.train()
             layer.momentum = 1.0
+            layer.register_forward_pre_hook(_spare_single_values)
+            layer.register_forward_hook(_go_on_training)
+
+
+def _spare_single_values(layer: nn.Module, inputs: tuple[Tensor, ...]) -> None:
+    """One value a channel has no variance, so the stored statistics stand in for this pass."""
+    if layer.training and inputs[0].numel() == inputs[0].shape[1]:
+        vars(layer).update(training=False, spared=True)
+
+
+def _go_on_training(layer: nn.Module, *_: object) -> None:
+    if vars(layer).pop("spared", False):
+        layer.training = True
 
 
 def read_statistics(model: nn.Module) -> Statistics:

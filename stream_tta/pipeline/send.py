@@ -27,7 +27,7 @@ def send_labels(settings: LabelsSettings, path: str) -> int:
     for row in read_label_table(Path(path).expanduser(), settings.sensor, classes):
         fields = {name: value for name, value in row._asdict().items() if value is not None}
         try:
-            value = Label.model_validate(fields).pack()
+            value = Label.model_validate(fields | {"late": True}).pack()
         except ValidationError as error:
             column = error.errors()[0]["loc"][0]
             raise UsageError(f"{path}, line {row.line}: the {column} is too long.") from error

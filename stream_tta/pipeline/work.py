@@ -3,7 +3,8 @@
 import gc
 import logging
 import threading
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from functools import partial
 
 from stream_tta.pipeline.stopping import stop_event
@@ -23,9 +24,8 @@ log = logging.getLogger(__name__)
 def work(settings: WorkerSettings, stop: threading.Event | None = None) -> None:
     """Answer frames until `stop` is set, or without it until SIGINT or SIGTERM."""
     engine = Engine(settings)  # before joining: the group would wait while a model loads
-    gc.freeze()  # a full collection would stop answers for 0.2 s, to look through PyTorch
     cluster = Cluster(settings)
-    with connect_redis(settings.redis) as client:
+    with _short_collections(), connect_redis(settings.redis) as client:
         ensure_topics(cluster, settings.partitions, set(Topic) - {Topic.LABELS})
         require_group(cluster, GROUP)
         log.info(
@@ -49,3 +49,13 @@ def work(settings: WorkerSettings, stop: threading.Event | None = None) -> None:
             )
             with worker:
                 worker.run()
+
+
+@contextmanager
+def _short_collections() -> Iterator[None]:
+    """A full garbage collection would stop answers for 0.2 s, to look through PyTorch."""
+    gc.freeze()
+    try:
+        yield
+    finally:
+        gc.unfreeze()

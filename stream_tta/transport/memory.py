@@ -45,7 +45,12 @@ class MemoryLog:
     def pause(self, partition: int) -> None:
         raise ValueError("An in-process log is read once, in order, and cannot wait")
 
-    def commit(self, records: Sequence[Outgoing], offsets: Mapping[int, Commit]) -> None:
+    def membership(self) -> object:
+        return self
+
+    def commit(
+        self, records: Sequence[Outgoing], offsets: Mapping[int, Commit], membership: object
+    ) -> None:
         self.append(records)
         self._committed = offsets[0]
 

@@ -58,6 +58,8 @@ class Label(Record):
     truth: Count
     domain: Name = NO_DOMAIN
     severity: float = Field(default=0, allow_inf_nan=False)
+    late: bool = False
+    """Sent after the fact: if its prediction is not found, it is more likely gone than to come."""
 
 
 class Replay(Record):

@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from itertools import pairwise
 
 from stream_tta.transport.records import Prediction
+from stream_tta.worker.guard import TRUSTED_DRIFT
 
 log = logging.getLogger(__name__)
 
@@ -16,8 +17,6 @@ LAG_SECONDS = 5
 LAG_RISES = 6
 LEAST_LAG = 50
 _LEAST_BATCH = 16
-_TRUSTED_DRIFT = 0.05
-"""Further off, the frozen model gives one answer to many classes."""
 
 
 class Advice:
@@ -43,7 +42,7 @@ class Advice:
         repeats = sum(a == b for a, b in pairwise(labels)) / (len(batch) - 1)
         in_runs = repeats - by_chance > (1 - by_chance) * max(0.4, 4 / math.sqrt(len(batch)))
         drift = batch[0].drift
-        trusted = drift is not None and drift < _TRUSTED_DRIFT
+        trusted = drift is not None and drift < TRUSTED_DRIFT
         if (in_runs and by_chance < 0.8) or (trusted and max(shares) > (3 + 1 / self._classes) / 4):
             self._once(
                 "classes",

@@ -22,7 +22,7 @@ class BatchMode(Mode):
         if finite({"logits": logits, **method.state_dict()}):
             standing.model_version += 1
             return Outcome(logits.softmax(1))
-        if logits.isfinite().all():
+        if logits.isfinite().all() or self._unanswerable(images):
             method.load_state_dict(before)
         else:  # the weights were beyond use before this step
             self.roll_back()

@@ -64,6 +64,8 @@ class Drift(nn.Module):
         self.register_buffer("weight", torch.zeros(()))
 
     def add(self, moments: Tensor, probabilities: Tensor) -> None:
+        if not (moments.sum() + probabilities.sum()).isfinite():
+            return
         frames = len(probabilities)
         share = frames / self.weight.mul_(0.5 ** (frames / HALF_LIFE)).add_(frames)
         self.moments.lerp_(moments, share)

@@ -1,5 +1,6 @@
 """What all of a worker's sensors share: the bundle, the method and the settings."""
 
+import logging
 import os
 from dataclasses import asdict, replace
 from functools import cached_property
@@ -19,7 +20,11 @@ from stream_tta.worker.advice import Advice
 from stream_tta.worker.drift import FrozenModel
 from stream_tta.worker.live.tracking import tracked_layers
 from stream_tta.worker.live.trainer import Trainer
-from stream_tta.worker.recipe import Recipe
+from stream_tta.worker.recipe import HISTORY, Recipe
+
+log = logging.getLogger(__name__)
+
+_SMALL_LIVE_BATCH = 32
 
 
 class Engine:
@@ -40,6 +45,11 @@ class Engine:
                 "flip": manifest.flip,
             }
         )
+        small = self.recipe.batch_size < _SMALL_LIVE_BATCH
+        if small and settings.mode == "live" and self._method.learns:
+            log.warning(
+                "Live mode answers at once whatever the --batch-size. So small a one learns badly."
+            )
         expected = expectations(bundle.model, bundle.prepared)
         self.frozen = FrozenModel(bundle.model, expected)
         self.tracked = tracked_layers(bundle.model, expected)
@@ -59,7 +69,7 @@ class Engine:
     def describe(self) -> dict[str, Any]:
         manifest, constants = self.bundle.manifest, self._method.settings
         return {
-            **self.recipe.model_dump(exclude={"earlier"}),
+            **self.recipe.model_dump(exclude=HISTORY),
             "bundle": self._settings.bundle,
             "bundle_fingerprint": manifest.fingerprint,
             "architecture": manifest.architecture,

@@ -11,6 +11,10 @@ HEALTHY = 0.7
 COLLAPSED = 0.4
 """A state between the two serves, but is none to return to."""
 
+TRUSTED_DRIFT = 0.05
+"""Further off than this, the frozen model's own answers say little of the classes."""
+
+_TALLIED = 100
 _SIDE = 8
 _KEPT = 256
 _BLACK = 10 / 255
@@ -41,6 +45,26 @@ class Screen(nn.Module):
         self.recent[self.passed % _KEPT] = thumbnail
         self.passed += 1
         return None
+
+
+class Tally(nn.Module):
+    """Finds a model that gives one answer to frames in which the frozen model sees many classes."""
+
+    counts: Tensor
+
+    def __init__(self, classes: int) -> None:
+        super().__init__()
+        self.register_buffer("counts", torch.zeros(2, classes, dtype=torch.int64))
+
+    def collapsed(self, label: int, frozen_label: int) -> bool:
+        """Count a frame. There is a verdict after every hundred."""
+        self.counts[0, label] += 1
+        self.counts[1, frozen_label] += 1
+        if self.counts[0].sum() < _TALLIED:
+            return False
+        ours, frozen = (self.counts.amax(1) / _TALLIED).tolist()
+        self.counts.zero_()
+        return bool(ours >= 0.9 and frozen <= 1 / self.counts.shape[1] + 0.2)
 
 
 def finite(tensors: Mapping[str, Tensor]) -> bool:

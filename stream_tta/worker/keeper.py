@@ -14,6 +14,8 @@ from stream_tta.worker.partition import Cut
 log = logging.getLogger(__name__)
 
 _RETRY_SECONDS = 1
+_GATHER_SECONDS = 0.25
+"""Between writes. One for each live frame would take the interpreter from the next frame."""
 
 
 class Keeper:
@@ -85,6 +87,9 @@ class Keeper:
             self._attempt()
             with self._changed:
                 self._changed.notify_all()
+                self._changed.wait_for(
+                    lambda: self._closed or self._cut is not None, _GATHER_SECONDS
+                )
 
     def _attempt(self) -> None:
         try:

@@ -48,6 +48,14 @@ class Mode(ABC):
     def answer(self, batch: list[Picture], images: Tensor, recipe: Recipe) -> Outcome:
         """Answer, and learn unless the sensor is frozen."""
 
+    def check_answer(self, label: int, frozen_label: int) -> str | None:
+        """Hear the frozen model's answer too. Returns why that led to a rollback, if it did."""
+        return None
+
+    def _unanswerable(self, images: Tensor) -> bool:
+        """Whether the source model too has no finite answer, so that the fault is the frames'."""
+        return not self._engine.bundle.model(images).isfinite().all()
+
     @abstractmethod
     def roll_back(self) -> None:
         """Return to the last state that was found healthy before this one."""

@@ -21,12 +21,11 @@ from stream_tta.transport.records import (
     read_name,
 )
 from stream_tta.worker.engine import Engine
-from stream_tta.worker.recipe import Note, Recipe, write_note
+from stream_tta.worker.recipe import HISTORY, Note, Recipe, write_note
 from stream_tta.worker.roster import Roster
 
 Output = Prediction | Event | DeadLetter
 
-_KEPT_STARTS = 20
 _OBEYED = {
     "freeze": "is frozen: it answers, and no longer adapts",
     "resume": "adapts again",
@@ -52,7 +51,9 @@ class Partition:
         """
         self._engine = engine
         self.recipe = Recipe.model_validate(snapshot.settings)
-        self.outdated = self.recipe.model_copy(update={"earlier": ()}) != engine.recipe
+        self.outdated = self.recipe.model_dump(exclude=HISTORY) != engine.recipe.model_dump(
+            exclude=HISTORY
+        )
         """Whether it is still under its snapshot's recipe, and that is not the engine's."""
         self.position = snapshot.offset
         """The next unread offset."""
@@ -67,10 +68,7 @@ class Partition:
 
     def retune(self) -> None:
         """Go on under the engine's recipe."""
-        earlier = self.recipe.earlier
-        if not self._answering:
-            earlier = (*earlier, (self.position, self.recipe.answered_together))[-_KEPT_STARTS:]
-        self.recipe = self._engine.recipe.model_copy(update={"earlier": earlier})
+        self.recipe = self.recipe.followed_by(self._engine.recipe, self.position)
         self._answering, self.outdated = True, False
 
     def pass_over_answered(self, note: Note, committed: int) -> None:
@@ -112,8 +110,8 @@ class Partition:
             )
 
         if isinstance(content, Command):
-            if not answering:
-                return []
+            if not answering and content.action in ("reset", "rollback"):
+                return []  # of a model that is gone. A freeze outlives it
             sensor.obey(content.action)
             unheard = ", though it has sent no frame to this partition" if new else ""
             return [event(content.action, _OBEYED[content.action] + unheard)]
@@ -122,7 +120,7 @@ class Partition:
         batches = sensor.cut(content, bygone or self.recipe.answered_together)
         outputs: list[Output] = []
         for batch in batches if answering else ():
-            predictions, rolled_back = sensor.answer(batch, self.recipe)
+            predictions, rolled_back = sensor.answer(batch, self.recipe.at(record.offset))
             outputs += predictions
             if rolled_back:
                 outputs.append(event("guard_rollback", f"is rolled back: {rolled_back}"))

@@ -11,6 +11,11 @@ from stream_tta.transport.log import Commit
 _MAX_NOTE = 4096
 """Kafka's limit for an offset's metadata."""
 _SHAPING = ("bundle", "method", "mode", "batch_size", "flip")
+_TUNABLE = ("frozen", "shadow", "class_prior", "update_interval", "learning_rate_scale")
+_KEPT_STARTS = 20
+_KEPT_TUNINGS = 10
+HISTORY = {"earlier", "retuned"}
+"""The fields that say how a recipe came about."""
 
 
 class Recipe(BaseModel):
@@ -32,6 +37,24 @@ class Recipe(BaseModel):
     earlier: tuple[tuple[int, int], ...] = ()
     """Each fresh start's offset, with the batch size before it. Records from before the last were
     answered by models that are gone, and a replay needs only to cut their batches as they were."""
+
+    retuned: tuple[tuple[int, tuple[bool, bool, bool, float, float]], ...] = ()
+    """Each retuning's offset, with the tunable settings before it, for a replay from before."""
+
+    def at(self, offset: int) -> "Recipe":
+        """The recipe under which the record at this offset is answered."""
+        before = next((values for until, values in self.retuned if offset < until), None)
+        return self.model_copy(update=dict(zip(_TUNABLE, before, strict=True))) if before else self
+
+    def followed_by(self, wanted: "Recipe", offset: int) -> "Recipe":
+        """The wanted recipe from this offset on, with this one as its history."""
+        earlier, retuned = self.earlier, self.retuned
+        if self.misfits(wanted):
+            earlier, retuned = (*earlier, (offset, self.answered_together)), ()
+        else:
+            retuned = (*retuned, (offset, tuple(getattr(self, name) for name in _TUNABLE)))
+        history = {"earlier": earlier[-_KEPT_STARTS:], "retuned": retuned[-_KEPT_TUNINGS:]}
+        return wanted.model_copy(update=history)
 
     @property
     def answered_together(self) -> int:

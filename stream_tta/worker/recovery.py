@@ -9,7 +9,7 @@ from stream_tta.transport.log import Commit
 from stream_tta.transport.records import Event
 from stream_tta.worker.engine import Engine
 from stream_tta.worker.partition import Partition
-from stream_tta.worker.recipe import read_note
+from stream_tta.worker.recipe import Recipe, read_note
 
 
 class Recovered(NamedTuple):
@@ -47,6 +47,11 @@ def recover(
         report("started_afresh", f"The state {fault}, so the models start again from the bundle.")
 
     def load(snapshot: SnapshotManifest) -> Partition:
+        made = Recipe.model_validate(snapshot.settings)
+        latest = read_note(committed, made).recipe
+        if snapshot.offset < committed.offset and latest.earlier == made.earlier:
+            # The commit knows of any retuning since the snapshot.
+            snapshot = snapshot.model_copy(update={"settings": latest.model_dump()})
         partition = Partition(engine, snapshot, store)
         if misfits := partition.recipe.misfits(engine.recipe):
             refuse(f"was made with {' and '.join(misfits)}", "Use the same settings")

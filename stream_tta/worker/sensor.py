@@ -13,6 +13,7 @@ from stream_tta.transport.records import Action, Flush, Prediction
 from stream_tta.worker.batch_mode import BatchMode
 from stream_tta.worker.drift import Drift
 from stream_tta.worker.engine import Engine
+from stream_tta.worker.guard import TRUSTED_DRIFT
 from stream_tta.worker.live.mode import LiveMode
 from stream_tta.worker.mode import Mode, Standing
 from stream_tta.worker.recipe import Recipe
@@ -57,23 +58,34 @@ class Sensor:
         images = to_images(np.stack([picture.pixels for picture in batch]), device)
         version = standing.model_version
         outcome = self._mode.answer(batch, images, recipe)
-        standing.rollbacks += outcome.rolled_back is not None
-        frozen = self._engine.frozen.answer(images, self._drift) if recipe.frozen else None
-        published = frozen if recipe.shadow and frozen is not None else outcome.probabilities
-        confidences, labels = published.max(1)
+        if (
+            recipe.mode == "live"
+        ):  # a frame is answered after an update lands, a batch before its own
+            version = standing.model_version
+        adapted = _sound(outcome.probabilities)
+        frozen = _sound(self._engine.frozen.answer(images, self._drift)) if recipe.frozen else None
+        drift = self._drift.read() if recipe.frozen else None
+        state = "frozen" if standing.frozen else outcome.passed_over or "adapting"
+
+        rolled_back = outcome.rolled_back
+        if frozen is not None and state == "adapting" and (drift or 0) < TRUSTED_DRIFT:
+            verdict = self._mode.check_answer(int(adapted[0].argmax()), int(frozen[0].argmax()))
+            rolled_back = rolled_back or verdict
+        standing.rollbacks += rolled_back is not None
+
+        confidences, labels = (frozen if recipe.shadow and frozen is not None else adapted).max(1)
         nothing = [None] * len(batch)
         columns = {
             "label": labels.tolist(),
             "confidence": confidences.tolist(),
             "frozen_label": nothing if frozen is None else frozen.argmax(1).tolist(),
-            "shadow_label": outcome.probabilities.argmax(1).tolist() if recipe.shadow else nothing,
+            "shadow_label": adapted.argmax(1).tolist() if recipe.shadow else nothing,
         }
         shared = {
             "sensor": self._name,
-            # A batch is answered before its update, and a live frame after one that lands.
-            "model_version": standing.model_version if recipe.mode == "live" else version,
-            "state": "frozen" if standing.frozen else outcome.passed_over or "adapting",
-            "drift": self._drift.read() if recipe.frozen else None,
+            "model_version": version,
+            "state": state,
+            "drift": drift,
             "health": standing.health,
             "rollbacks": standing.rollbacks,
         }
@@ -85,7 +97,7 @@ class Sensor:
             )
             for row, picture in enumerate(batch)
         ]
-        return predictions, outcome.rolled_back
+        return predictions, rolled_back
 
     def obey(self, action: Action) -> None:
         """Neither a reset nor a rollback ends a freeze, or touches the drift."""
@@ -125,7 +137,14 @@ class Sensor:
             setattr(self._standing, field.name, state.values.get(field.name, field.default))
 
     def restore_waiting(self, state: State) -> None:
+        """This much holds whatever the model: the unanswered frames, and a freeze."""
+        self._standing.frozen = state.values.get("frozen", False)
         self._waiting = [
             Picture._make([*facts, self._engine.fit(state.tensors["waiting"][index].numpy())])
             for index, facts in enumerate(state.values["waiting"])
         ]
+
+
+def _sound(probabilities: torch.Tensor) -> torch.Tensor:
+    """A frame to which a network has no finite answer gets even odds."""
+    return probabilities.nan_to_num(1 / probabilities.shape[1])

@@ -15,7 +15,7 @@ from stream_tta.methods.training import views_of
 from stream_tta.models.classifier import to_images
 from stream_tta.transport.frames import Picture
 from stream_tta.worker.engine import Engine
-from stream_tta.worker.guard import COLLAPSED, HEALTHY, Screen
+from stream_tta.worker.guard import COLLAPSED, HEALTHY, Screen, Tally
 from stream_tta.worker.live.memory import Memory
 from stream_tta.worker.live.prior import ClassPrior
 from stream_tta.worker.live.tracking import WINDOW, Tracker
@@ -68,6 +68,7 @@ class LiveMode(Mode):
         self._adapts = bool(self._method.networks)
         self._blend = copy.deepcopy(engine.bundle.model) if self._adapts else engine.bundle.model
         self._screen = Screen()
+        self._tally = Tally(classes)
         self._prior = ClassPrior(classes)
         self._window = _Window(classes, side)
         self._tracker = Tracker(engine.tracked)
@@ -83,7 +84,9 @@ class LiveMode(Mode):
         (picture,) = batch
         rolled_back = self._land()
         plain = self._probabilities(images)
-        if self._adapts and not plain.isfinite().all():
+        if not plain.isfinite().all():
+            if self._unanswerable(images):
+                return Outcome(plain[None], "blank", rolled_back)
             self.roll_back()
             self._standing.model_version += 1
             plain, rolled_back = self._probabilities(images), "its answer was not finite"
@@ -98,6 +101,13 @@ class LiveMode(Mode):
                 self._memory.add(pixels, int(weighed.argmax()))
                 self._start_if_due(picture.time, recipe)
         return Outcome(weighed[None], fault, rolled_back)
+
+    def check_answer(self, label: int, frozen_label: int) -> str | None:
+        if not self._tally.collapsed(label, frozen_label):
+            return None
+        self.roll_back()
+        self._standing.model_version += 1
+        return "it gives one answer where the frozen model sees many classes"
 
     def _probabilities(self, image: Tensor) -> Tensor:
         with torch.inference_mode():
@@ -181,6 +191,7 @@ class LiveMode(Mode):
     def _parts(self) -> dict[str, nn.Module]:
         return {
             "screen": self._screen,
+            "tally": self._tally,
             "prior": self._prior,
             "window": self._window,
             "tracker": self._tracker,
