@@ -1,11 +1,13 @@
-"""Live mode on what the built-in scenarios do not cover: one-class cameras, and clearing weather.
+"""Live mode on what the built-in scenarios do not cover.
 
-python benchmarks/live_cameras.py --bundle BUNDLE --data test.npz [--no-class-prior]
+python benchmarks/live_cameras.py --bundle BUNDLE --data test.npz [--part PART]
 """
 
 from collections.abc import Iterable, Sequence
+from typing import Literal
 
 import numpy as np
+from numpy.typing import NDArray
 
 from stream_tta import Adapter, ModelSettings, Prediction, corrupt, launch
 from stream_tta.corruptions import BENCHMARK
@@ -17,10 +19,14 @@ SETTLING = 500
 CLEAN_FRAMES = 2500
 BLACK_FRAMES = 5000
 
+Truths = NDArray[np.int64]
+
 
 class Settings(ModelSettings):
     data: str
     """An .npz file of at least 5,000 clean images of 32 pixels, shuffled, with their labels."""
+    part: Literal["one_class", "clearing", "lone", "drift"] | None = None
+    """one_class, clearing, lone or drift. By default, all."""
 
 
 def feed(adapter: Adapter, images: Iterable[Pixels]) -> list[Prediction]:
@@ -39,16 +45,11 @@ def report(what: str, adapted: float, frozen: float, last: Prediction | None = N
     print(f"{what}: {adapted:.1f}% against {frozen:.1f}% frozen{more}.", flush=True)
 
 
-def main(settings: Settings) -> None:
-    """Print each camera's error beside the frozen model's."""
-    settings = settings.model_copy(update={"mode": "live"})
-    with np.load(settings.data) as data:
-        images, truths = data["images"], data["labels"]
+def corrupted(clean: Pixels, name: str) -> Pixels:
+    return corrupt(clean, name, 5, [(0, BENCHMARK.index(name), n) for n in range(len(clean))])
 
-    def corrupted(clean: Pixels, name: str) -> Pixels:
-        seeds = [(settings.seed, BENCHMARK.index(name), n) for n in range(len(clean))]
-        return corrupt(clean, name, 5, seeds)
 
+def one_class(settings: Settings, images: Pixels, truths: Truths) -> None:
     cameras = []
     for label in np.unique(truths):
         own = images[truths == label][:PER_SEGMENT]
@@ -57,6 +58,8 @@ def main(settings: Settings) -> None:
         report(f"Class {label} alone", *cameras[-1], answers[-1])
     report("One class, on average", *np.mean(cameras, 0))
 
+
+def clearing(settings: Settings, images: Pixels, truths: Truths) -> None:
     clean = slice(FOG_FRAMES, FOG_FRAMES + SETTLING + CLEAN_FRAMES)
     for black in (0, BLACK_FRAMES):
         adapter = Adapter(settings)
@@ -65,6 +68,37 @@ def main(settings: Settings) -> None:
         answers = feed(adapter, images[clean])[SETTLING:]
         scores = errors(answers, truths[clean][SETTLING:])
         report(f"Clean, after fog and {black} black frames", *scores, answers[-1])
+
+
+def lone(settings: Settings, images: Pixels, truths: Truths) -> None:
+    """Clean runs of each class in turn, in which every tenth frame is of another."""
+    order = np.argsort(truths, kind="stable")
+    strangers = np.arange(0, len(order), 10)
+    order[strangers] = np.roll(order[strangers], len(strangers) // 3)
+    for prior in (True, False):
+        answers = feed(Adapter(settings.model_copy(update={"class_prior": prior})), images[order])
+        note = "with the prior" if prior else "without it"
+        report(f"All frames, {note}", *errors(answers, truths[order]))
+        report(f"Lone frames, {note}", *errors(answers[::10], truths[order][::10]))
+
+
+def drift(settings: Settings, images: Pixels, truths: Truths) -> None:
+    streams = {"clean": images[:200]}
+    streams |= {
+        f"class {label} alone": images[truths == label][:200] for label in np.unique(truths)
+    }
+    streams |= {name: corrupted(images[:200], name) for name in BENCHMARK}
+    unadapted = settings.model_copy(update={"method": "source", "mode": "batch", "batch_size": 10})
+    for name, frames in streams.items():
+        print(f"Drift, {name}: {feed(Adapter(unadapted), frames)[-1].drift:.3f}", flush=True)
+
+
+def main(settings: Settings) -> None:
+    """Print each camera's error beside the frozen model's."""
+    with np.load(settings.data) as data:
+        for part in (one_class, clearing, lone, drift):
+            if settings.part in (None, part.__name__):
+                part(settings.model_copy(update={"mode": "live"}), data["images"], data["labels"])
 
 
 if __name__ == "__main__":

@@ -68,8 +68,8 @@ class Tally(nn.Module):
 
 
 def finite(tensors: Mapping[str, Tensor]) -> bool:
-    checks = [tensor.isfinite().all().cpu() for tensor in tensors.values()]
-    return not checks or bool(torch.stack(checks).all())
+    checks = [tensor.isfinite().all() for tensor in tensors.values()]
+    return not checks or bool(torch.stack([check.to(checks[0].device) for check in checks]).all())
 
 
 def health(adapted: Tensor, frozen: Tensor) -> float:
