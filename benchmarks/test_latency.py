@@ -12,6 +12,7 @@ import time
 
 import msgpack
 import numpy as np
+import pytest
 from PIL import Image
 
 from stream_tta import PrepareSettings, corrupt, prepare
@@ -27,7 +28,8 @@ def png(pixels):
     return file.getvalue()
 
 
-def test_latency_of_eight_live_sensors(cifar10, pipeline, tmp_path):
+@pytest.mark.parametrize("method", ["dplot", "bn"])
+def test_latency_of_eight_live_sensors(method, cifar10, pipeline, tmp_path):
     bundle = prepare(
         PrepareSettings(
             model="cifar-resnet20",
@@ -41,7 +43,10 @@ def test_latency_of_eight_live_sensors(cifar10, pipeline, tmp_path):
     frames = RATE * (SETTLING + MEASURED)
     clean = np.load(cifar10 / "test.npz")["images"][:frames]
     images = [png(pixels) for pixels in corrupt(clean, "fog", 3, [[n] for n in range(frames)])]
-    roles = [pipeline.start("worker", bundle=bundle, mode="live"), pipeline.start("evaluator")]
+    roles = [
+        pipeline.start("worker", bundle=bundle, mode="live", method=method),
+        pipeline.start("evaluator"),
+    ]
     pipeline.wait(lambda: all("Holding" in role.log.read_text() for role in roles))
 
     # Cameras are not synchronised, so each has a random place in the frame interval.
@@ -80,6 +85,6 @@ def test_latency_of_eight_live_sensors(cifar10, pipeline, tmp_path):
     p50, p99 = np.percentile(waits, [50, 99])
     updates = sum(len(seen) - 1 for seen in versions.values())
     print(f"\np50 {p50:.0f} ms, p99 {p99:.0f} ms, worst {max(waits):.0f} ms, {updates} updates.")
-    assert updates >= 2 * SENSORS
+    assert updates >= 2 * SENSORS or method == "bn"
     assert p50 < 50
     assert p99 < 250

@@ -279,13 +279,10 @@ def test_a_member_that_has_lost_its_partition_cannot_commit(line):
     stale = KafkaLog(line.cluster, session=3)
     try:
         line.wait(lambda: stale.poll().assignment)
-        membership = stale.membership()
         stale._joined.consumer.close(autocommit=False)  # as an eviction, it ends the membership
         play(line, 0, 4)
         with pytest.raises(LogError):
-            stale.commit(
-                [Outgoing(Topic.PREDICTIONS, b"cam", b"zombie", 0)], {0: Commit(2)}, membership
-            )
+            stale.commit([Outgoing(Topic.PREDICTIONS, b"cam", b"zombie", 0)], {0: Commit(2)})
     finally:
         stale.close()
     assert (len(line.read("predictions")), committed(line)) == (4, 4)

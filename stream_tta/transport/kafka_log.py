@@ -121,13 +121,8 @@ class KafkaLog:
     def pause(self, partition: int) -> None:
         self._reading().consumer.pause(self._place(partition))
 
-    def membership(self) -> object:
-        return self._reading().generation
-
-    def commit(
-        self, records: Sequence[Outgoing], offsets: Mapping[int, Commit], membership: object
-    ) -> None:
-        self._transactions.commit(records, offsets, membership)
+    def commit(self, records: Sequence[Outgoing], offsets: Mapping[int, Commit]) -> None:
+        self._transactions.commit(records, offsets, self._reading().generation)
 
     def _reading(self) -> _Member:
         member = self._member

@@ -69,13 +69,8 @@ class WorkerLog(Protocol):
     def pause(self, partition: int) -> None:
         """Until the next `seek`."""
 
-    def membership(self) -> object:
-        """Stands for the present deal of the partitions."""
-
-    def commit(
-        self, records: Sequence[Outgoing], offsets: Mapping[int, Commit], membership: object
-    ) -> None:
-        """Write all of it or none. It fails if that deal is over. It may run beside a poll."""
+    def commit(self, records: Sequence[Outgoing], offsets: Mapping[int, Commit]) -> None:
+        """Write all of it or none. It fails if the partitions have been dealt to another."""
 
     def recover(self) -> None:
         """Start again after a `LogError`: a later poll brings the assignment anew."""

@@ -45,12 +45,7 @@ class MemoryLog:
     def pause(self, partition: int) -> None:
         raise ValueError("An in-process log is read once, in order, and cannot wait")
 
-    def membership(self) -> object:
-        return self
-
-    def commit(
-        self, records: Sequence[Outgoing], offsets: Mapping[int, Commit], membership: object
-    ) -> None:
+    def commit(self, records: Sequence[Outgoing], offsets: Mapping[int, Commit]) -> None:
         self.append(records)
         self._committed = offsets[0]
 

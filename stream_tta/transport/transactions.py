@@ -40,7 +40,7 @@ class Transactions:
             max_block_ms=1000 * TIMEOUT_SECONDS,
             allow_auto_create_topics=False,
             batch_size=256 * 1024,
-            linger_ms=5,
+            linger_ms=1,
             retry_backoff_ms=2,  # back-to-back transactions sleep for this long
             metrics_enabled=False,
         )

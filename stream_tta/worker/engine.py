@@ -2,6 +2,7 @@
 
 import logging
 import os
+from concurrent.futures import Executor
 from dataclasses import asdict, replace
 from functools import cached_property
 from typing import Any
@@ -18,6 +19,7 @@ from stream_tta.settings import ModelSettings
 from stream_tta.snapshots.shelf import Shelf
 from stream_tta.worker.advice import Advice
 from stream_tta.worker.drift import FrozenModel
+from stream_tta.worker.live.lanes import background_lane
 from stream_tta.worker.live.tracking import tracked_layers
 from stream_tta.worker.live.trainer import Trainer
 from stream_tta.worker.recipe import HISTORY, Recipe
@@ -62,6 +64,10 @@ class Engine:
     @cached_property
     def trainer(self) -> Trainer:
         return Trainer(self.new_method())
+
+    @cached_property
+    def tracking_lane(self) -> Executor:
+        return background_lane("tracking", niceness=2)
 
     def fit(self, pixels: Pixels) -> Pixels:
         return self.bundle.manifest.preprocessing.fit(pixels)

@@ -3,7 +3,6 @@
 import logging
 import math
 import time
-from typing import NamedTuple
 
 from stream_tta.errors import StoreError
 from stream_tta.snapshots.store import Answer, PartitionStore
@@ -16,14 +15,6 @@ from stream_tta.worker.recovery import Recovered
 log = logging.getLogger(__name__)
 
 
-class Parcel(NamedTuple):
-    """What a partition has made since its last transaction."""
-
-    commit: Commit | None
-    outputs: list[Outgoing]
-    answers: list[Answer]
-
-
 class Holding:
     def __init__(
         self, number: int, store: PartitionStore, recovered: Recovered, committed: Commit
@@ -33,7 +24,7 @@ class Holding:
         self.partition = recovered.partition
         self.committed = committed
         self.keeper = Keeper(number, store, recovered.snapshot)
-        self._outputs: list[Outgoing] = []
+        self.uncommitted: list[Outgoing] = []
         self._answers: list[Answer] = []
         self._last_cut = time.monotonic()
 
@@ -62,33 +53,22 @@ class Holding:
             else:
                 topic, key = Topic.DEAD_LETTERS, record.key and record.key[:256]
             if fresh:
-                self._outputs.append(Outgoing(topic, key, output.pack(), self.number))
+                self.uncommitted.append(Outgoing(topic, key, output.pack(), self.number))
 
-    def seal(self) -> Parcel:
-        parcel = Parcel(
-            self.partition.commit() if self.ahead else None, self._outputs, self._answers
-        )
-        self._outputs, self._answers = [], []
-        return parcel
-
-    def settle(self, parcel: Parcel) -> None:
-        """The parcel is committed now, so the store may have its predictions."""
-        self.committed = parcel.commit or self.committed
-        if parcel.answers:
-            self.keeper.add(parcel.answers)
-
-    def snapshot_due(self, interval: float) -> bool:
-        """Whether the state is new, and `interval` has passed."""
-        if self.keeper.busy or self.replaying or self.partition.outdated:
-            return False
-        published = self.keeper.published
-        elapsed = time.monotonic() - self._last_cut >= interval
-        return published is None or (elapsed and published.offset < self.partition.position)
+    def settle(self, commit: Commit | None) -> None:
+        """All that was taken in is committed now, so the store may have its predictions."""
+        self.committed = commit or self.committed
+        if self._answers:
+            self.keeper.add(self._answers)
+        self.uncommitted, self._answers = [], []
 
     def snapshot(self, interval: float) -> None:
-        """Start a snapshot, if one is due and the state is committed."""
-        if self.snapshot_due(interval) and not self.ahead:
-            published = self.keeper.published
+        """Start a snapshot, if the state is new and committed, and `interval` has passed."""
+        if self.keeper.busy or self.replaying or self.ahead or self.partition.outdated:
+            return
+        published = self.keeper.published
+        due = time.monotonic() - self._last_cut >= interval
+        if published is None or (due and published.offset < self.partition.position):
             self.keeper.add(cut=self.partition.cut(published))
             self._last_cut = time.monotonic()
             if published is None and math.isfinite(interval):

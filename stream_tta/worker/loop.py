@@ -10,14 +10,12 @@ import math
 import threading
 import time
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from typing import Self
 
 from stream_tta.errors import StoreError, UsageError
 from stream_tta.snapshots.store import FencedError, PartitionStore
 from stream_tta.transport.log import Commit, LogError, Outgoing, Polled, Topic, WorkerLog
 from stream_tta.transport.records import Event
-from stream_tta.worker.committer import Committer
 from stream_tta.worker.engine import Engine
 from stream_tta.worker.holding import Holding
 from stream_tta.worker.recovery import recover
@@ -47,7 +45,6 @@ class Worker:
     ) -> None:
         self._engine = engine
         self._log = frames
-        self._committer = Committer(frames)
         self._open_store = open_store
         self._snapshot_interval = snapshot_interval
         self._idle_timeout = idle_timeout
@@ -62,32 +59,25 @@ class Worker:
         """Work until stopped, through any failure of the log or the store."""
         while not self._stop.is_set():
             try:
-                self.step(overlap=True)
+                self.step()
             except LogError as error:
                 log.warning("Kafka failed (%s). Resuming from the last commit.", error)
-                with suppress(LogError):
-                    self._committer.finish()
                 self._log.recover()
                 for holding in [h for h in self._held.values() if h.ahead]:
                     self._release(holding)
                 self._stop.wait(_RETRY_SECONDS)
 
-    def step(self, *, overlap: bool = False) -> None:
-        """With `overlap`, the step's transaction may go on while the next step computes."""
+    def step(self) -> None:
         # 1. Poll. If the partitions were dealt anew, let go of those that are no longer ours.
         polled = self._log.poll()
-        if not polled.records:
-            self._committer.finish()
         if polled.dealing:
             return
         if polled.assignment is not None:
             self._reassign(polled.assignment)
-        # 2. Compute.
+        # 2. Compute, with no transaction open.
         self._compute(polled)
         # 3. Commit outputs and offsets together. Only then may the store see them.
-        self._committer.start(self._held.values())
-        if not overlap or any(h.snapshot_due(self._snapshot_interval) for h in self._held.values()):
-            self._committer.finish()
+        self._commit()
         # 4. Snapshot, at the committed offset and in the background. Saved sensors may leave.
         for holding in self._held.values():
             holding.snapshot(self._snapshot_interval)
@@ -102,8 +92,6 @@ class Worker:
 
     def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
         """Snapshot and let go. A failure may have left a step half done, which is not saved."""
-        with suppress(LogError):  # a partition whose commit has failed gets no snapshot
-            self._committer.finish()
         deadline = time.monotonic() + _CLOSE_SECONDS
         for holding in list(self._held.values()):
             if failure is None and not holding.save_now(deadline):
@@ -143,8 +131,12 @@ class Worker:
         return holding
 
     def _commit(self) -> None:
-        self._committer.start(self._held.values())
-        self._committer.finish()
+        ahead = [holding for holding in self._held.values() if holding.ahead]
+        commits = {holding.number: holding.partition.commit() for holding in ahead}
+        if commits:
+            self._log.commit([out for holding in ahead for out in holding.uncommitted], commits)
+        for number, holding in self._held.items():
+            holding.settle(commits.get(number))
 
     def _advise(self, polled: Polled) -> None:
         advice, held = self._engine.advice, {n: h.partition for n, h in self._held.items()}
@@ -172,7 +164,6 @@ class Worker:
             began = time.monotonic()
             if began < self._leave_store_until or self._stop.is_set():
                 return
-            self._committer.finish()  # a claim is proved by a transaction of its own
             try:
                 (self._reclaim if number in fenced else self._take_up)(number)
             except (StoreError, FencedError) as error:
@@ -222,7 +213,7 @@ class Worker:
         partition writes nothing, and whoever takes the partition next claims it later than we did.
         """
         records = [Outgoing(Topic.EVENTS, None, event.pack(), number) for event in events]
-        self._log.commit(records, {number: committed}, self._log.membership())
+        self._log.commit(records, {number: committed})
         for event in events:
             log.warning("Partition %d: %s", number, event.message)
 

@@ -13,7 +13,7 @@ from stream_tta.transport.frames import Picture
 from stream_tta.worker.engine import Engine
 from stream_tta.worker.recipe import Recipe
 
-GOLDEN = (5**0.5 - 1) / 2
+GOLDEN: float = (5**0.5 - 1) / 2
 """Its multiples, less their whole parts, fall evenly apart however many there are."""
 
 
@@ -83,6 +83,18 @@ class Mode(ABC):
 
 def phase_of(sensor: str) -> float:
     """Where in a cycle a sensor updates, from 0 to 1. Numbered sensors fall evenly apart."""
-    stem, number = re.fullmatch(r"(.*?)([0-9]{0,9})", sensor, re.DOTALL).groups()  # type: ignore[union-attr]
+    start, number = _split(sensor)
+    return (start + (number or 0) * GOLDEN) % 1
+
+
+def tracking_phase_of(sensor: str) -> float:
+    """Likewise for its statistics. That cycle has few places, so a number alone decides."""
+    start, number = _split(sensor)
+    return start if number is None else number * GOLDEN % 1
+
+
+def _split(sensor: str) -> tuple[float, int | None]:
+    """A fraction from the hash of a name's stem, and the number that the name ends in."""
+    stem = re.sub(r"[0-9]{1,9}\Z", "", sensor)
     start = int.from_bytes(hashlib.sha256(stem.encode()).digest()[:4]) / 2**32
-    return float((start + int(number or 0) * GOLDEN) % 1)
+    return start, int(sensor[len(stem) :]) if stem != sensor else None

@@ -20,7 +20,7 @@ from stream_tta.worker.live.memory import Memory
 from stream_tta.worker.live.prior import ClassPrior
 from stream_tta.worker.live.tracking import WINDOW, Tracker
 from stream_tta.worker.live.trainer import Update, blend_of
-from stream_tta.worker.mode import Mode, Outcome, Standing
+from stream_tta.worker.mode import Mode, Outcome, Standing, tracking_phase_of
 from stream_tta.worker.recipe import Recipe
 
 DELAY = 0.5
@@ -34,8 +34,9 @@ class _Counts:
     """Of frames."""
 
     until_start: int
+    in_window: int
+    """It starts below 0, so that sensors that start together do not all track together."""
     until_effect: int = 0
-    in_window: int = 0
 
 
 class _Window(nn.Module):
@@ -74,7 +75,11 @@ class LiveMode(Mode):
         self._tracker = Tracker(engine.tracked)
         places = math.ceil(LEARNED * self._period) if self._method.learns else 1
         self._memory = Memory(places, classes, side)
-        self._counts = _Counts(until_start=places + int(self._phase * self._period))
+        self._counts = _Counts(
+            until_start=places + int(self._phase * self._period),
+            in_window=-int(tracking_phase_of(sensor) * WINDOW),
+        )
+        self._tracking: Future[None] | None = None
         self._flight: _Flight | None = None
         self._checkpoint: dict[str, Tensor] = {}
         """The last healthy state before the one that answers. Empty for the bundle's."""
@@ -82,6 +87,7 @@ class LiveMode(Mode):
 
     def answer(self, batch: list[Picture], images: Tensor, recipe: Recipe) -> Outcome:
         (picture,) = batch
+        self._await_tracking()
         rolled_back = self._land()
         plain = self._probabilities(images)
         if not plain.isfinite().all():
@@ -116,11 +122,22 @@ class LiveMode(Mode):
 
     def _track(self, pixels: Tensor, probabilities: Tensor) -> None:
         window, place, model = self._window, self._counts.in_window, self._blend
-        window.pixels[place], window.classes[place] = pixels, probabilities
-        self._counts.in_window = (place + 1) % WINDOW
-        if self._counts.in_window == 0:
+        self._counts.in_window += 1
+        if place >= 0:
+            window.pixels[place], window.classes[place] = pixels, probabilities
+        if self._counts.in_window == WINDOW:
+            self._counts.in_window = 0
             inputs = model.normalise(to_images(window.pixels.numpy(), model.device))
-            self._tracker.follow(model.network, inputs, window.classes.mean(0).to(model.device))
+            classes = window.classes.mean(0).to(model.device)
+            self._tracking = self._engine.tracking_lane.submit(
+                self._tracker.follow, model.network, inputs, classes
+            )
+
+    def _await_tracking(self) -> None:
+        """It runs between the sensor's frames, so that other sensors need not wait for it."""
+        if self._tracking:
+            self._tracking.result()
+        self._tracking = None
 
     def _start_if_due(self, time: int, recipe: Recipe) -> None:
         counts = self._counts
@@ -170,6 +187,7 @@ class LiveMode(Mode):
         self._tracker.restart()
 
     def abandon(self) -> None:
+        self._await_tracking()
         if self._flight:
             self._flight.result.cancel()
         self._flight = None
@@ -199,6 +217,7 @@ class LiveMode(Mode):
         }
 
     def state_dict(self) -> dict[str, Tensor]:
+        self._await_tracking()
         state = self._model_state() | gather(self._parts) | prefixed("checkpoint", self._checkpoint)
         state |= {f"counts.{name}": torch.tensor(n) for name, n in asdict(self._counts).items()}
         if self._flight:

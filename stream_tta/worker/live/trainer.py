@@ -1,9 +1,7 @@
 """Runs the sensors' updates in the background, one at a time, on a model of its own."""
 
-import os
-import sys
 from collections.abc import Mapping
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from typing import NamedTuple
 
 import torch
@@ -15,6 +13,7 @@ from stream_tta.methods.training import adaptable_copy
 from stream_tta.models.classifier import to_images
 from stream_tta.models.norms import Statistics, read_statistics
 from stream_tta.worker.guard import finite, health
+from stream_tta.worker.live.lanes import background_lane
 
 
 class Update(NamedTuple):
@@ -47,7 +46,7 @@ class Trainer:
         self._method = method
         self._judge = adaptable_copy(method.bundle.model)
         self._blend = adaptable_copy(method.bundle.model)
-        self._thread = ThreadPoolExecutor(1, "trainer", _set_up_thread, (torch.get_num_threads(),))
+        self._thread = background_lane("trainer", niceness=10)
 
     def submit(self, state: Mapping[str, Tensor], pixels: Tensor, rates: float) -> Future[Update]:
         """`state` is read later, so the result is of no use if it changes meanwhile."""
@@ -77,9 +76,3 @@ class Trainer:
         self._blend.network.load_state_dict(blend_of(self._method))
         logits: Tensor = self._blend(images)
         return logits
-
-
-def _set_up_thread(threads: int) -> None:
-    torch.set_num_threads(threads)
-    if sys.platform == "linux":  # where it is the thread that gives way, and not the whole process
-        os.nice(10)
