@@ -30,8 +30,8 @@ def pytest_generate_tests(metafunc):
     """At full length every fault meets both modes. The short runs share them out."""
     full = metafunc.config.getoption("--full")
     if "retention" in metafunc.fixturenames:
-        short = [("batch", "whole log"), ("live", "whole log"), ("batch", "trimmed log")]
-        cases = [*short, ("live", "trimmed log")] if full else short
+        short = [("live", "whole log"), ("batch", "trimmed log")]
+        cases = [*short, ("batch", "whole log"), ("live", "trimmed log")] if full else short
         metafunc.parametrize(("mode", "retention"), cases)
     else:
         metafunc.parametrize("mode", ["batch", "live"] if full else ["batch"])

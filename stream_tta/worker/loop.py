@@ -2,7 +2,7 @@
 
 A partition is in one of four states. It is *unowned* until the group deals it to us; *waiting*,
 in `_waiting`, until its snapshot is loaded; and then a `Holding`, which is *replaying* below the
-committed offset and *live* from there on. A holding whose commit is in doubt is dropped.
+committed offset and *current* from there on. A holding whose commit is in doubt is dropped.
 """
 
 import logging

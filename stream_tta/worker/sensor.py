@@ -58,9 +58,8 @@ class Sensor:
         images = to_images(np.stack([picture.pixels for picture in batch]), device)
         version = standing.model_version
         outcome = self._mode.answer(batch, images, recipe)
-        if (
-            recipe.mode == "live"
-        ):  # a frame is answered after an update lands, a batch before its own
+        # A live frame is answered after an update lands, and a batch before its own.
+        if recipe.mode == "live":
             version = standing.model_version
         adapted = _sound(outcome.probabilities)
         frozen = _sound(self._engine.frozen.answer(images, self._drift)) if recipe.frozen else None

@@ -110,10 +110,8 @@ class Tracker(nn.Module):
             if expected.by_class is None:
                 # Follow only the part of the gap that the window's few classes cannot account for.
                 doubt = min(1, CLASS_DIVERGENCE * classes.square().sum().item() / gap)
-                mean, variance = (
-                    mean.lerp(expected.mean, doubt),
-                    variance.lerp(expected.variance, doubt),
-                )
+                mean = mean.lerp(expected.mean, doubt)
+                variance = variance.lerp(expected.variance, doubt)
             torch._foreach_lerp_(_statistics(layer), (mean, variance), gain)
 
         _sweep(network, inputs, list(self._layers), move)
