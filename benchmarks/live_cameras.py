@@ -25,8 +25,8 @@ Truths = NDArray[np.int64]
 class Settings(ModelSettings):
     data: str
     """An .npz file of at least 5,000 clean images of 32 pixels, shuffled, with their labels."""
-    part: Literal["one_class", "clearing", "lone", "drift"] | None = None
-    """one_class, clearing, lone or drift. By default, all."""
+    part: Literal["one_class", "clearing", "lone", "video", "drift"] | None = None
+    """one_class, clearing, lone, video or drift. By default, all."""
 
 
 def feed(adapter: Adapter, images: Iterable[Pixels]) -> list[Prediction]:
@@ -82,6 +82,18 @@ def lone(settings: Settings, images: Pixels, truths: Truths) -> None:
         report(f"Lone frames, {note}", *errors(answers[::10], truths[order][::10]))
 
 
+def video(settings: Settings, images: Pixels, truths: Truths) -> None:
+    """Each of 100 objects stays for 30 frames, and wanders by a pixel from one to the next."""
+    generator, frames = np.random.default_rng(0), []
+    for padded in np.pad(images[:100], ((0, 0), (3, 3), (3, 3), (0, 0)), "reflect"):
+        path = (3 + generator.integers(-1, 2, (30, 2)).cumsum(0)).clip(0, 6)
+        frames += [padded[y : y + 32, x : x + 32] for y, x in path]
+    clean = np.stack(frames)
+    for name, stream in (("clean", clean), ("noisy", corrupted(clean, "gaussian_noise"))):
+        answers = feed(Adapter(settings), stream)
+        report(f"Video, {name}", *errors(answers, truths[:100].repeat(30)), answers[-1])
+
+
 def drift(settings: Settings, images: Pixels, truths: Truths) -> None:
     streams = {"clean": images[:200]}
     streams |= {
@@ -96,7 +108,7 @@ def drift(settings: Settings, images: Pixels, truths: Truths) -> None:
 def main(settings: Settings) -> None:
     """Print each camera's error beside the frozen model's."""
     with np.load(settings.data) as data:
-        for part in (one_class, clearing, lone, drift):
+        for part in (one_class, clearing, lone, video, drift):
             if settings.part in (None, part.__name__):
                 part(settings.model_copy(update={"mode": "live"}), data["images"], data["labels"])
 

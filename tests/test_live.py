@@ -16,6 +16,7 @@ from stream_tta.methods.class_statistics import expectations
 from stream_tta.methods.dplot import Dplot
 from stream_tta.sample import SAMPLE_BUNDLE
 from stream_tta.worker.guard import COLLAPSED, HEALTHY, health
+from stream_tta.worker.live import tracking
 from stream_tta.worker.live.memory import Memory
 from stream_tta.worker.live.prior import ClassPrior
 from stream_tta.worker.mode import phase_of
@@ -79,6 +80,26 @@ def test_tracking_repairs_a_one_class_camera_that_batch_statistics_ruin():
     by_batch = feed(adapter(method="bn", mode="batch"), images)
     assert error(tracked, truths) < min(error(tracked, truths, "frozen_label") - 30, 40)
     assert error(by_batch, truths) > 60
+
+
+def test_video_of_one_object_at_a_time_is_not_taken_for_the_sensor(monkeypatch):
+    def moved():
+        model = adapter(method="bn")
+        before = model._sensor.capture().tensors["live.layer1.0.bn2.running_var"]
+        for image in CLEAN[:3]:
+            shots = np.stack(
+                [
+                    np.roll(image, (n // 5 - 2, int(abs(n % 10 - 4.5)) - 2), (0, 1))
+                    for n in range(20)
+                ]
+            )
+            feed(model, shots)
+        after = model._sensor.capture().tensors["live.layer1.0.bn2.running_var"]
+        return (after / before).log().abs().mean()
+
+    cautious = moved()
+    monkeypatch.setattr(tracking, "FEW_SCENES", 0)
+    assert cautious < moved() / 5
 
 
 def test_the_sensors_part_of_the_statistics_is_told_from_the_classes(bundle):

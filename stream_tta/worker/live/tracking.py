@@ -6,6 +6,7 @@ from contextlib import suppress
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import adaptive_avg_pool2d, cosine_similarity
 
 from stream_tta.methods.class_statistics import EPSILON, Expectation, divergence
 from stream_tta.models.classifier import Classifier
@@ -25,6 +26,12 @@ SHARE = 0.8
 SHARE_WITHOUT_CLASSES = 0.7
 CLASS_DIVERGENCE = 0.15
 """What one class alone may account for, where the classes have not been measured."""
+FEW_SCENES = 7
+"""A window with fewer is video of an object or two, and no sample of what the sensor sees."""
+SAME_SCENE = 0.85
+"""The correlation of two neighbouring frames' thumbnails."""
+SCENE_DIVERGENCE = 0.15
+"""What one scene alone may account for."""
 SENTINELS = 3
 """The first layers, in which a sudden change is looked for."""
 SURPRISE = 4
@@ -61,12 +68,18 @@ class Tracker(nn.Module):
         """Move the statistics towards a window's. `classes` is the share of each in it."""
         if not self._layers:
             return
+        steady = 1 - 0.5 ** (WINDOW / HALF_LIFE)
+        if (scenes := _count_scenes(inputs)) < FEW_SCENES:
+            self._fit(
+                network, inputs, classes, steady * scenes / FEW_SCENES, SCENE_DIVERGENCE / scenes
+            )
+            return
         if self._changed_suddenly(network, inputs, classes):
             self.restart()
             classes = self._second_thoughts(network, inputs, classes)
         self.windows += 1
         # The plain mean of the windows since a change, until the moving average is the faster.
-        gain = max(1 - 0.5 ** (WINDOW / HALF_LIFE), 1 / (int(self.windows) + 0.2))
+        gain = max(steady, 1 / (int(self.windows) + 0.2))
         self._fit(network, inputs, classes, gain)
 
     def take_over(self, network: nn.Module, new: Mapping[str, Tensor], before: Statistics) -> None:
@@ -98,8 +111,13 @@ class Tracker(nn.Module):
         set_statistics(network, held)
         return classes
 
-    def _fit(self, network: nn.Module, inputs: Tensor, classes: Tensor, gain: float) -> None:
-        """A layer moves before it passes the window on, so the next is fitted to its new output."""
+    def _fit(
+        self, network: nn.Module, inputs: Tensor, classes: Tensor, gain: float, doubt: float = 0
+    ) -> None:
+        """A layer moves before it passes the window on, so the next is fitted to its new output.
+
+        Of its gap from the source, it follows only what is beyond `doubt`.
+        """
 
         def move(name: str, layer: nn.Module, x: Tensor) -> None:
             expected = self._layers[name]
@@ -107,11 +125,10 @@ class Tracker(nn.Module):
             gap = divergence(mean, variance, expected.mean, expected.variance).item()
             if not 0 < gap < math.inf:
                 return
-            if expected.by_class is None:
-                # Follow only the part of the gap that the window's few classes cannot account for.
-                doubt = min(1, CLASS_DIVERGENCE * classes.square().sum().item() / gap)
-                mean = mean.lerp(expected.mean, doubt)
-                variance = variance.lerp(expected.variance, doubt)
+            unmeasured = classes.square().sum().item() if expected.by_class is None else 0
+            if share := min(1, max(doubt, CLASS_DIVERGENCE * unmeasured) / gap):
+                mean = mean.lerp(expected.mean, share)
+                variance = variance.lerp(expected.variance, share)
             torch._foreach_lerp_(_statistics(layer), (mean, variance), gain)
 
         _sweep(network, inputs, list(self._layers), move)
@@ -127,6 +144,12 @@ class Tracker(nn.Module):
         gap, usual = sum(gaps) / len(gaps), float(self.usual)
         self.usual.fill_(max(1e-3, 0.9 * usual + 0.1 * min(2 * usual, gap)))
         return gap > SURPRISE * usual
+
+
+def _count_scenes(images: Tensor) -> int:
+    thumbnails = adaptive_avg_pool2d(images.mean(1), 8).flatten(1)
+    thumbnails = thumbnails - thumbnails.mean(1, keepdim=True)
+    return 1 + int((cosine_similarity(thumbnails[1:], thumbnails[:-1]) < SAME_SCENE).sum())
 
 
 def _statistics(layer: nn.Module) -> tuple[Tensor, Tensor]:
