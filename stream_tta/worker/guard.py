@@ -64,7 +64,8 @@ class Tally(nn.Module):
             return False
         ours, frozen = (self.counts.amax(1) / _TALLIED).tolist()
         self.counts.zero_()
-        return bool(ours >= 0.9 and frozen <= 1 / self.counts.shape[1] + 0.2)
+        # Strict, since blur alone can leave the frozen model with a quarter on a one-class camera.
+        return bool(ours >= 0.95 and frozen <= 1 / self.counts.shape[1] + 0.1)
 
 
 def finite(tensors: Mapping[str, Tensor]) -> bool:
