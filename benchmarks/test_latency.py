@@ -28,8 +28,12 @@ def png(pixels):
     return file.getvalue()
 
 
-@pytest.mark.parametrize("method", ["dplot", "bn"])
-def test_latency_of_eight_live_sensors(method, cifar10, pipeline, tmp_path):
+@pytest.mark.parametrize(
+    ("changes", "least_updates"),
+    [({}, 16), ({"update_interval": 120}, 4), ({"method": "bn"}, 0)],
+    ids=["defaults", "rationed", "bn"],
+)
+def test_latency_of_eight_live_sensors(changes, least_updates, cifar10, pipeline, tmp_path):
     bundle = prepare(
         PrepareSettings(
             model="cifar-resnet20",
@@ -44,7 +48,7 @@ def test_latency_of_eight_live_sensors(method, cifar10, pipeline, tmp_path):
     clean = np.load(cifar10 / "test.npz")["images"][:frames]
     images = [png(pixels) for pixels in corrupt(clean, "fog", 3, [[n] for n in range(frames)])]
     roles = [
-        pipeline.start("worker", bundle=bundle, mode="live", method=method),
+        pipeline.start("worker", bundle=bundle, mode="live", **changes),
         pipeline.start("evaluator"),
     ]
     pipeline.wait(lambda: all("Holding" in role.log.read_text() for role in roles))
@@ -85,6 +89,6 @@ def test_latency_of_eight_live_sensors(method, cifar10, pipeline, tmp_path):
     p50, p99 = np.percentile(waits, [50, 99])
     updates = sum(len(seen) - 1 for seen in versions.values())
     print(f"\np50 {p50:.0f} ms, p99 {p99:.0f} ms, worst {max(waits):.0f} ms, {updates} updates.")
-    assert updates >= 2 * SENSORS or method == "bn"
+    assert updates >= least_updates
     assert p50 < 50
     assert p99 < 250

@@ -57,5 +57,6 @@ def test_every_flag_exists(page):
         "--scale",
         "--rm",
         "--full",
+        "--part",
     }
     assert set(re.findall(r"(?<![\w-])--[a-z][a-z-]*", page.read_text())) <= ours | others
