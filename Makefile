@@ -11,7 +11,8 @@ install: .venv/installed
 .venv/installed: pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed. Name one: make PYTHON=python3.11")'
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --editable '.[dev]'
+	$(BIN)/python -m pip install --editable '.[dev,robustbench]'
+	$(BIN)/python -m pip install --no-deps robustbench==1.1.1
 	touch $@
 
 test: lint
@@ -20,7 +21,7 @@ test: lint
 
 chaos: install
 	$(BIN)/python scripts/system_packages.py
-	$(BIN)/pytest --full tests/test_chaos.py
+	$(BIN)/pytest --full tests/test_chaos.py tests/test_methods_on_kafka.py tests/test_robustbench.py
 	$(BIN)/pytest -p conftest -s benchmarks
 
 lint: install

@@ -9,6 +9,7 @@ dataset-fashion-mnist puts them.
 import gzip
 import sys
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +19,7 @@ from safetensors.torch import save_file
 from torch.nn import functional
 
 from stream_tta.images import Pixels
+from stream_tta.models.bundle import load_bundle, save_bundle
 from stream_tta.models.classifier import Classifier, to_images
 from stream_tta.models.specs import CIFAR_INPUTS, find_architecture
 from stream_tta.pipeline.prepare import prepare
@@ -88,6 +90,11 @@ def main(folder: Path) -> None:
         weights = Path(scratch) / "weights.safetensors"
         save_file({k: v.contiguous() for k, v in model.network.state_dict().items()}, weights)
         prepare(PrepareSettings(model=MODEL, weights=weights, source="sample", out=SAMPLE_BUNDLE))
+    # RMT's warm-up is four times the model's size, which the sample has no room for.
+    bundle = load_bundle("sample", torch.device("cpu"))
+    warmed = ("rmt.student.", "rmt.teacher.", "rmt.optimiser.")
+    kept = {name: t for name, t in bundle.prepared.items() if not name.startswith(warmed)}
+    save_bundle(replace(bundle, prepared=kept), SAMPLE_BUNDLE)
 
 
 if __name__ == "__main__":

@@ -11,13 +11,18 @@ if TYPE_CHECKING:
     from stream_tta.cli.program import launch as launch
     from stream_tta.corruptions import corrupt as corrupt
     from stream_tta.errors import UsageError as UsageError
+    from stream_tta.methods.base import Method as Method
     from stream_tta.pipeline.adapter import Adapter as Adapter
+    from stream_tta.pipeline.compare import compare as compare
+    from stream_tta.pipeline.conform import conform as conform
     from stream_tta.pipeline.evaluate import evaluate as evaluate
     from stream_tta.pipeline.prepare import prepare as prepare
     from stream_tta.pipeline.produce import produce as produce
     from stream_tta.pipeline.run import run as run
     from stream_tta.pipeline.status import status as status
     from stream_tta.pipeline.work import work as work
+    from stream_tta.settings import CompareSettings as CompareSettings
+    from stream_tta.settings import ConformSettings as ConformSettings
     from stream_tta.settings import EvaluateSettings as EvaluateSettings
     from stream_tta.settings import ModelSettings as ModelSettings
     from stream_tta.settings import PrepareSettings as PrepareSettings
@@ -31,6 +36,9 @@ _HOMES = {
     "launch": "cli.program",
     "corrupt": "corruptions",
     "UsageError": "errors",
+    "Method": "methods.base",
+    "compare": "pipeline.compare",
+    "conform": "pipeline.conform",
     "Adapter": "pipeline.adapter",
     "evaluate": "pipeline.evaluate",
     "prepare": "pipeline.prepare",
@@ -38,6 +46,8 @@ _HOMES = {
     "run": "pipeline.run",
     "status": "pipeline.status",
     "work": "pipeline.work",
+    "CompareSettings": "settings",
+    "ConformSettings": "settings",
     "EvaluateSettings": "settings",
     "ModelSettings": "settings",
     "PrepareSettings": "settings",

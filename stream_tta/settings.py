@@ -30,10 +30,20 @@ _Channels = BeforeValidator(lambda v: re.findall(r"[^\s,()\[\]]+", v) if isinsta
 _Names = BeforeValidator(
     lambda v: v if isinstance(v, list | tuple | None) else re.split(r"\s*,\s*", str(v).strip(" ,"))
 )
+_Seed = Annotated[int, Field(ge=0, lt=2**32)]
 
 
 def flag(field: str) -> str:
     return "--" + field.replace("_", "-")
+
+
+def as_flag(field: str, value: object, wanted: object) -> str:
+    """How a setting was given, for a message that says that it is not as wanted."""
+    if isinstance(value, bool):
+        return flag(field if value else f"no_{field}")
+    if value is None:
+        return f"no {flag(field)}"
+    return f"{flag(field)} {value}" + ("" if wanted is None else f" (not {wanted})")
 
 
 class Settings(BaseSettings):
@@ -83,7 +93,7 @@ class Settings(BaseSettings):
 
 
 class _Seeded(Settings):
-    seed: int = Field(default=0, ge=0, lt=2**32)
+    seed: _Seed = 0
     """Seed of all that is random."""
 
 
@@ -94,11 +104,17 @@ class _Compute(_Seeded):
     """CPU threads, by default one for each core. Runs repeat bit for bit on the same number."""
 
 
-class StreamSettings(_Seeded):
+class _Cached(Settings):
+    cache: Path | None = None
+    """The folder for what is downloaded. By default, stream-tta in the user's cache folder."""
+
+
+class StreamSettings(_Cached, _Seeded):
     data: str = Field(min_length=1)
-    """sample, an .npz file, a folder of class folders, or a CIFAR-10-C or CIFAR-100-C folder."""
+    """sample, cifar10-c, cifar100-c, imagenet-c, such an archive's folder, an .npz file, or a
+    folder of class folders."""
     scenario: str = "continual"
-    """continual, gradual, correlated, mixed or recurring."""
+    """continual, gradual, correlated, mixed, recurring or reset-each-shift."""
     per_segment: int | None = Field(default=None, ge=1)
     """Images for each corruption and severity. By default, all."""
     sensors: int = Field(default=1, ge=1, le=MAX_SENSORS)
@@ -120,11 +136,14 @@ class ModelSettings(_Compute):
     bundle: str = Field(min_length=1)
     """A folder made by 'stream-tta prepare', its name in checkpoints/, or sample."""
     method: str = "dplot"
-    """source, bn, tent or dplot."""
+    """source, bn, tent, adacontrast, cotta, eata, sar, rmt, dplot, eta, rdumb, roid or
+    python:MODULE:CLASS, with any options, as in dplot+consistency=off."""
     mode: Literal["batch", "live"] = "batch"
     """batch, the paper's protocol, or live, for real sensors: answers at once, with a guard."""
     batch_size: int | None = Field(default=None, ge=1, le=65_536)
     """Frames for each update. By default 200, or 64 for a model of over 100 classes."""
+    window: int | None = Field(default=None, ge=1, le=65_536)
+    """The paper's single-sample protocol: answer each frame at once, among the last so many."""
     frozen: bool = True
     """Let the unadapted model answer alongside."""
     shadow: bool = False
@@ -137,6 +156,13 @@ class ModelSettings(_Compute):
     """The least seconds between a sensor's updates, by its records' time."""
     learning_rate_scale: float = Field(default=1, gt=0)
     """Multiplies the method's learning rates."""
+
+    @field_validator("window")
+    @classmethod
+    def _not_live(cls, window: int | None, given: ValidationInfo) -> int | None:
+        if window and given.data.get("mode") == "live":
+            raise UsageError("--window is a protocol of batch mode. Leave out it or --mode live.")
+        return window
 
     @field_validator("shadow")
     @classmethod
@@ -235,15 +261,17 @@ class RedisSettings(_Named):
     """The Redis server's URL."""
 
 
-class PrepareSettings(_Compute):
+class PrepareSettings(_Cached, _Compute):
     model: str
-    """timm:NAME, torchvision:NAME, python:MODULE:FACTORY, or cifar-resnet20 (any depth 6n+2)."""
+    """timm:NAME, torchvision:NAME, robustbench:DATASET/NAME, python:MODULE:FACTORY, or
+    cifar-resnet20 (any depth 6n+2)."""
     weights: Path | None = None
     """The model's checkpoint: a PyTorch or .safetensors file. By default, the model's own."""
     trust_pickle: bool = False
     """Load a checkpoint that safe loading refuses. This lets the file run code."""
     source: str | None = Field(default=None, min_length=1)
-    """Clean, labelled training images, to select blocks and warm up on."""
+    """Clean, labelled training images, for the methods to prepare on: a path, cifar10 or
+    cifar100."""
     out: Path | None = None
     """The bundle's folder. By default, checkpoints/MODEL."""
     mean: Annotated[tuple[float, float, float] | None, NoDecode, _Channels] = None
@@ -270,11 +298,40 @@ class PrepareSettings(_Compute):
     """How many more times a block that only just passes must pass. The paper has 0."""
     warmup_samples: int = Field(default=50_000, ge=0)
     """Source images to warm up on. A smaller set is repeated."""
+    methods: Annotated[tuple[str, ...] | None, NoDecode, _Names] = None
+    """The methods to prepare, with commas between. By default, all of ours. dplot always is."""
+    window: int | None = Field(default=None, ge=1, le=65_536)
+    """Prepare eata and rmt for a sliding window of so many frames."""
 
 
-class RunSettings(StreamSettings, ModelSettings):
+class _Trial(StreamSettings, ModelSettings):
+    clean: str | None = Field(default=None, min_length=1)
+    """Clean, labelled images, on which to measure the model's accuracy after the stream."""
+
+
+class RunSettings(_Trial):
     out: Path
     """The folder for results.json, predictions.csv and the final snapshot."""
+
+
+class CompareSettings(_Trial):
+    methods: Annotated[tuple[str, ...], NoDecode, _Names] = Field(min_length=1, max_length=100)
+    """The table's rows: methods as for --method, with commas between. all is all of ours."""
+    seeds: Annotated[tuple[_Seed, ...] | None, NoDecode, _Names] = Field(
+        default=None, min_length=1, max_length=100
+    )
+    """One run for each of these, with commas between. By default, one with --seed."""
+    out: Path
+    """The folder for the tables, the plot and the runs. Runs that it holds are not repeated."""
+
+
+class ConformSettings(_Cached, _Compute):
+    method: str
+    """The method to check, as for 'stream-tta run'."""
+    bundle: str = "sample"
+    """The bundle to check it on."""
+    data: str = "sample"
+    """Clean images that suit the bundle."""
 
 
 class DemoSettings(RunSettings):
@@ -352,6 +409,7 @@ def _read_config(path: Path) -> dict[str, Any]:
     commands = (
         PrepareSettings,
         RunSettings,
+        CompareSettings,
         ProduceSettings,
         WorkerSettings,
         EvaluateSettings,

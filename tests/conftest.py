@@ -1,9 +1,14 @@
+import copy
 import os
 import socket
+import threading
 import uuid
+from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import hypothesis
+import numpy as np
 import pytest
 import redis
 import torch
@@ -12,8 +17,13 @@ import containers
 import servers
 import system_packages
 from harness import Pipeline
+from stream_tta import corrupt
+from stream_tta.data import open_data
+from stream_tta.methods.augmentation import Augmentation
 from stream_tta.models.bundle import load_bundle
+from stream_tta.models.classifier import to_images
 from stream_tta.transport.topics import ensure_topics
+from web import Web
 
 hypothesis.settings.register_profile(
     "quick", derandomize=True, deadline=None, max_examples=25, database=None
@@ -32,7 +42,7 @@ torch.set_num_threads(1)
 
 
 def pytest_addoption(parser):
-    parser.addoption("--full", action="store_true", help="run the chaos tests at full length")
+    parser.addoption("--full", action="store_true", help="run the long tests at full length")
 
 
 @pytest.fixture(scope="session")
@@ -45,6 +55,32 @@ def cifar10():
 @pytest.fixture(scope="session")
 def bundle():
     return load_bundle("sample", torch.device("cpu"))
+
+
+@pytest.fixture(scope="session")
+def bundle64(bundle):
+    return replace(bundle, model=copy.deepcopy(bundle.model).double())
+
+
+@pytest.fixture(scope="session")
+def batches():
+    data = open_data("sample")
+    clean = np.stack([data.read(index) for index in range(32)])
+    noisy = corrupt(clean, "gaussian_noise", 3, [(index,) for index in range(32)])
+    return to_images(noisy, torch.device("cpu")).split(8)
+
+
+@pytest.fixture
+def drawn(monkeypatch):
+    """Each view that augmentation A makes, for a transcription to use the same."""
+    calls, augment = [], Augmentation.__call__
+
+    def record(how, images, generator):
+        calls.append(SimpleNamespace(how=how, of=images, view=augment(how, images, generator)))
+        return calls[-1].view
+
+    monkeypatch.setattr(Augmentation, "__call__", record)
+    return calls
 
 
 @pytest.fixture(scope="session")
@@ -137,3 +173,11 @@ def line(kafka, own_redis, name, tmp_path):
     with Pipeline(kafka, own_redis.url, name, tmp_path) as pipeline:
         ensure_topics(pipeline.cluster, 1)
         yield pipeline
+
+
+@pytest.fixture
+def web():
+    with Web() as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        yield server
+        server.shutdown()

@@ -1,10 +1,15 @@
 import re
+import subprocess
 import tomllib
+from dataclasses import fields
+from itertools import pairwise
 
 import pytest
 
 from harness import ROOT
-from stream_tta import ProduceSettings, settings
+from stream_tta import ConformSettings, ProduceSettings, conform, paper, settings
+from stream_tta.methods import METHODS
+from stream_tta.methods.choice import find_method
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 every_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -24,6 +29,28 @@ def test_the_python_examples_run(tmp_path, monkeypatch):
     assert (scope["foggy"].shape, scope["results"]["frames"]) == ((2, 32, 32, 3), 300)
 
 
+def test_the_example_method_conforms(tmp_path, monkeypatch):
+    (example,) = (text for text in examples("python") if "(Method)" in text)
+    (tmp_path / "example_method.py").write_text(example)
+    monkeypatch.syspath_prepend(tmp_path)
+    assert not any(conform(ConformSettings(method="python:example_method:Confident")).values())
+
+
+def test_the_papers_commands_name_real_methods_and_every_published_row():
+    (script,) = (text for text in examples("sh") if "table4" in text)
+    echo = 'stream-tta() { printf "%s\\n" "$@"; }\n'
+    words = subprocess.check_output(["bash", "-c", echo + script], text=True).split()
+    lists = [after for word, after in pairwise(words) if word == "--methods"]
+    methods = {find_method(m).name for one in lists for m in one.strip(",").split(",")}
+    assert methods >= {row[3] for row in paper._rows()}
+
+
+def test_every_option_is_in_the_manual():
+    page = (ROOT / "docs/methods.md").read_text()
+    options = {field.name for m in METHODS.values() if m.settings for field in fields(m.settings)}
+    assert {name for name in options if f"`{name.replace('_', '-')}`" not in page} == set()
+
+
 def test_the_settings_file_is_accepted(tmp_path):
     (example,) = examples("toml")
     (tmp_path / "s.toml").write_text(example)
@@ -35,7 +62,10 @@ def test_links_lead_somewhere(page):
     for path, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text()):
         target = page.parent / path if path else page
         headings = re.findall(r"^#+ (.*)", target.read_text(), re.M)
-        assert anchor in ["", *(heading.lower().replace(" ", "-") for heading in headings)]
+        assert anchor in [
+            "",
+            *(re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings),
+        ]
 
 
 @every_page
@@ -56,6 +86,7 @@ def test_every_flag_exists(page):
         "--profile",
         "--scale",
         "--rm",
+        "--no-deps",
         "--full",
         "--part",
     }

@@ -1,62 +1,66 @@
-import copy
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
 import torch
-from safetensors.torch import load
 
 import transcription as plain
-from stream_tta import corrupt
-from stream_tta.data import open_data
+from checking import assert_near, preparation, source_data
 from stream_tta.methods import METHODS
 from stream_tta.methods.block_selection import measure_blocks, select_blocks
-from stream_tta.methods.source_data import SourceData
-from stream_tta.methods.warm_up import warm_up
-from stream_tta.models.bundle import tensors_to_bytes
-from stream_tta.models.classifier import to_images
+from stream_tta.methods.choice import find_method
 from stream_tta.progress import silent
 
-every_method = pytest.mark.parametrize("method", METHODS.values(), ids=METHODS)
 
-
-@pytest.fixture(scope="module")
-def batches():
-    data = open_data("sample")
-    clean = np.stack([data.read(index) for index in range(32)])
-    noisy = corrupt(clean, "gaussian_noise", 3, [(index,) for index in range(32)])
-    return to_images(noisy, torch.device("cpu")).split(8)
-
-
-@pytest.fixture(scope="module")
-def bundle64(bundle):
-    return replace(bundle, model=copy.deepcopy(bundle.model).double())
-
-
-def assert_near(ours, theirs, tolerance=1e-9):
-    torch.testing.assert_close(ours, theirs, rtol=0, atol=tolerance, check_dtype=False)
-
-
-def saved(method):
-    return tensors_to_bytes(method.state_dict())
-
-
-def transcribed_dplot(bundle, batches):
+def transcribed_dplot(bundle, batches, trains=None, warmed=True, off=(), views=None):
+    source = bundle.model.network.state_dict()
     student, teacher = (
-        plain.parameters(bundle.prepared, f"dplot.{n}.") for n in ("student", "teacher")
+        plain.parameters(bundle.prepared, f"dplot.{n}.") if warmed else plain.parameters(source)
+        for n in ("student", "teacher")
     )
-    blocks, optimisers = bundle.manifest.selected_blocks, (plain.Adam(), plain.Adam())
-    assert 0 < len(blocks) < len(plain.BLOCKS)
-    logits = [plain.dplot_step(student, teacher, blocks, *optimisers, x.double()) for x in batches]
+    assert 0 < len(bundle.manifest.selected_blocks) < len(plain.BLOCKS)
+    names = (trains or partial(plain.in_blocks, blocks=bundle.manifest.selected_blocks))(student)
+    optimisers = [None if name in off else plain.Adam() for name in ("g1", "g2")]
+    logits = [
+        plain.dplot_step(
+            student, teacher, names, *optimisers, x.double(), views, "ensemble" not in off
+        )
+        for x in batches
+    ]
     return logits, student, teacher
 
 
-def test_the_dplot_step_equals_its_transcription(bundle64, batches):
-    logits, student, teacher = transcribed_dplot(bundle64, batches)
-    ours = METHODS["dplot"](bundle64)
+@pytest.mark.parametrize(
+    ("options", "changes"),
+    [
+        ("", {}),
+        ("+entropy=off", {"off": ["g1"]}),
+        ("+warm-up=off", {"warmed": False}),
+        ("+consistency=off", {"off": ["g2"]}),
+        ("+consistency=off+ensemble=off", {"off": ["g2", "ensemble"]}),
+        ("+trains=norms", {"trains": plain.norms}),
+        ("+threshold=0.8", {"trains": partial(plain.in_blocks, blocks=["layer1.0"])}),
+        ("+trains=layer3.0", {"trains": partial(plain.in_blocks, blocks=["layer3.0"])}),
+    ],
+)
+def test_the_dplot_step_equals_its_transcription(bundle64, batches, options, changes):
+    batches = batches[:2] if options else batches
+    logits, student, teacher = transcribed_dplot(bundle64, batches, **changes)
+    ours = find_method("dplot" + options).build(bundle64)
     assert_near([ours.step(x.double()) for x in batches], logits)
     assert_near(plain.parameters(ours.state_dict(), "student."), student)
     assert_near(plain.parameters(ours.state_dict(), "teacher."), teacher)
+
+
+@pytest.mark.parametrize("kind", ["noise", "all"])
+def test_augmented_views_change_dplots_pseudo_label_alone(bundle64, batches, drawn, kind):
+    ours, x = find_method(f"dplot+views={kind}").build(bundle64), batches[0][:3].double()
+    answer = ours.step(x)
+    assert {(d.how.colour, d.how.affine) for d in drawn} == {(kind == "all",) * 2}
+    (logits,), student, _ = transcribed_dplot(bundle64, [x], views=[d.view for d in drawn])
+    assert_near(answer, logits)
+    assert_near(plain.parameters(ours.state_dict(), "student."), student)
 
 
 def test_dplot_in_float32_follows_the_transcription(bundle, batches):
@@ -67,12 +71,18 @@ def test_dplot_in_float32_follows_the_transcription(bundle, batches):
 def test_tent_and_bn_equal_their_transcriptions(bundle64, batches):
     source = plain.parameters(bundle64.model.network.state_dict())
     w, adam = dict(source), plain.Adam()
-    norms = [name for name in w if "bn" in name]
+    norms = plain.norms(w)
     tent, bn = METHODS["tent"](bundle64), METHODS["bn"](bundle64)
     for x in (batch.double() for batch in batches):
         assert_near(tent.step(x), plain.entropy_step(w, norms, adam, x))
         assert_near(bn.step(x), plain.forward(source, x))
     assert_near(plain.parameters(tent.state_dict(), "student."), w)
+
+
+def test_source_equals_its_transcription(bundle64, batches):
+    w, x = bundle64.model.network.state_dict(), batches[0].double()
+    expected = plain.head(w, plain.features(w, x, w, training=False))
+    assert_near(METHODS["source"](bundle64).step(x), expected)
 
 
 def test_tent_takes_nesterov_steps_at_imagenet_scale(bundle64, batches):
@@ -84,24 +94,14 @@ def test_tent_takes_nesterov_steps_at_imagenet_scale(bundle64, batches):
     assert_near(tent.state_dict()["student.bn1.bias"], w["bn1.bias"] - 2.5e-4 * 1.9 * g)
 
 
-def source_data(batches, loaded):
-    images = torch.cat(batches).double()
-
-    def read(indices):
-        loaded.append(indices)
-        return images[indices]
-
-    return SourceData(read, torch.arange(32) % 3 * 2, batch_size=12), images
-
-
 def test_warm_up_equals_its_transcription(bundle64, batches):
     source, images = source_data(batches, loaded := [])
-    ours = warm_up(bundle64.model, source, 65, torch.Generator().manual_seed(0), silent)
+    ours = METHODS["dplot"].prepare(bundle64, preparation(source, 65))
     assert [len(batch) for batch in loaded] == [12] * 5
     student, teacher = (plain.parameters(bundle64.model.network.state_dict()) for _ in range(2))
     plain.warm_up(student, teacher, [images[batch] for batch in loaded])
-    assert_near(plain.parameters(ours, "dplot.student."), student)
-    assert_near(plain.parameters(ours, "dplot.teacher."), teacher)
+    assert_near(plain.parameters(ours, "student."), student)
+    assert_near(plain.parameters(ours, "teacher."), teacher)
 
 
 def test_block_scores_equal_their_transcription(bundle64, batches):
@@ -149,50 +149,3 @@ def test_a_block_that_only_just_passes_must_pass_every_recheck():
     blocks = select_blocks({"a": 1, "b": 0.95, "c": 0.82, "d": 0.8, "e": 0}, 0.75, measure, 3)
     assert asked == ["cde", "cde", "ce"]
     assert [(b.selected, b.score) for b in blocks[2:4]] == [(True, 0.8), (False, 0.7)]
-
-
-@every_method
-def test_resumed_equals_uninterrupted(method, bundle, batches):
-    first, second = method(bundle), method(bundle)
-    first.step(batches[0])
-    second.step(batches[3])
-    second.load_state_dict(load(saved(first)))
-    for x in batches[1:]:
-        assert torch.equal(first.step(x), second.step(x))
-    assert saved(first) == saved(second)
-
-
-@every_method
-def test_reset_equals_fresh(method, bundle, batches):
-    used, fresh = method(bundle), method(bundle)
-    used.step(batches[0])
-    used.reset()
-    assert saved(used) == saved(fresh)
-    for x in batches[1:3]:
-        assert torch.equal(used.step(x), fresh.step(x))
-
-
-@every_method
-def test_neither_the_input_nor_the_bundle_is_changed(method, bundle, batches):
-    def everything():
-        return tensors_to_bytes({"x": batches[0], **bundle.model.state_dict(), **bundle.prepared})
-
-    before = everything()
-    method(bundle).step(batches[0])
-    assert everything() == before
-
-
-@every_method
-def test_predict_gives_the_steps_answer_and_learns_nothing(method, bundle, batches):
-    ours = method(bundle)
-    before = ours.predict(batches[0])
-    ours.predict(batches[1])
-    assert_near(ours.step(batches[0]), before, 1e-5)
-    assert torch.equal(ours.predict(batches[0]), before) != method.learns
-
-
-@every_method
-def test_one_image_or_black_images_leave_the_model_finite(method, bundle, batches):
-    ours = method(bundle)
-    for x in (batches[0][:1], torch.zeros(4, 3, 32, 32), batches[1]):
-        assert ours.step(x).isfinite().all()

@@ -17,7 +17,7 @@ from stream_tta.models.classifier import Classifier, to_images
 from stream_tta.models.devices import select_device
 from stream_tta.models.norms import read_statistics, set_statistics
 from stream_tta.models.specs import find_architecture
-from stream_tta.models.structure import find_blocks, recording_features
+from stream_tta.models.structure import find_anatomy, find_blocks
 from stream_tta.sample import SAMPLE_BUNDLE
 
 RESNET8 = find_architecture("cifar-resnet8")
@@ -121,10 +121,9 @@ def test_blocks_and_features_are_found_from_structure(build, count, first, featu
     model = Classifier(build(), RESNET8.preprocessing)
     blocks = find_blocks(model)
     assert (len(blocks), blocks[0]) == (count, first)
-    with recording_features(model) as recorded:
-        model(torch.rand(2, 3, 32, 32))
-    model(torch.rand(2, 3, 32, 32))
-    assert [tuple(entry.shape) for entry in recorded] == [(2, features)]
+    found, logits = find_anatomy(model).features_and_logits(model, x := torch.rand(2, 3, 32, 32))
+    assert found.shape == (2, features)
+    assert torch.equal(logits, model(x))
 
 
 def test_a_class_name_makes_no_block_and_a_plain_network_has_its_layers():

@@ -1,6 +1,7 @@
 """The methods written out plainly in float64, sharing no code with the package.
 
-A network is a dict of tensors. It is the CIFAR ResNet-8, always with batch statistics.
+A network is a dict of tensors. It is the CIFAR ResNet-8, with batch statistics unless it is
+told otherwise. The baselines are in transcribed_baselines.py.
 """
 
 import torch
@@ -19,10 +20,20 @@ def parameters(state, prefix=""):
     }
 
 
-def features(w, x):
+def features(w, x, running=None, training=True):
+    """`running` holds stored statistics, which training moves and evaluation uses."""
+
     def norm(x, name):
         mean = x.mean((0, 2, 3), keepdim=True)
         variance = ((x - mean) ** 2).mean((0, 2, 3), keepdim=True)
+        if running is not None:
+            keys = f"{name}.running_mean", f"{name}.running_var"
+            if training:
+                n = x.numel() / x.shape[1]
+                for key, value in zip(keys, (mean, variance * n / (n - 1)), strict=True):
+                    running[key] = 0.9 * running[key] + 0.1 * value.detach().flatten()
+            else:
+                mean, variance = (running[key].view(-1, 1, 1) for key in keys)
         scale, shift = w[f"{name}.weight"].view(-1, 1, 1), w[f"{name}.bias"].view(-1, 1, 1)
         return (x - mean) / (variance + 1e-5).sqrt() * scale + shift
 
@@ -38,8 +49,12 @@ def features(w, x):
     return x.mean((2, 3))
 
 
+def head(w, f):
+    return f @ w["linear.weight"].T + w["linear.bias"]
+
+
 def forward(w, x):
-    return features(w, x) @ w["linear.weight"].T + w["linear.bias"]
+    return head(w, features(w, x))
 
 
 def softmax(z):
@@ -65,15 +80,26 @@ def gradient(loss, w, names):
 
 class Adam:
     def __init__(self):
-        self.m, self.v, self.t = {}, {}, 0
+        self.m, self.v, self.t = {}, {}, {}
 
     def step(self, w, gradients, rate):
-        self.t += 1
         for name, g in gradients.items():
+            t = self.t[name] = self.t.get(name, 0) + 1
             self.m[name] = 0.9 * self.m.get(name, 0) + 0.1 * g
             self.v[name] = 0.999 * self.v.get(name, 0) + 0.001 * g * g
-            m, v = self.m[name] / (1 - 0.9**self.t), self.v[name] / (1 - 0.999**self.t)
+            m, v = self.m[name] / (1 - 0.9**t), self.v[name] / (1 - 0.999**t)
             w[name] = w[name] - rate * m / (v.sqrt() + 1e-8)
+
+
+class Sgd:
+    def __init__(self, nesterov, decay=0):
+        self.nesterov, self.decay, self.velocity = nesterov, decay, {}
+
+    def step(self, w, gradients, rate):
+        for name, g in gradients.items():
+            g = g + self.decay * w[name]
+            v = self.velocity[name] = 0.9 * self.velocity.get(name, 0) + g
+            w[name] = w[name] - rate * (g + 0.9 * v if self.nesterov else v)
 
 
 def follow(teacher, student):
@@ -81,25 +107,32 @@ def follow(teacher, student):
         teacher[name] = 0.999 * teacher[name] + 0.001 * student[name]
 
 
+def norms(w):
+    return [name for name in w if "bn" in name]
+
+
 def in_blocks(w, blocks):
     return [name for name in w if any(name.startswith(f"{block}.") for block in blocks)]
 
 
-def dplot_step(student, teacher, blocks, first, second, x):
+def dplot_step(student, teacher, names, first, second, x, views=None, ensemble=True):
+    """An optimiser that is None takes no step."""
     b, both = len(x), torch.cat([x, x.flip(3)])
     z, t = forward(student, both), forward(teacher, both)
-    pseudo_label = (t[:b] + t[b:]) / 2
+    pseudo_label = sum(forward(teacher, v) for v in views) / 32 if views else (t[:b] + t[b:]) / 2
 
     def consistency(w):
         logits = forward(w, both)
         return sce(logits[:b], pseudo_label).mean() + sce(logits[b:], pseudo_label).mean()
 
-    g1 = gradient(lambda w: h(forward(w, both)).mean(), student, in_blocks(student, blocks))
+    g1 = gradient(lambda w: h(forward(w, both)).mean(), student, names)
     g2 = gradient(consistency, student, student)
-    first.step(student, g1, 1e-3)
-    second.step(student, g2, 1e-4)
+    if first:
+        first.step(student, g1, 1e-3)
+    if second:
+        second.step(student, g2, 1e-4)
     follow(teacher, student)
-    return (z[:b] + z[b:] + t[:b] + t[b:]) / 4
+    return (z[:b] + z[b:] + t[:b] + t[b:]) / 4 if ensemble else (z[:b] + z[b:]) / 2
 
 
 def entropy_step(w, names, adam, x):
@@ -116,3 +149,4 @@ def warm_up(student, teacher, batches):
         )
         adam.step(student, g, i / len(batches) * 1e-3)
         follow(teacher, student)
+    return adam

@@ -4,6 +4,8 @@ They import the pipeline only when they run, so that --help does not wait for to
 """
 
 from stream_tta.cli import (
+    compare,
+    conform,
     doctor,
     evaluate,
     labels,
@@ -25,6 +27,8 @@ def main() -> None:
         run.demo,
         prepare.prepare,
         run.run,
+        compare.compare,
+        conform.conform,
         produce.produce,
         worker.worker,
         evaluate.evaluate,

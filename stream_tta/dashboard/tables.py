@@ -40,6 +40,8 @@ def results_report(results: Mapping[str, Any]) -> Group:
     lines = []
     if "method" in manifest:
         how = "live" if manifest["mode"] == "live" else f"in batches of {manifest['batch_size']}"
+        if window := manifest.get("window"):
+            how = f"in a sliding window of {window}"
         lines.append(f"{manifest['method']} on {manifest['bundle']}, {how}.")
     if manifest.get("shadow"):
         lines.append("Shadow: the frozen answers are published, and the adapted ones only scored.")
@@ -48,6 +50,14 @@ def results_report(results: Mapping[str, Any]) -> Group:
         lines.append(
             f"Error is {low:.1f} to {high:.1f}% with 95% confidence. "
             f"{results['coverage']:.1f}% of the predictions have a label."
+        )
+    for level, scores in results.get("levels", {}).items():
+        errors = _figure(scores["error"]), _figure(scores["frozen_error"])
+        lines.append(f"Error at level {level}: {errors[0]}%, frozen {errors[1]}%.")
+    if "clean_accuracy" in results:
+        lines.append(
+            f"Clean accuracy afterwards: {results['clean_accuracy']:.1f}%, "
+            f"frozen {results['frozen_clean_accuracy']:.1f}%."
         )
     if {"scenario", "data", "total_frames"} <= manifest.keys():
         scored = f"{results['frames']} of {manifest['total_frames']} frames scored"

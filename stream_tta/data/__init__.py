@@ -1,41 +1,66 @@
-"""Image sources: .npz files, class folders, the official CIFAR-C folders and the sample."""
+"""Image sources: .npz files, class folders, the official data sets and the sample."""
 
 from pathlib import Path
 
+from stream_tta.data.archive import Archive
+from stream_tta.data.cifar import LAYOUTS, open_cifar
 from stream_tta.data.cifar_c import CifarC, find_cifar_c
 from stream_tta.data.folders import open_class_folders
 from stream_tta.data.image_set import ImageSet
+from stream_tta.data.imagenet_c import ImageNetC, find_imagenet_c
 from stream_tta.data.npz import open_npz
+from stream_tta.data.official import ARCHIVES, locate
 from stream_tta.errors import UsageError, brief
 from stream_tta.sample import SAMPLE_SOURCE, SAMPLE_STREAM
 
-_FORMS = "an .npz file, a folder of class folders, a CIFAR-10-C or CIFAR-100-C folder, or 'sample'"
-_ARCHIVES = {"cifar10-c": "CIFAR-10-C", "cifar100-c": "CIFAR-100-C"}
+_FORMS = (
+    "an .npz file, a folder of class folders, a CIFAR-C or ImageNet-C folder, "
+    f"or one of sample, {', '.join(ARCHIVES)}"
+)
 
 
-def open_data(name: str) -> ImageSet | CifarC:
-    """Open what a DATA argument names."""
+def open_data(
+    name: str, cache: Path | None = None, *, training: bool = False
+) -> ImageSet | Archive:
+    """Open what a DATA argument names. Of a set with two splits, `training` picks the other."""
     if name == "sample":
-        return open_npz(SAMPLE_STREAM, name)
+        return open_npz(SAMPLE_SOURCE if training else SAMPLE_STREAM, name)
     path = Path(name).expanduser()
     try:
         if path.is_file():
             return open_npz(path, name)
         if path.is_dir():
-            archive = find_cifar_c(path)
-            return CifarC(archive, name) if archive else open_class_folders(path, name)
+            return _open_folder(path, name, None)
+        if name in ARCHIVES:
+            folder, verified = locate(name, cache)
+            if name in LAYOUTS:
+                return open_cifar(folder, name, training=training, official=verified)
+            data = _open_folder(folder, name, name if verified else None)
+            if isinstance(data, ImageSet):
+                raise UsageError(f"{folder} is not laid out as {name} is. Unpack it again.")
+            return data
     except OSError as error:
         raise UsageError(f"Cannot read {name}: {brief(error)}. Check its permissions.") from error
-    if name in _ARCHIVES:
-        raise UsageError(
-            f"{name} is not here. Unpack the official {_ARCHIVES[name]}.tar, and give its folder."
-        )
     raise UsageError(f"No data at {name}. Give {_FORMS}.")
 
 
-def open_source_data(name: str) -> ImageSet:
-    """Open clean images to prepare a model on. For the sample, these are its training slice."""
-    data = open_npz(SAMPLE_SOURCE, name) if name == "sample" else open_data(name)
-    if isinstance(data, CifarC):
-        raise UsageError(f"{name} holds corrupted images. Give --source clean training images.")
+def _open_folder(path: Path, name: str, official: str | None) -> ImageSet | Archive:
+    if folder := find_cifar_c(path):
+        return CifarC(folder, name, official)
+    if folders := find_imagenet_c(path):
+        return ImageNetC(folders, name, official)
+    return open_class_folders(path, name)
+
+
+def open_clean_data(name: str, cache: Path | None = None, *, training: bool = False) -> ImageSet:
+    corrupted = name in ARCHIVES and name not in LAYOUTS and not Path(name).exists()
+    data = None if corrupted else open_data(name, cache, training=training)
+    if not isinstance(data, ImageSet):
+        wanted = "--source clean training images" if training else "clean ones"
+        raise UsageError(f"{name} holds corrupted images. Give {wanted}.")
     return data
+
+
+def open_source_data(name: str, cache: Path | None = None) -> ImageSet:
+    """Open clean images to prepare a model on."""
+    return open_clean_data(name, cache, training=True)

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from stream_tta.data.archive import SEVERITIES
 from stream_tta.data.labels import Labels
 from stream_tta.errors import UsageError, brief
 from stream_tta.images import Pixels
 
-SEVERITIES = 5
 _FIX = "Unpack the official archive again."
 
 
@@ -28,8 +28,10 @@ def find_cifar_c(path: Path) -> Path | None:
 class CifarC:
     """One array for each corruption, in which the five severities follow one another."""
 
-    def __init__(self, folder: Path, name: str) -> None:
-        self._folder = folder
+    size = 32
+
+    def __init__(self, folder: Path, name: str, official: str | None = None) -> None:
+        self._folder, self.official = folder, official
         labels = np.array(self._map("labels"))
         copies = labels.reshape(SEVERITIES, -1) if labels.size % SEVERITIES == 0 else None
         if copies is None or not labels.size or (copies != copies[0]).any():
@@ -53,6 +55,9 @@ class CifarC:
                 f"not uint8 {expected}. {_FIX}"
             )
         return np.array(images[(severity - 1) * len(self) + np.asarray(indices)])
+
+    def check(self, corruption: str, severity: int, indices: Sequence[int]) -> None:
+        self.read(corruption, severity, indices[:1])
 
     def _map(self, stem: str) -> NDArray[Any]:
         path = self._folder / f"{stem}.npy"

@@ -21,11 +21,20 @@ _SYSTEM_CLUTTER = {"__macosx", "thumbs.db", "desktop.ini", "@eadir"}
 
 
 def open_class_folders(root: Path, name: str) -> ImageSet:
-    folders = [entry for entry in _entries(root) if entry.is_dir()]
+    folders = [entry for entry in visible_entries(root) if entry.is_dir()]
+    if not (files := image_files(folders)):
+        raise UsageError(f"{name} has no images in class folders. Lay it out as CLASS/IMAGE.jpg.")
+    labels = Labels.from_names(name, [f.parent.name for f in files], [f.name for f in folders])
+    listing = "\n".join(f"{f.parent.name}/{f.name} {f.stat().st_size}" for f in files)
+    digest = hashlib.sha256(os.fsencode(listing)).hexdigest()
+    return ImageSet(labels, lambda index: read_image(files[index]), digest)
+
+
+def image_files(folders: list[Path]) -> list[Path]:
     files: list[Path] = []
     skipped: list[Path] = []
     for folder in folders:
-        entries = _entries(folder)
+        entries = visible_entries(folder)
         if nested := next((entry for entry in entries if entry.is_dir()), None):
             raise UsageError(
                 f"{folder} holds the folder {nested.name!r}, where images are expected. "
@@ -33,25 +42,19 @@ def open_class_folders(root: Path, name: str) -> ImageSet:
             )
         for entry in entries:
             (files if entry.suffix.lower() in _SUFFIXES else skipped).append(entry)
-    if not files:
-        raise UsageError(f"{name} has no images in class folders. Lay it out as CLASS/IMAGE.jpg.")
-    if skipped:
+    if files and skipped:
         log.warning("Skipped %d files with no image suffix, such as %s.", len(skipped), skipped[0])
-
-    def read(index: int) -> Pixels:
-        try:
-            return decode(files[index], FILE_FORMATS)
-        except BadImageError as error:
-            raise UsageError(
-                f"Cannot read {files[index]}: {error}. Replace or remove it."
-            ) from error
-
-    labels = Labels.from_names(name, [f.parent.name for f in files], [f.name for f in folders])
-    listing = "\n".join(f"{f.parent.name}/{f.name} {f.stat().st_size}" for f in files)
-    return ImageSet(labels, read, hashlib.sha256(os.fsencode(listing)).hexdigest())
+    return files
 
 
-def _entries(folder: Path) -> list[Path]:
+def read_image(path: Path) -> Pixels:
+    try:
+        return decode(path, FILE_FORMATS)
+    except BadImageError as error:
+        raise UsageError(f"Cannot read {path}: {error}. Replace or remove it.") from error
+
+
+def visible_entries(folder: Path) -> list[Path]:
     return sorted(
         entry
         for entry in folder.iterdir()

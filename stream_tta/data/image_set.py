@@ -14,6 +14,8 @@ class ImageSet:
     """The image with this index, at its own size."""
     sha256: str
     """Identifies the content in a run's manifest."""
+    official: str | None = None
+    """Its name, if it came from the official file, with its checksum."""
 
     def __len__(self) -> int:
         return len(self.labels.values)

@@ -119,12 +119,12 @@ class ClassNames:
         if numbers := self._whole.get(_plain(name)) or self._synonyms.get(_plain(name)):
             return next(iter(numbers)) if len(numbers) == 1 else None
         if self._imagenet and re.fullmatch(r"n[0-9]{8}", name):
-            return _wordnet_ids().get(name)
+            return wordnet_ids().get(name)
         return None
 
 
 @cache
-def _wordnet_ids() -> dict[str, int]:
+def wordnet_ids() -> dict[str, int]:
     from timm.data.imagenet_info import ImageNetInfo
 
     return {name: number for number, name in enumerate(ImageNetInfo().label_names())}

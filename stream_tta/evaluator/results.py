@@ -43,6 +43,7 @@ def summarise(partitions: Sequence[Totals], worker: Mapping[str, Any]) -> Result
             }
             for (domain, severity), group in domains.items()
         ],
+        **({"levels": _levels(series)} if replay.get("scenario") == "gradual" else {}),
         "sensors": _sensors(partitions, series),
         "manifest": {"stream_tta": version("stream-tta"), **replay, **worker},
     }
@@ -61,6 +62,11 @@ def _scores(series: Sequence[Series]) -> dict[str, Any]:
         "error_interval": _interval(counts.wrong, counts.frames),
         "frozen_error_interval": _interval(counts.frozen_wrong, counts.frozen_frames),
     }
+
+
+def _levels(series: Sequence[Series]) -> dict[str, Any]:
+    """The paper's means over segments. A replay's segments are of one length, so frames serve."""
+    return {"1-5": _scores(series), "5": _scores([one for one in series if one.severity == 5])}
 
 
 def _sensors(partitions: Sequence[Totals], series: Sequence[Series]) -> list[dict[str, Any]]:

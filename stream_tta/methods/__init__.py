@@ -1,16 +1,30 @@
 """Adaptation methods, one to a file, and the registry that names them."""
 
-from stream_tta.errors import unknown_name
+from stream_tta.methods.adacontrast import AdaContrast
 from stream_tta.methods.base import Method
 from stream_tta.methods.bn import BatchNorm
+from stream_tta.methods.cotta import Cotta
 from stream_tta.methods.dplot import Dplot
+from stream_tta.methods.eata import Eata, Eta
+from stream_tta.methods.rdumb import RDumb
+from stream_tta.methods.rmt import Rmt
+from stream_tta.methods.roid import Roid
+from stream_tta.methods.sar import Sar
 from stream_tta.methods.source import Source
 from stream_tta.methods.tent import Tent
 
-METHODS: dict[str, type[Method]] = {"source": Source, "bn": BatchNorm, "tent": Tent, "dplot": Dplot}
-
-
-def find_method(name: str) -> type[Method]:
-    if name not in METHODS:
-        raise unknown_name("method", name, METHODS)
-    return METHODS[name]
+METHODS: dict[str, type[Method]] = {
+    "source": Source,
+    "bn": BatchNorm,
+    "tent": Tent,
+    "adacontrast": AdaContrast,
+    "cotta": Cotta,
+    "eata": Eata,
+    "sar": Sar,
+    "rmt": Rmt,
+    "dplot": Dplot,
+    "eta": Eta,
+    "rdumb": RDumb,
+    "roid": Roid,
+}
+"""The paper's nine, in its order, and then the others."""

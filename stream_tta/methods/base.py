@@ -4,11 +4,16 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
+import torch
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
-from stream_tta.methods.state import Part, gather, scatter
+from stream_tta.errors import UsageError
+from stream_tta.methods.source_data import Preparation
+from stream_tta.methods.state import Part, gather, scatter, section
+from stream_tta.methods.training import adaptable_copy
 from stream_tta.models.bundle import Bundle
+from stream_tta.models.classifier import Classifier
 
 
 class Method(ABC):
@@ -23,19 +28,47 @@ class Method(ABC):
     mirrors = False
     """Whether an answer averages over an image and its mirror image."""
     settings: Any = None
-    """A dataclass of the method's constants, if it has any. Results record them."""
+    """A frozen dataclass of constants, if there are any. Its fields are the method's options."""
 
-    def __init__(self, bundle: Bundle) -> None:
+    def __init__(
+        self, bundle: Bundle, settings: Any = None, seed: int = 0, batch_size: int | None = None
+    ) -> None:
         self.bundle = bundle
+        self.settings = settings or self.settings
+        self.seed = seed
+        self.batch_size = batch_size or bundle.manifest.batch_size
+        """As configured. A batch may be shorter."""
+        self.check()
         self.reset()
 
-    @classmethod  # noqa: B027
-    def check(cls, bundle: Bundle) -> None:
+    @classmethod
+    def prepare(cls, bundle: Bundle, given: Preparation) -> Mapping[str, Tensor]:
+        """Make what the method needs from source data. It comes back as `self.prepared`."""
+        return {}
+
+    @classmethod
+    def bundle_key(cls) -> str:
+        """The name under which a bundle holds that. A subclass shares it, unless it prepares."""
+        return next(c for c in cls.__mro__ if "prepare" in vars(c)).__name__.lower()
+
+    @property
+    def prepared(self) -> dict[str, Tensor]:
+        """On the CPU, and shared: copy a tensor before changing it."""
+        return section(self.bundle.prepared, self.bundle_key())
+
+    def require_prepared(self, what: str) -> None:
+        if not self.prepared:
+            raise UsageError(
+                f"{self.bundle_key()} needs {what} from source data, which the bundle lacks. "
+                "Run 'stream-tta prepare' with --source, and with it among any --methods."
+            )
+
+    def check(self) -> None:  # noqa: B027
         """Raise a `UsageError` if the method cannot adapt this model."""
 
     @abstractmethod
     def start(self) -> Mapping[str, Part]:
-        """Make networks and optimisers from `self.bundle`, and return whatever can change."""
+        """Make the networks, optimisers, generators and tensors that can change, and name them."""
 
     @abstractmethod
     def predict(self, images: Tensor) -> Tensor:
@@ -45,10 +78,21 @@ class Method(ABC):
         """Return logits, and learn from the batch."""
         return self.predict(images)
 
+    def glance(self, images: Tensor) -> Tensor:
+        """Return logits for a sliding window between two steps."""
+        return self.predict(images)
+
+    def copy_model(self) -> Classifier:
+        """The source model, with batch statistics. No parameter asks for a gradient yet."""
+        return adaptable_copy(self.bundle.model)
+
+    def new_generator(self) -> torch.Generator:
+        return torch.Generator().manual_seed(self.seed)
+
     @property
-    def networks(self) -> dict[str, nn.Module]:
-        """Its copies of the bundle's network. In live mode, their mean answers."""
-        return {name: part for name, part in self._parts.items() if isinstance(part, nn.Module)}
+    def draws(self) -> bool:
+        """Whether the seed matters."""
+        return any(isinstance(part, torch.Generator) for part in self._parts.values())
 
     def scale_rates(self, factor: float) -> None:
         """Let the next steps use this multiple of the method's own learning rates."""
@@ -57,7 +101,17 @@ class Method(ABC):
                 group["lr"] = group.setdefault("initial_lr", group["lr"]) * factor
 
     def reset(self) -> None:
-        self._parts = self.start()
+        self._parts = {
+            name: part.network if isinstance(part, Classifier) else part
+            for name, part in self.start().items()
+        }
+        layout = self.bundle.model.network.state_dict().keys()
+        self.networks = {
+            name: part
+            for name, part in self._parts.items()
+            if isinstance(part, nn.Module) and part.state_dict().keys() == layout
+        }
+        """Its copies of the bundle's network, the student first. Live, their mean answers."""
 
     def state_dict(self) -> dict[str, Tensor]:
         """The whole state. The tensors are the live ones: copy them to keep them past a step."""

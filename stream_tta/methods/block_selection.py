@@ -4,15 +4,15 @@ from collections.abc import Callable, Sequence
 from itertools import count
 
 import torch
-from torch import Tensor
 from torch.nn.functional import cosine_similarity
 
 from stream_tta.errors import UsageError, unknown_name
+from stream_tta.methods.prototypes import prototypes
 from stream_tta.methods.source_data import SourceData
-from stream_tta.methods.training import adam, adaptable_copy, descend, entropy, gradient
+from stream_tta.methods.training import adam, adaptable_copy, entropy, minimise
 from stream_tta.models.classifier import Classifier
 from stream_tta.models.manifest import Block
-from stream_tta.models.structure import find_blocks, recording_features
+from stream_tta.models.structure import find_anatomy, find_blocks
 from stream_tta.progress import Progress
 
 PROTOTYPE_BATCHES = 501
@@ -34,12 +34,12 @@ def measure_blocks(
     clean = source.one_pass(generator, PROTOTYPE_BATCHES)
     passes = [source.one_pass(generator, TRAINING_BATCHES) for _ in blocks]
     total = len(clean) * (len(blocks) + 1) + sum(map(len, passes))
-    done = count(1)
+    anatomy, done = find_anatomy(model), count(1)
 
     def tick() -> None:
         progress("Selecting blocks", next(done), total)
 
-    before = _prototypes(adaptable_copy(model), source, clean, tick)
+    before = prototypes(adaptable_copy(model), anatomy, source, clean, tick)
     similarities = {}
     for block, batches in zip(blocks, passes, strict=True):
         trial = adaptable_copy(model)
@@ -48,28 +48,11 @@ def measure_blocks(
             images = source.load(batch)
             noise = torch.randn(images.shape, generator=generator).to(images)
             loss = entropy(trial(images + NOISE_DEVIATION * noise)).mean()
-            descend(optimiser, gradient(loss, optimiser))
+            minimise(loss, optimiser)
             tick()
-        after = _prototypes(trial, source, clean, tick)
+        after = prototypes(trial, anatomy, source, clean, tick)
         similarities[block] = cosine_similarity(before, after).mean().item()
     return similarities
-
-
-@torch.no_grad()
-def _prototypes(
-    model: Classifier, source: SourceData, batches: Sequence[list[int]], tick: Callable[[], None]
-) -> Tensor:
-    """The mean feature of each class that has images.
-
-    In float64, because the blocks' similarities differ only from the fifth decimal on.
-    """
-    with recording_features(model) as recorded:
-        for batch in batches:
-            model(source.load(batch))
-            tick()
-    features = torch.cat(recorded).cpu()
-    labels = source.labels[[index for batch in batches for index in batch]]
-    return torch.stack([features[labels == label].double().mean(0) for label in labels.unique()])
 
 
 def select_blocks(

@@ -12,25 +12,23 @@ from torch import Tensor
 from stream_tta.errors import UsageError
 from stream_tta.methods.base import Method
 from stream_tta.methods.state import Part
-from stream_tta.methods.training import adaptable_copy
-from stream_tta.models.bundle import Bundle
-from stream_tta.models.norms import read_statistics
+from stream_tta.models.norms import has_statistics
 
 
 class BatchNorm(Method):
     learns = False
 
-    @classmethod
-    def check(cls, bundle: Bundle) -> None:
-        if not read_statistics(bundle.model):
+    def check(self) -> None:
+        bundle = self.bundle
+        if not any(map(has_statistics, bundle.model.modules())):
             raise UsageError(
                 f"{bundle.manifest.architecture} has no BatchNorm, so bn would change nothing. "
                 "Use --method tent or dplot."
             )
 
     def start(self) -> Mapping[str, Part]:
-        self.student = adaptable_copy(self.bundle.model)
-        return {"student": self.student.network}
+        self.student = self.copy_model()
+        return {"student": self.student}
 
     @torch.no_grad()
     def predict(self, images: Tensor) -> Tensor:

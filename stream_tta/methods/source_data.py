@@ -6,6 +6,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from stream_tta.progress import Progress
+
 
 @dataclass(frozen=True)
 class SourceData:
@@ -19,8 +21,26 @@ class SourceData:
         order = torch.randperm(len(self.labels), generator=generator)
         return [batch.tolist() for batch in order.split(self.batch_size)[:most]]
 
+    def sample(self, generator: torch.Generator, images: int) -> list[list[int]]:
+        """So many images at random, or all there are, in batches."""
+        order = torch.randperm(len(self.labels), generator=generator)[:images]
+        return [batch.tolist() for batch in order.split(self.batch_size)]
+
     def endless(self, generator: torch.Generator) -> Iterator[list[int]]:
         """Full batches, reshuffled for each pass. A set smaller than a batch is given whole."""
         full = max(1, len(self.labels) // self.batch_size)
         while True:
             yield from self.one_pass(generator, full)
+
+
+@dataclass(frozen=True)
+class Preparation:
+    """What `prepare` gives a method to work with."""
+
+    source: SourceData
+    """In batches of the stream's size."""
+    warmup_samples: int
+    rate_scale: float
+    """By which the stream's learning rates will be multiplied, for a sliding window."""
+    generator: torch.Generator
+    progress: Progress

@@ -1,4 +1,4 @@
-"""Turns networks and optimisers into flat, named tensors, and back."""
+"""Turns the parts of a method into flat, named tensors, and back."""
 
 from collections.abc import Mapping
 
@@ -6,23 +6,36 @@ import torch
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
-Part = nn.Module | Optimizer
+Part = nn.Module | Optimizer | torch.Generator | Tensor
+"""A tensor is changed in place, or through `.data` if its shape is to change."""
 
 
 def gather(parts: Mapping[str, Part]) -> dict[str, Tensor]:
     state: dict[str, Tensor] = {}
-    for prefix, part in parts.items():
-        tensors = part.state_dict() if isinstance(part, nn.Module) else _moments(part)
-        state |= prefixed(prefix, tensors)
+    for name, part in parts.items():
+        match part:
+            case nn.Module():
+                state |= prefixed(name, part.state_dict())
+            case Optimizer():
+                state |= prefixed(name, _moments(part))
+            case Tensor():
+                state[name] = part.detach()
+            case _:
+                state[name] = part.get_state()
     return state
 
 
 def scatter(parts: Mapping[str, Part], state: Mapping[str, Tensor]) -> None:
-    for prefix, part in parts.items():
-        if isinstance(part, nn.Module):
-            part.load_state_dict(section(state, prefix))
-        else:
-            _load_moments(part, section(state, prefix))
+    for name, part in parts.items():
+        match part:
+            case nn.Module():
+                part.load_state_dict(section(state, name))
+            case Optimizer():
+                _load_moments(part, section(state, name))
+            case Tensor():
+                part.data = state[name].to(part, copy=True)
+            case _:
+                part.set_state(state[name].clone())
 
 
 def prefixed(prefix: str, state: Mapping[str, Tensor]) -> dict[str, Tensor]:

@@ -6,48 +6,37 @@ Wang et al., Tent: Fully Test-Time Adaptation by Entropy Minimization, ICLR 2021
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+import torch
 from torch import Tensor
-from torch.optim import SGD
 
-from stream_tta.errors import UsageError
-from stream_tta.methods.bn import BatchNorm
+from stream_tta.methods.base import Method
+from stream_tta.methods.options import Rates, Selection
 from stream_tta.methods.state import Part
-from stream_tta.methods.training import adam, descend, entropy, gradient, trainable
-from stream_tta.models.bundle import Bundle
-from stream_tta.models.norms import norm_parameters
+from stream_tta.methods.training import entropy, minimise
 
 
 @dataclass(frozen=True)
-class TentSettings:
-    adam_rate: float = 1e-3
-    """For CIFAR, and any task of its scale."""
-    sgd_rate: float = 2.5e-4
-    """With Nesterov momentum, for ImageNet and any task of its scale."""
+class TentSettings(Rates, Selection):
+    pass
 
 
-class Tent(BatchNorm):
-    learns = True
+class Tent(Method):
     settings = TentSettings()
 
-    @classmethod
-    def check(cls, bundle: Bundle) -> None:
-        if not norm_parameters(bundle.model):
-            raise UsageError(
-                f"{bundle.manifest.architecture} has no norm layer for tent to train. "
-                "Use --method dplot."
-            )
-
     def start(self) -> Mapping[str, Part]:
-        parts = super().start()
-        norms = norm_parameters(self.student)
-        self.optimiser = (
-            SGD(trainable(norms), self.settings.sgd_rate, momentum=0.9, nesterov=True)
-            if self.bundle.manifest.imagenet_scale
-            else adam(norms, self.settings.adam_rate)
-        )
-        return {**parts, "optimiser": self.optimiser}
+        self.student = self.copy_model()
+        self.trained = self.settings.parameters(self.student, self.bundle.manifest)
+        self.origin = self.settings.parameters(self.bundle.model, self.bundle.manifest)
+        """θ₀, for the methods that build on this one."""
+        self.optimiser = self.settings.optimiser(self.trained, self.bundle.manifest)
+        return {"student": self.student, "optimiser": self.optimiser}
+
+    @torch.no_grad()
+    def predict(self, images: Tensor) -> Tensor:
+        logits: Tensor = self.student(images)
+        return logits
 
     def step(self, images: Tensor) -> Tensor:
         logits: Tensor = self.student(images)
-        descend(self.optimiser, gradient(entropy(logits).mean(), self.optimiser))
+        minimise(entropy(logits).mean(), self.optimiser)
         return logits.detach()

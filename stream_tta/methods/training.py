@@ -1,21 +1,22 @@
 """What the methods share: losses, gradients, optimiser steps and the teacher update."""
 
 import copy
+import math
 from collections.abc import Iterable, Sequence
 
 import torch
 from torch import Tensor, nn
-from torch.optim import Adam, Optimizer
+from torch.optim import SGD, Adam, Optimizer
 
 from stream_tta.methods.state import laid_out_like, parameters_of
 from stream_tta.models.classifier import Classifier
 from stream_tta.models.norms import use_batch_statistics
 
 
-def adaptable_copy(model: Classifier) -> Classifier:
+def adaptable_copy(model: Classifier, momentum: float = 1.0) -> Classifier:
     """A copy that normalises with batch statistics. No parameter asks for a gradient yet."""
     twin = copy.deepcopy(model).requires_grad_(False)
-    use_batch_statistics(twin)
+    use_batch_statistics(twin, momentum)
     return twin
 
 
@@ -27,6 +28,12 @@ def adam(parameters: Iterable[Tensor], rate: float) -> Adam:
     return Adam(trainable(parameters), lr=rate, fused=True)
 
 
+def sgd(
+    parameters: Iterable[Tensor], rate: float, *, nesterov: bool = True, decay: float = 0
+) -> SGD:
+    return SGD(trainable(parameters), rate, momentum=0.9, nesterov=nesterov, weight_decay=decay)
+
+
 def cross_entropy(target: Tensor, logits: Tensor) -> Tensor:
     """CE(target → logits) for each row. Both are logits, and gradient flows through both."""
     return -(target.softmax(1) * logits.log_softmax(1)).sum(1)
@@ -35,6 +42,11 @@ def cross_entropy(target: Tensor, logits: Tensor) -> Tensor:
 def entropy(logits: Tensor) -> Tensor:
     """H for each row."""
     return cross_entropy(logits, logits)
+
+
+def entropy_limit(logits: Tensor) -> float:
+    """E₀. An answer with less entropy counts as reliable."""
+    return 0.4 * math.log(logits.shape[1])
 
 
 def symmetric_cross_entropy(a: Tensor, b: Tensor) -> Tensor:
@@ -55,6 +67,16 @@ def descend(optimiser: Optimizer, gradients: Sequence[Tensor]) -> None:
         parameter.grad = grad if same_layout else laid_out_like(parameter, grad)
     optimiser.step()
     optimiser.zero_grad()
+
+
+def minimise(loss: Tensor, optimiser: Optimizer) -> None:
+    descend(optimiser, gradient(loss, optimiser))
+
+
+def follow(average: Tensor, value: Tensor) -> None:
+    """Move an average a tenth of the way to `value`. An empty one is undefined, and takes it."""
+    value = value.detach()
+    average.data = average.lerp(value, 0.1) if average.numel() else value.clone()
 
 
 @torch.no_grad()

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from torch import nn
 
@@ -26,3 +27,9 @@ class Architecture:
     published: Callable[[], Published] | None = None
     fixed_classes: bool = False
     """Whether `build` decides the number of classes by itself."""
+    checkpoint: Callable[[Path | None], Path] | None = None
+    """Given the cache, gets the file of its published weights, if that is how they come."""
+    classes: Sequence[str] | None = None
+    """Its classes' names, with any weights for that many."""
+    ignored: tuple[str, ...] = ()
+    """Tensors that a checkpoint may have, and that the network has no need of."""

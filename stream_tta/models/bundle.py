@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import torch
@@ -15,6 +16,7 @@ from stream_tta.models.checkpoints import load_network
 from stream_tta.models.classifier import Classifier
 from stream_tta.models.manifest import MANIFEST, Manifest, locate_bundle, read_manifest
 from stream_tta.models.specs import find_architecture
+from stream_tta.models.structure import Anatomy, find_anatomy
 
 SOURCE = "source.safetensors"
 PREPARED = "prepared.safetensors"
@@ -27,6 +29,10 @@ class Bundle:
     """The frozen source model. It is shared: copy it before changing it."""
     prepared: Mapping[str, Tensor]
     """What methods made from source data, under names that start with the method's."""
+
+    @cached_property
+    def anatomy(self) -> Anatomy:
+        return find_anatomy(self.model)
 
 
 def tensors_to_bytes(tensors: Mapping[str, Tensor]) -> bytes:

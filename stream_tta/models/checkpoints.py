@@ -12,20 +12,21 @@ from torch import Tensor, nn
 from stream_tta.errors import UsageError, brief
 from stream_tta.models.architecture import Architecture
 
-_WRAPPER_KEYS = ("state_dict", "model_state_dict", "model", "net")
+_WRAPPER_KEYS = ("state_dict", "model_state_dict", "model", "net", "last")
 _WRAPPER_PREFIXES = ("module.", "_orig_mod.", "model.")
 
 
-def read_checkpoint(path: Path, *, trust_pickle: bool) -> dict[str, Tensor]:
+def read_checkpoint(
+    path: Path, *, trust_pickle: bool, ignored: Collection[str] = ()
+) -> dict[str, Tensor]:
     """The tensors of a checkpoint, without the wrappers that training code puts around them."""
     if not path.is_file():
         raise UsageError(f"No weights file at {path}. Check the path given to --weights.")
     content = _read(path, trust_pickle)
-    if isinstance(content, Mapping):
-        content = next(
-            (content[k] for k in _WRAPPER_KEYS if isinstance(content.get(k), Mapping | nn.Module)),
-            content,
-        )
+    for _ in range(2):  # as in {"last": {"state_dict": ...}}
+        if isinstance(content, Mapping):
+            inner = (content.get(key) for key in _WRAPPER_KEYS)
+            content = next((c for c in inner if isinstance(c, Mapping | nn.Module)), content)
     if isinstance(content, nn.Module):
         content = content.state_dict()
     if not (
@@ -34,8 +35,9 @@ def read_checkpoint(path: Path, *, trust_pickle: bool) -> dict[str, Tensor]:
         and all(isinstance(k, str) and isinstance(v, Tensor) for k, v in content.items())
     ):
         raise UsageError(f"{path} holds no state dict. Save the model's state_dict() and use that.")
-    wrapping = _wrapping(content)
-    return {name.removeprefix(wrapping): tensor for name, tensor in content.items()}
+    kept = {k: v for k, v in content.items() if k.removeprefix(_wrapping([k])) not in ignored}
+    wrapping = _wrapping(kept)
+    return {name.removeprefix(wrapping): tensor for name, tensor in kept.items()}
 
 
 def _wrapping(names: Collection[str]) -> str:

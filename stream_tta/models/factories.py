@@ -4,6 +4,7 @@ import sys
 from collections.abc import Mapping
 from pathlib import Path
 from pkgutil import resolve_name
+from typing import Any
 
 from pydantic import ValidationError
 from torch import nn
@@ -13,18 +14,23 @@ from stream_tta.models.architecture import Architecture, Published
 from stream_tta.models.manifest import Preprocessing
 
 
+def import_from_user(target: str) -> Any:
+    """MODULE:NAME. The working directory is searched last."""
+    if (here := str(Path.cwd())) not in sys.path:
+        sys.path.append(here)
+    return resolve_name(target)
+
+
 def python_architecture(target: str) -> Architecture:
     """MODULE:FACTORY. The network that it returns may have `preprocessing` and `classes`."""
     spec = f"python:{target}"
     module, _, factory = target.partition(":")
     if not (module and factory):
         raise UsageError(f"{spec} is incomplete. Give python:MODULE:FACTORY.")
-    if (here := str(Path.cwd())) not in sys.path:
-        sys.path.append(here)
 
     def build(_: int = 0) -> nn.Module:
         try:
-            network = resolve_name(target)()
+            network = import_from_user(target)()
         except Exception as error:  # the user's code can raise anything
             raise UsageError(
                 f"Cannot call {spec} ({type(error).__name__}: {brief(error)}). It must take no "

@@ -77,6 +77,15 @@ class Manifest(_Part):
         return len(self.classes) > 100
 
     @property
+    def batch_size(self) -> int:
+        """The benchmark's, for a stream."""
+        return 64 if self.imagenet_scale else 200
+
+    def by_scale(self, cifar10: float, cifar100: float, imagenet: float) -> float:
+        """The constant of the benchmark whose number of classes is the next up."""
+        return imagenet if self.imagenet_scale else cifar100 if len(self.classes) > 10 else cifar10
+
+    @property
     def fingerprint(self) -> str:
         """Equal for bundles that answer alike. Snapshots hold it, so its recipe must not change."""
         inputs = self.preprocessing

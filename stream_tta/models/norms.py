@@ -22,18 +22,30 @@ def norm_parameters(model: nn.Module) -> list[nn.Parameter]:
     ]
 
 
-def use_batch_statistics(model: nn.Module) -> None:
+def use_batch_statistics(model: nn.Module, momentum: float = 1.0) -> None:
     """Normalise each batch with its own mean and variance. Dropout stays off.
 
-    Each pass overwrites the stored statistics with its own, so those are always the latest
+    At a momentum of 1, each pass overwrites the stored statistics, so those are always the latest
     batch's, and have no influence on the next.
     """
     for layer in model.modules():
         if isinstance(layer, _BatchNorm):
             layer.train()
-            layer.momentum = 1.0
+            layer.momentum = momentum
             layer.register_forward_pre_hook(_spare_single_values)
             layer.register_forward_hook(_go_on_training)
+
+
+@contextmanager
+def stored_statistics(model: nn.Module) -> Iterator[None]:
+    """For a while, normalise with the stored statistics, and leave them as they are."""
+    training = [layer for layer in model.modules() if layer.training]
+    model.eval()
+    try:
+        yield
+    finally:
+        for layer in training:
+            layer.training = True
 
 
 def _spare_single_values(layer: nn.Module, inputs: tuple[Tensor, ...]) -> None:

@@ -8,6 +8,7 @@ from stream_tta.models.architecture import Architecture
 from stream_tta.models.cifar_resnet import CifarResNet
 from stream_tta.models.factories import python_architecture
 from stream_tta.models.manifest import IMAGENET_MEAN, IMAGENET_STD, Preprocessing
+from stream_tta.models.robustbench import robustbench_architecture
 from stream_tta.models.zoos import timm_architecture, torchvision_architecture
 
 MAX_DEPTH = 1202
@@ -16,9 +17,16 @@ CIFAR_INPUTS = Preprocessing(size=32, mean=IMAGENET_MEAN, std=IMAGENET_STD)
 _SOURCES = {
     "timm": timm_architecture,
     "torchvision": torchvision_architecture,
+    "robustbench": robustbench_architecture,
     "python": python_architecture,
 }
-_FORMS = ("cifar-resnet20", "timm:NAME", "torchvision:NAME", "python:MODULE:FACTORY")
+_FORMS = (
+    "cifar-resnet20",
+    "timm:NAME",
+    "torchvision:NAME",
+    "robustbench:DATASET/NAME",
+    "python:MODULE:FACTORY",
+)
 
 
 def find_architecture(spec: str) -> Architecture:

@@ -1,18 +1,48 @@
 """Finds a network's blocks and head by watching it run, so class names play no part."""
 
 import copy
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
 from stream_tta.errors import UsageError
 from stream_tta.models.classifier import Classifier
 
 _ADDITIONS = (torch.add, Tensor.add, Tensor.add_, Tensor.__add__, Tensor.__iadd__)
+_ATTENTIONS = (
+    functional.scaled_dot_product_attention,
+    functional.multi_head_attention_forward,
+    torch.matmul,
+    Tensor.matmul,
+    Tensor.__matmul__,
+)
+
+
+class Anatomy(NamedTuple):
+    head: str | None
+    """The linear layer that runs last."""
+    attends: bool
+    """Whether it multiplies two matrices that both come from the input, as a transformer does."""
+
+    def head_of(self, model: Classifier) -> nn.Linear:
+        layer = model.network.get_submodule(self.head or "")
+        if not isinstance(layer, nn.Linear):
+            raise UsageError(
+                "The model has no linear layer to take features from, as block selection, rmt and "
+                "adacontrast must. Choose --blocks yourself, and another method."
+            )
+        return layer
+
+    def features_and_logits(self, model: Classifier, images: Tensor) -> tuple[Tensor, Tensor]:
+        """The features are the head's input."""
+        seen: list[Tensor] = []
+        with self.head_of(model).register_forward_pre_hook(lambda _, given: seen.append(given[0])):
+            logits = model(images)
+        return seen[-1].flatten(1), logits
 
 
 class _Trace(TorchFunctionMode):
@@ -24,6 +54,7 @@ class _Trace(TorchFunctionMode):
         self.joins: list[str] = []
         self.layers: list[str] = []
         self.head: str | None = None
+        self.attends = False
 
     def watch(self, name: str, module: nn.Module) -> None:
         def enter(*_: object) -> None:
@@ -47,7 +78,9 @@ class _Trace(TorchFunctionMode):
         kwargs: dict[str, Any] | None = None,
     ) -> Any:
         # Only the input asks for a gradient, so requires_grad means "computed from the input".
-        if func in _ADDITIONS and sum(getattr(a, "requires_grad", False) for a in args) == 2:
+        from_input = sum(getattr(a, "requires_grad", False) for a in args)
+        self.attends |= func in _ATTENTIONS and from_input >= 2
+        if func in _ADDITIONS and from_input == 2:
             owners = [name for name, module in self.running if _has_weight_matrix(module)]
             self.joins.extend(owners[-1:])
         return func(*args, **(kwargs or {}))
@@ -85,15 +118,6 @@ def find_blocks(model: Classifier) -> tuple[str, ...]:
     return blocks
 
 
-@contextmanager
-def recording_features(model: Classifier) -> Iterator[list[Tensor]]:
-    """Collect the input of the final linear layer, one entry for each forward pass."""
-    head = _trace(model).head
-    if head is None:
-        raise UsageError(
-            "The model has no linear layer to take features from. Choose --blocks yourself."
-        )
-    features: list[Tensor] = []
-    layer = model.network.get_submodule(head)
-    with layer.register_forward_pre_hook(lambda _, inputs: features.append(inputs[0].flatten(1))):
-        yield features
+def find_anatomy(model: Classifier) -> Anatomy:
+    trace = _trace(model)
+    return Anatomy(trace.head, trace.attends)

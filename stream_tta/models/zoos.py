@@ -86,6 +86,14 @@ def torchvision_architecture(name: str) -> Architecture:
     return Architecture(spec, build, preprocessing, published)
 
 
+def torchvision_classes(name: str) -> list[str]:
+    """Of MODEL.WEIGHTS."""
+    from torchvision import models
+
+    model, _, tag = name.partition(".")
+    return list(models.get_model_weights(model)[tag].meta["categories"])
+
+
 def _download(spec: str, fetch: Callable[[], nn.Module]) -> nn.Module:
     try:
         return fetch()

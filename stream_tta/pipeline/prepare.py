@@ -13,16 +13,19 @@ from stream_tta.data import open_source_data
 from stream_tta.data.image_set import ImageSet
 from stream_tta.errors import UsageError
 from stream_tta.files import staged_folder
+from stream_tta.methods.base import Method
 from stream_tta.methods.block_selection import (
     choose_blocks,
     measure_blocks,
     select_blocks,
     shallow_blocks,
 )
+from stream_tta.methods.choice import find_method
 from stream_tta.methods.class_statistics import measure_classes
 from stream_tta.methods.clean_accuracy import check_accuracy
-from stream_tta.methods.source_data import SourceData
-from stream_tta.methods.warm_up import warm_up
+from stream_tta.methods.dplot import Dplot
+from stream_tta.methods.source_data import Preparation, SourceData
+from stream_tta.methods.state import prefixed
 from stream_tta.models.bundle import Bundle, save_bundle
 from stream_tta.models.classifier import to_images
 from stream_tta.models.manifest import MANIFEST, Block, Manifest, default_folder, read_manifest
@@ -32,12 +35,17 @@ from stream_tta.settings import PrepareSettings
 
 log = logging.getLogger(__name__)
 
+_OWN = ("weights", "mean", "std", "input_size", "crop")
+"""The settings with which a model is no longer as it was published."""
+
 
 def prepare(settings: PrepareSettings, progress: Progress = silent) -> Path:
     """Write a bundle, in place of any that is there, and return its folder."""
     out = (settings.out or default_folder(settings.model)).expanduser()
     _check_replaceable(out)
-    images = open_source_data(settings.source) if settings.source else None
+    for name in settings.methods or ():
+        find_method(name)  # a mistake is named now, and not after the block selection
+    images = open_source_data(settings.source, settings.cache) if settings.source else None
     given = open_source_model(settings, images)
     manifest = Manifest(
         architecture=given.architecture,
@@ -50,7 +58,7 @@ def prepare(settings: PrepareSettings, progress: Progress = silent) -> Path:
             else shallow_blocks(given.model)
         ),
         flip=settings.flip,
-        preparation={"source": None},
+        preparation={"source": None, "as_published": not any(getattr(settings, s) for s in _OWN)},
     )
     bundle = Bundle(manifest, given.model, {})
     with staged_folder(out) as scratch:
@@ -109,19 +117,41 @@ def _learn_from_source(
         if settings.blocks
         else _measured_blocks(bundle, source, generator, settings, progress)
     )
-    prepared = warm_up(model, source, settings.warmup_samples, generator, progress)
+    bundle = replace(bundle, manifest=manifest.model_copy(update={"blocks": blocks}))
+    given = Preparation(source, settings.warmup_samples, 1, generator, progress)
+    prepared = prefixed("dplot", Dplot.prepare(bundle, given))
     prepared |= measure_classes(model, source, len(manifest.classes), progress)
+    size = settings.window or manifest.batch_size
+    given = replace(
+        given, source=replace(source, batch_size=size), rate_scale=size / manifest.batch_size
+    )
+    for key, kind in _other_methods(bundle, settings).items():
+        # Each draws apart, so that what it gets does not depend on the others.
+        own = replace(given, generator=torch.Generator().manual_seed(settings.seed))
+        prepared |= prefixed(key, kind.prepare(bundle, own))
 
-    preparation = settings.model_dump(
-        include={"source", "seed", "threshold", "rechecks", "warmup_samples"}
-    ) | {
-        "source_images": len(images),
-        "source_sha256": images.sha256,
-        "batch_size": batch_size,
-        "clean_accuracy": accuracy,
-    }
+    preparation = (
+        manifest.preparation
+        | settings.model_dump(
+            include={"source", "seed", "threshold", "rechecks", "warmup_samples", "window"}
+        )
+        | {
+            "source_images": len(images),
+            "source_sha256": images.sha256,
+            "official_source": images.official,
+            "batch_size": batch_size,
+            "clean_accuracy": accuracy,
+        }
+    )
     update = {"blocks": blocks, "preparation": preparation}
     return replace(bundle, manifest=manifest.model_copy(update=update), prepared=prepared)
+
+
+def _other_methods(bundle: Bundle, settings: PrepareSettings) -> dict[str, type[Method]]:
+    """Those besides DPLOT that are to be prepared, by their key in the bundle."""
+    usual = ("eata", "rmt") if bundle.anatomy.head else ("eata",)
+    kinds = [find_method(name).kind for name in settings.methods or usual]
+    return {k.bundle_key(): k for k in kinds if k.bundle_key() != Dplot.bundle_key()}
 
 
 def _measured_blocks(

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from stream_tta.scenarios.stream import FRAME_INTERVAL_MS, Shot, Stream
 from stream_tta.transport.log import Outgoing, Topic
-from stream_tta.transport.records import Flush, Frame, Label, Replay
+from stream_tta.transport.records import Command, Flush, Frame, Label, Replay
 
 
 def opening_record(stream: Stream) -> Outgoing:
@@ -23,6 +23,8 @@ def to_records(shots: Iterable[Shot]) -> list[Outgoing]:
         )
         domain, severity = shot.segment
         label = Label(id=frame_id, truth=shot.truth, domain=domain, severity=severity)
+        if shot.after_reset:
+            records.append(Outgoing(Topic.FRAMES, key, Command(action="reset").pack()))
         records += [
             Outgoing(Topic.FRAMES, key, frame.pack()),
             Outgoing(Topic.LABELS, key, label.pack()),

@@ -37,7 +37,8 @@ def open_source_model(settings: PrepareSettings, images: ImageSet | None) -> Sou
     preprocessing = _preprocessing(architecture, settings, images)
     published, digest = _weights(architecture, settings)
     model, classes = _try_out(architecture.name, published, preprocessing)
-    names = settings.classes or published.classes
+    usual = architecture.classes if len(architecture.classes or ()) == classes else None
+    names = settings.classes or published.classes or usual
     if names and len(names) != classes:
         raise UsageError(
             f"{architecture.name} has {classes} outputs, but {len(names)} class names. "
@@ -48,7 +49,10 @@ def open_source_model(settings: PrepareSettings, images: ImageSet | None) -> Sou
 
 def _weights(architecture: Architecture, settings: PrepareSettings) -> tuple[Published, str]:
     """The network with its weights, and their hash."""
-    if settings.weights is None:
+    path = settings.weights.expanduser() if settings.weights else None
+    if path is None and architecture.checkpoint:
+        path = architecture.checkpoint(settings.cache)
+    if path is None:
         if architecture.published is None:
             raise UsageError(
                 f"{settings.model} comes with no weights. Give its checkpoint to --weights."
@@ -57,8 +61,9 @@ def _weights(architecture: Architecture, settings: PrepareSettings) -> tuple[Pub
         weights = published.network.state_dict()
         names, digest = published.classes, hashlib.sha256(tensors_to_bytes(weights))
     else:
-        path = settings.weights.expanduser()
-        weights = read_checkpoint(path, trust_pickle=settings.trust_pickle)
+        weights = read_checkpoint(
+            path, trust_pickle=settings.trust_pickle, ignored=architecture.ignored
+        )
         own = architecture.published if architecture.fixed_classes else None
         with path.open("rb") as file:
             names, digest = own().classes if own else None, hashlib.file_digest(file, "sha256")

@@ -31,6 +31,8 @@ class Scenario(NamedTuple):
     segments: list[Segment]
     """Of one lap."""
     order: Order
+    resets: bool = False
+    """Whether the model starts afresh before each segment."""
 
 
 _SCENARIOS = {
@@ -39,6 +41,7 @@ _SCENARIOS = {
     "correlated": ((5,), Order.RUNS),
     "mixed": ((5,), Order.MIXED),
     "recurring": ((5,), Order.LAPS),
+    "reset-each-shift": ((5,), Order.FIXED),
 }
 
 
@@ -46,4 +49,5 @@ def find_scenario(name: str) -> Scenario:
     if name not in _SCENARIOS:
         raise unknown_name("scenario", name, _SCENARIOS)
     severities, order = _SCENARIOS[name]
-    return Scenario([Segment(d, severity) for d in BENCHMARK for severity in severities], order)
+    segments = [Segment(domain, severity) for domain in BENCHMARK for severity in severities]
+    return Scenario(segments, order, resets=name == "reset-each-shift")

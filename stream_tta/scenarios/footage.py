@@ -7,7 +7,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from stream_tta.corruptions import APPROXIMATED, LARGE, SMALL, corrupt
-from stream_tta.data.cifar_c import CifarC
+from stream_tta.data.archive import Archive
 from stream_tta.data.image_set import ImageSet
 from stream_tta.errors import UsageError
 from stream_tta.images import Pixels, fit
@@ -21,37 +21,39 @@ class Footage(Protocol):
 
     def read(self, segment: Segment, indices: Sequence[int], seeds: Seeds) -> Pixels: ...
 
-    def check(self, segments: Iterable[Segment], indices: Iterable[int]) -> None:
+    def check(self, segments: Iterable[Segment], indices: Sequence[int]) -> None:
         """Find a missing or damaged file now, and not half-way through a replay."""
 
     def describe(self) -> dict[str, Any]: ...
 
 
-def open_footage(data: ImageSet | CifarC, size: int | None) -> Footage:
+def open_footage(data: ImageSet | Archive, size: int | None) -> Footage:
     if isinstance(data, ImageSet):
         return _Generated(data, size)
-    if size not in (None, SMALL):
+    if size not in (None, data.size):
         raise UsageError(
-            f"CIFAR-C's images are corrupted already, at {SMALL} pixels. Leave out --size."
+            f"The archive's images are corrupted already, at {data.size} pixels. Leave out --size."
         )
     return _Archived(data)
 
 
 class _Archived:
-    size = SMALL
-
-    def __init__(self, archive: CifarC) -> None:
-        self._archive = archive
+    def __init__(self, archive: Archive) -> None:
+        self._archive, self.size = archive, archive.size
 
     def read(self, segment: Segment, indices: Sequence[int], seeds: Seeds) -> Pixels:
         return self._archive.read(segment.domain, segment.severity, indices)
 
-    def check(self, segments: Iterable[Segment], indices: Iterable[int]) -> None:
-        for segment in segments:
-            self.read(segment, [0], [])
+    def check(self, segments: Iterable[Segment], indices: Sequence[int]) -> None:
+        for segment in dict.fromkeys(segments):
+            self._archive.check(*segment, indices)
 
     def describe(self) -> dict[str, Any]:
-        return {"corruptions": "archive", "approximated": []}
+        return {
+            "corruptions": "archive",
+            "approximated": [],
+            "official_data": self._archive.official,
+        }
 
 
 class _Generated:
@@ -70,7 +72,7 @@ class _Generated:
         photograph = self.size == LARGE and min(pixels.shape[:2]) >= LARGE
         return fit(pixels, self.size, LARGE / 256 if photograph else 1)
 
-    def check(self, segments: Iterable[Segment], indices: Iterable[int]) -> None:
+    def check(self, segments: Iterable[Segment], indices: Sequence[int]) -> None:
         for index in indices:
             self._images.read(index)
 

@@ -28,7 +28,7 @@ class Schedule:
 
     def at(self, position: int) -> tuple[Segment, int]:
         """The segment, and the image's index in the data."""
-        segments, order = self._scenario
+        segments, order, _ = self._scenario
         number, place = divmod(position, len(self._images))
         match order:
             case Order.RUNS:
@@ -41,7 +41,7 @@ class Schedule:
 
     def _draw(self, number: int) -> Indices:
         if self._drawn is None or self._drawn[0] != number:
-            segments, order = self._scenario
+            segments, order, _ = self._scenario
             # The last seed keeps these draws apart from those of the frame at that position.
             generator = np.random.default_rng([*self._seeds, number, order.value])
             if order is Order.RUNS:

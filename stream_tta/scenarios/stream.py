@@ -28,6 +28,7 @@ class Shot(NamedTuple):
     truth: int
     segment: Segment
     ends_segment: bool
+    after_reset: bool = False
 
 
 class Stream:
@@ -38,7 +39,7 @@ class Stream:
         self._settings = settings
         self._scenario = find_scenario(settings.scenario)
         self._lapping = {"laps": settings.laps} if self._scenario.order is Order.LAPS else {}
-        data = open_data(settings.data)
+        data = open_data(settings.data, settings.cache)
         self._sha256 = data.sha256
         self._truths = data.labels.for_classes(classes)
         self._per_segment = settings.per_segment or len(data)
@@ -83,7 +84,7 @@ class Stream:
     def play(self, start: int = 0) -> Iterator[list[Shot]]:
         """The frames from number `start` on, counted over all sensors, a handful at a time."""
         segment_frames = self._per_segment * self._settings.sensors
-        at_once = _PIXELS_AT_ONCE // self._footage.size**2
+        at_once = max(1, _PIXELS_AT_ONCE // self._footage.size**2)
         while start < len(self):
             index = start // segment_frames
             stop = min(start + at_once, (index + 1) * segment_frames)
@@ -110,5 +111,6 @@ class Stream:
                     truth=int(self._truths[index]),
                     segment=segment,
                     ends_segment=(position + 1) % span == 0,
+                    after_reset=self._scenario.resets and position > 0 and position % span == 0,
                 )
         return [shots[place] for place in sorted(shots)]

@@ -13,11 +13,18 @@ from stream_tta.worker.recipe import Recipe
 
 class BatchMode(Mode):
     def answer(self, batch: list[Picture], images: Tensor, recipe: Recipe) -> Outcome:
+        if self._may_learn(batch[-1].time, recipe):
+            return self._learn(images, recipe.learning_rate_scale)
+        return Outcome(self._method.predict(images).softmax(1))
+
+    def _may_learn(self, time: int, recipe: Recipe) -> bool:
+        able = self._method.learns and not self._standing.frozen
+        return able and self._claim_update(time, recipe)
+
+    def _learn(self, images: Tensor, rates: float) -> Outcome:
         method, standing = self._method, self._standing
-        if standing.frozen or not (method.learns and self._claim_update(batch[-1].time, recipe)):
-            return Outcome(method.predict(images).softmax(1))
         before = copied(method.state_dict())
-        method.scale_rates(recipe.learning_rate_scale)
+        method.scale_rates(rates)
         logits = method.step(images)
         if finite({"logits": logits, **method.state_dict()}):
             standing.model_version += 1
@@ -26,11 +33,10 @@ class BatchMode(Mode):
             method.load_state_dict(before)
         else:  # the weights were beyond use before this step
             self.roll_back()
-            standing.model_version += 1
             logits = self._method.predict(images)
         return Outcome(logits.softmax(1), rolled_back="its step was not finite")
 
-    def roll_back(self) -> None:
+    def _restore_healthy(self) -> None:
         """Nothing judges health in this mode, so the bundle is the only state known to be sound."""
         self._method.reset()
 

@@ -3,15 +3,16 @@
 import logging
 import os
 from concurrent.futures import Executor
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from functools import cached_property
 from typing import Any
 
 import torch
 
+from stream_tta.errors import UsageError
 from stream_tta.images import Pixels
-from stream_tta.methods import find_method
 from stream_tta.methods.base import Method
+from stream_tta.methods.choice import find_method
 from stream_tta.methods.class_statistics import expectations
 from stream_tta.models.bundle import Bundle, load_bundle
 from stream_tta.models.devices import select_device
@@ -37,18 +38,27 @@ class Engine:
         manifest = bundle.manifest.model_copy(
             update={"flip": bundle.manifest.flip and settings.flip}
         )
-        self.bundle: Bundle = replace(bundle, manifest=manifest)
-        self._method.check(self.bundle)
+        needed = ("classes.", f"{self._method.kind.bundle_key()}.")
+        prepared = {name: t for name, t in bundle.prepared.items() if name.startswith(needed)}
+        self.bundle = Bundle(manifest, bundle.model, prepared)
+        trial = self.new_method()  # so that a method that cannot adapt this model says so now
         self.recipe = Recipe.model_validate(
             settings.model_dump(include=set(Recipe.model_fields))
             | {
                 "bundle": manifest.fingerprint,
-                "batch_size": settings.batch_size or (64 if manifest.imagenet_scale else 200),
+                "method": self._method.name,
+                "batch_size": settings.batch_size or manifest.batch_size,
                 "flip": manifest.flip,
+                "seed": settings.seed if trial.draws else None,
             }
         )
+        if settings.mode == "live" and trial.learns and not trial.networks:
+            raise UsageError(
+                f"Live mode answers with a method's copies of the model, and {settings.method} "
+                "names none in start. Use --mode batch."
+            )
         small = self.recipe.batch_size < _SMALL_LIVE_BATCH
-        if small and settings.mode == "live" and self._method.learns:
+        if small and settings.mode == "live" and trial.learns:
             log.warning(
                 "Live mode answers at once whatever the --batch-size. So small a one learns badly."
             )
@@ -59,7 +69,9 @@ class Engine:
         self.shelf = Shelf()
 
     def new_method(self) -> Method:
-        return self._method(self.bundle)
+        settings = self._settings
+        size = settings.window or settings.batch_size
+        return self._method.build(self.bundle, settings.seed, size)
 
     @cached_property
     def trainer(self) -> Trainer:
@@ -75,7 +87,8 @@ class Engine:
     def describe(self) -> dict[str, Any]:
         manifest, constants = self.bundle.manifest, self._method.settings
         return {
-            **self.recipe.model_dump(exclude=HISTORY),
+            **self.recipe.model_dump(exclude={*HISTORY, "seed"}),
+            "method_seed": self.recipe.seed,
             "bundle": self._settings.bundle,
             "bundle_fingerprint": manifest.fingerprint,
             "architecture": manifest.architecture,

@@ -39,6 +39,7 @@ class Outcome(NamedTuple):
 
 class Mode(ABC):
     def __init__(self, sensor: str, engine: Engine, standing: Standing) -> None:
+        self._sensor = sensor
         self._engine = engine
         self._standing = standing
         self._phase = phase_of(sensor)
@@ -56,9 +57,17 @@ class Mode(ABC):
         """Whether the source model too has no finite answer, so that the fault is the frames'."""
         return not self._engine.bundle.model(images).isfinite().all()
 
-    @abstractmethod
     def roll_back(self) -> None:
         """Return to the last state that was found healthy before this one."""
+        self._restore_healthy()
+        self._standing.model_version += 1
+
+    @abstractmethod
+    def _restore_healthy(self) -> None: ...
+
+    def afresh(self) -> "Mode":
+        """What goes on in this one's place after a reset."""
+        return type(self)(self._sensor, self._engine, self._standing)
 
     @abstractmethod
     def state_dict(self) -> dict[str, Tensor]: ...

@@ -5,12 +5,12 @@ from collections.abc import Mapping
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from stream_tta.settings import flag
+from stream_tta.settings import as_flag
 from stream_tta.transport.log import Commit
 
 _MAX_NOTE = 4096
 """Kafka's limit for an offset's metadata."""
-_SHAPING = ("bundle", "method", "mode", "batch_size", "flip")
+_SHAPING = ("bundle", "method", "mode", "batch_size", "window", "flip", "seed")
 _TUNABLE = ("frozen", "shadow", "class_prior", "update_interval", "learning_rate_scale")
 _KEPT_STARTS = 20
 _KEPT_TUNINGS = 10
@@ -29,6 +29,9 @@ class Recipe(BaseModel):
     mode: str
     batch_size: int
     frozen: bool
+    window: int | None = None
+    seed: int | None = None
+    """None for a method that draws nothing."""
     flip: bool = True
     shadow: bool = False
     class_prior: bool = True
@@ -58,17 +61,14 @@ class Recipe(BaseModel):
 
     @property
     def answered_together(self) -> int:
-        return 1 if self.mode == "live" else self.batch_size
+        return 1 if self.mode == "live" or self.window else self.batch_size
 
     def misfits(self, wanted: "Recipe") -> list[str]:
         """How state made under this recipe is unfit for the wanted one, in the user's flags."""
-        return [
-            f"{flag(name)} {getattr(self, name)} (not {getattr(wanted, name)})"
-            if name != "flip"
-            else flag("flip" if self.flip else "no_flip")
-            for name in _SHAPING
-            if getattr(self, name) != getattr(wanted, name)
-        ]
+        pairs = {name: (getattr(self, name), getattr(wanted, name)) for name in _SHAPING}
+        if self.method != wanted.method:
+            del pairs["seed"]  # which only some methods have
+        return [as_flag(name, *pair) for name, pair in pairs.items() if pair[0] != pair[1]]
 
 
 class Note(BaseModel):

@@ -17,6 +17,7 @@ from stream_tta.worker.guard import TRUSTED_DRIFT
 from stream_tta.worker.live.mode import LiveMode
 from stream_tta.worker.mode import Mode, Standing
 from stream_tta.worker.recipe import Recipe
+from stream_tta.worker.window_mode import WindowMode
 
 
 class Sensor:
@@ -24,14 +25,12 @@ class Sensor:
         self._name = name
         self._engine = engine
         self._standing = Standing()
-        self._mode = self._new_mode()
+        recipe = engine.recipe
+        kind = LiveMode if recipe.mode == "live" else WindowMode if recipe.window else BatchMode
+        self._mode: Mode = kind(name, engine, self._standing)
         self._drift = Drift(engine.frozen.expected, len(engine.bundle.manifest.classes))
         self._drift.to(engine.bundle.model.device)
         self._waiting: list[Picture] = []
-
-    def _new_mode(self) -> Mode:
-        kind = LiveMode if self._engine.recipe.mode == "live" else BatchMode
-        return kind(self._name, self._engine, self._standing)
 
     @property
     def first_waiting(self) -> int | None:
@@ -109,11 +108,11 @@ class Sensor:
             standing.frozen = True
             return
         if action == "reset":
-            self._mode = self._new_mode()
+            self._mode = self._mode.afresh()
             standing.health = standing.last_update = None
+            standing.model_version += 1
         else:
             self._mode.roll_back()
-        standing.model_version += 1
 
     def close(self) -> None:
         """The sensor is not used again."""

@@ -94,7 +94,6 @@ class LiveMode(Mode):
             if self._unanswerable(images):
                 return Outcome(plain[None], "blank", rolled_back)
             self.roll_back()
-            self._standing.model_version += 1
             plain, rolled_back = self._probabilities(images), "its answer was not finite"
         if self._standing.frozen or not self._adapts:
             return Outcome(plain[None], None, rolled_back)
@@ -112,7 +111,6 @@ class LiveMode(Mode):
         if not self._tally.collapsed(label, frozen_label):
             return None
         self.roll_back()
-        self._standing.model_version += 1
         return "it gives one answer where the frozen model sees many classes"
 
     def _probabilities(self, image: Tensor) -> Tensor:
@@ -170,12 +168,11 @@ class LiveMode(Mode):
             return None
         if not healthy:
             self.roll_back()
-            standing.model_version += 1
         if not update.finite:
             return "its update was not finite"
         return f"its update had a health of {update.health:.2f}, below {COLLAPSED}"
 
-    def roll_back(self) -> None:
+    def _restore_healthy(self) -> None:
         self.abandon()
         if self._checkpoint:
             self._load_model(self._checkpoint)

@@ -1,0 +1,15 @@
+from stream_tta.settings import CompareSettings
+
+
+def compare(settings: CompareSettings) -> None:
+    """Run several methods and seeds on identical frames, and tabulate their errors."""
+    from rich.console import Console
+
+    from stream_tta.dashboard.comparison import Row, print_comparison
+    from stream_tta.dashboard.live import LiveView
+    from stream_tta.pipeline.compare import compare
+
+    with LiveView() as view:
+        averages = compare(settings, view.results)
+    print_comparison([Row(*item) for item in averages.items()], Console())
+    print(f"Wrote table.md, table.csv, error.png and each method's results to {settings.out}.")

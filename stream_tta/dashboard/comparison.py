@@ -1,0 +1,120 @@
+"""A comparison of methods, laid out like the paper's tables: in a terminal, Markdown and CSV."""
+
+import csv
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from stream_tta.corruptions import BENCHMARK
+
+_SHORT = {"gaussian_noise": "gauss", "brightness": "bright", "pixelate": "pixel"}
+_PAPER = " (paper)"
+_PAPER_COLUMNS = {"as captioned": "levels 1-5"}
+
+Cells = dict[str, float | None]
+
+
+class Row(NamedTuple):
+    method: str
+    results: Mapping[str, Any]
+    """Averaged over the seeds."""
+
+
+def _cells(results: Mapping[str, Any]) -> Cells:
+    cells: Cells = {}
+    if "levels" in results:
+        for heading, level in (("levels 1-5", "1-5"), ("level 5", "5")):
+            scores = results["levels"][level]
+            cells |= {heading: scores["error"], f"{heading} spread": scores["spread"]}
+    else:
+        errors = {domain["domain"]: domain["error"] for domain in results["domains"]}
+        cells |= {name: errors[name] for name in BENCHMARK if name in errors}
+        cells |= {"mean": results["error"], "spread": results["spread"]}
+    if "clean_accuracy" in results:
+        cells["clean accuracy"] = results["clean_accuracy"]
+    return cells | {"frames/s": results["frames_per_second"]}
+
+
+def _grid(rows: Iterable[Row]) -> tuple[list[str], dict[str, Cells]]:
+    """The columns, and each line's cells. The paper's line follows ours."""
+    lines: dict[str, Cells] = {}
+    for method, results in rows:
+        lines[method] = _cells(results)
+        if published := results["published"]:
+            lines[method + _PAPER] = {_PAPER_COLUMNS.get(k, k): v for k, v in published.items()}
+    return list(next(iter(lines.values()))), lines
+
+
+def _heading(column: str) -> str:
+    return "±" if column.endswith("spread") else _SHORT.get(column, column.partition("_")[0])
+
+
+def _figure(value: float | None) -> str:
+    return "" if value is None else f"{value:.1f}"
+
+
+def _notes(rows: Sequence[Row]) -> list[str]:
+    results, manifest = rows[0].results, rows[0].results["manifest"]
+    seeds = ", ".join(map(str, results["seeds"]))
+    notes = [
+        f"Error in per cent: {manifest['scenario']}, {manifest['per_segment']:,} images a segment, "
+        + (
+            f"the mean and standard deviation (±) over seeds {seeds}."
+            if len(results["seeds"]) > 1
+            else f"seed {seeds}. A spread (±) needs several --seeds."
+        ),
+        "Frames a second include making the frames"
+        + (" and the frozen model's answers." if manifest["frozen"] else "."),
+    ]
+    for reason in dict.fromkeys(row.results["departure"] for row in rows):
+        methods = [row.method for row in rows if row.results["departure"] == reason]
+        whose = "" if len(methods) == len(rows) else f" for {', '.join(methods)}"
+        notes += [f"No published figure is shown{whose}: {reason}."] if reason else []
+    if any("as captioned" in row.results["published"] for row in rows):
+        notes.append("The paper captions its figures levels 1-5, but its source row is level 5's.")
+    return notes
+
+
+def write_tables(rows: Sequence[Row], folder: Path) -> None:
+    columns, lines = _grid(rows)
+    with (folder / "table.csv").open("w", newline="", encoding="utf-8") as file:
+        writer = csv.DictWriter(file, ["method", *columns])
+        writer.writeheader()
+        writer.writerows({"method": method, **cells} for method, cells in lines.items())
+    text = [
+        ["Method", *map(_heading, columns)],
+        ["---", *["--:"] * len(columns)],
+        *([f"`{m}`", *(_figure(cells.get(c)) for c in columns)] for m, cells in lines.items()),
+    ]
+    table = "".join(f"| {' | '.join(line)} |\n" for line in text)
+    (folder / "table.md").write_text(f"{table}\n{' '.join(_notes(rows))}\n", encoding="utf-8")
+
+
+def print_comparison(rows: Sequence[Row], console: Console) -> None:
+    """A table too wide for the terminal goes on beneath itself, so that no figure is cut."""
+    columns, lines = _grid(rows)
+    names = min(max(map(len, [*lines, "Method"])), console.width // 2)
+    parts: list[list[str]] = [[]]
+    used = names
+    for column in columns:
+        cells = [_heading(column), *(_figure(line.get(column)) for line in lines.values())]
+        width = 2 + max(map(len, cells))
+        if parts[-1] and used + width > console.width - 2:
+            parts, used = [*parts, []], names
+        parts[-1].append(column)
+        used += width
+    for part in parts:
+        table = Table(box=box.SIMPLE, pad_edge=False, collapse_padding=True)
+        table.add_column("Method", width=names, overflow="fold")
+        for column in part:
+            table.add_column(_heading(column), justify="right", no_wrap=True)
+        for method, line in lines.items():
+            table.add_row(Text(method), *(_figure(line.get(column)) for column in part))
+        console.print(table)
+    for note in _notes(rows):
+        console.print(Text(note))

@@ -1,0 +1,44 @@
+"""The results of one experiment under several seeds, as one."""
+
+from collections.abc import Mapping, Sequence
+from statistics import mean, stdev
+from typing import Any
+
+from stream_tta.evaluator.results import VERSION, Results
+
+_MEASURES = ("error", "frozen_error", "clean_accuracy", "frozen_clean_accuracy")
+
+
+def average_runs(runs: Sequence[Results]) -> Results:
+    """`frames` are one run's. A `spread` is a sample's standard deviation, and None for one run."""
+    first = runs[0]
+    by_domain = [{(d["domain"], d["severity"]): d for d in run["domains"]} for run in runs]
+    levels = {
+        level: _averages([run["levels"][level] for run in runs])
+        for level in first.get("levels", ())
+    }
+    return {
+        "version": VERSION,
+        **_averages(runs),
+        "frames_per_second": mean(run["frames_per_second"] for run in runs),
+        "domains": [
+            {"domain": key[0], "severity": key[1], **_averages([one[key] for one in by_domain])}
+            for key in by_domain[0]
+        ],
+        **({"levels": levels} if levels else {}),
+        "seeds": [run["manifest"]["seed"] for run in runs],
+        "manifest": first["manifest"],
+    }
+
+
+def _averages(scores: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+    errors = [score["error"] for score in scores]
+    return {
+        "frames": scores[0]["frames"],
+        **{
+            name: None if scores[0][name] is None else mean(score[name] for score in scores)
+            for name in _MEASURES
+            if name in scores[0]
+        },
+        "spread": stdev(errors) if len(errors) > 1 else None,
+    }

@@ -1,0 +1,46 @@
+"""What a stream has left of a model's accuracy on clean images."""
+
+from statistics import mean
+
+import numpy as np
+import torch
+
+from stream_tta.data.image_set import ImageSet
+from stream_tta.methods.state import section
+from stream_tta.methods.training import adaptable_copy
+from stream_tta.models.classifier import Classifier, to_images
+from stream_tta.scenarios.schedule import shuffled
+from stream_tta.snapshots.blobs import from_chunks
+from stream_tta.snapshots.store import PartitionStore
+from stream_tta.worker.engine import Engine
+
+
+class CleanCheck:
+    def __init__(self, engine: Engine, images: ImageSet) -> None:
+        """A label that the model lacks, or a damaged image, is found now and not after the run."""
+        self._engine, self._images = engine, images
+        self._truths = images.labels.for_classes(engine.bundle.manifest.classes)
+        self._frozen = self._accuracy(engine.bundle.model)
+
+    def measure(self, store: PartitionStore) -> dict[str, float]:
+        """Of a copy of each sensor's final student, with batch statistics. In per cent."""
+        student = next(iter(self._engine.new_method().networks), None)
+        if student is None:
+            return {"clean_accuracy": self._frozen, "frozen_clean_accuracy": self._frozen}
+        model, accuracies = adaptable_copy(self._engine.bundle.model), []
+        for blob in store.readable_manifests()[0].sensors.values():
+            state = from_chunks(store.read_blob(blob))
+            model.network.load_state_dict(section(state.tensors, f"method.{student}"))
+            accuracies.append(self._accuracy(model))
+        return {"clean_accuracy": mean(accuracies), "frozen_clean_accuracy": self._frozen}
+
+    @torch.no_grad()
+    def _accuracy(self, model: Classifier) -> float:
+        # Shuffled, since batch statistics go wrong on a folder's runs of one class.
+        order, size = shuffled(range(len(self._images)), 0), self._engine.recipe.batch_size
+        right = 0
+        for batch in (order[start : start + size] for start in range(0, len(order), size)):
+            pixels = np.stack([self._engine.fit(self._images.read(index)) for index in batch])
+            labels = model(to_images(pixels, model.device)).argmax(1).numpy(force=True)
+            right += int((labels == self._truths[batch]).sum())
+        return 100 * right / len(order)

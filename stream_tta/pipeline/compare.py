@@ -1,0 +1,97 @@
+"""Several methods and seeds on identical frames."""
+
+import json
+import logging
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+from stream_tta import paper
+from stream_tta.dashboard.comparison import Row, write_tables
+from stream_tta.dashboard.plot import plot_errors
+from stream_tta.errors import UsageError, brief
+from stream_tta.evaluator.averages import average_runs
+from stream_tta.evaluator.results import Results
+from stream_tta.files import staged_folder
+from stream_tta.methods import METHODS
+from stream_tta.methods.choice import find_method
+from stream_tta.pipeline.run import PREDICTIONS, RESULTS, Trial, write_results
+from stream_tta.settings import CompareSettings, RunSettings
+
+log = logging.getLogger(__name__)
+
+_INCIDENTAL = {"bundle", "data", "clean", "device", "threads", "torch", "stream_tta"}
+"""What may differ between the runs of one comparison."""
+
+
+def compare(
+    settings: CompareSettings, watch: Callable[[Results], None] | None = None
+) -> dict[str, Results]:
+    """Do the runs that the folder lacks, write the tables and the plot, and return the averages."""
+    out = settings.out.expanduser()
+    seeds = list(dict.fromkeys(settings.seeds or [settings.seed]))
+    named = [m for given in settings.methods for m in (METHODS if given == "all" else [given])]
+    common = settings.model_dump(include=set(RunSettings.model_fields) - {"method", "seed", "out"})
+    plan = {
+        method: [
+            RunSettings(**common, method=method, seed=seed, out=_folder(out, method, seed))
+            for seed in seeds
+        ]
+        for method in dict.fromkeys(find_method(name).name for name in named)
+    }
+    # A method that cannot run is named now, and not after hours of the others.
+    departures = {method: _check(runs) for method, runs in plan.items()}
+
+    # Seed by seed, so that what is finished at any time can be compared.
+    pending = [run for runs in zip(*plan.values(), strict=True) for run in runs if not _read(run)]
+    for number, run in enumerate(pending, start=1):
+        log.info("Run %d of %d: %s, seed %d.", number, len(pending), run.method, run.seed)
+        Trial(run).play(watch)
+
+    averages: dict[str, Results] = {}
+    for method, runs in plan.items():
+        average = average_runs([results for run in runs if (results := _read(run))])
+        published = {} if departures[method] else paper.figures_for(average["manifest"])
+        averages[method] = average | {"published": published, "departure": departures[method]}
+        with staged_folder(runs[0].out.parent) as scratch:
+            write_results(averages[method], scratch)
+    with staged_folder(out) as scratch:
+        write_tables([Row(*item) for item in averages.items()], scratch)
+        tables = {method: [run.out / PREDICTIONS for run in runs] for method, runs in plan.items()}
+        plot_errors(tables, next(iter(averages.values()))["manifest"], scratch / "error.png")
+    return averages
+
+
+def _folder(out: Path, method: str, seed: int) -> Path:
+    return out / method.replace(":", "-") / f"seed-{seed}"
+
+
+def _check(runs: Sequence[RunSettings]) -> str | None:
+    """Refuse to mix one method's runs with others. Returns how they depart from the paper's."""
+    trial = Trial(runs[0])
+    wanted: dict[str, Any] = json.loads(json.dumps(trial.describe()))
+    for run in runs:
+        if results := _read(run):
+            keys = (wanted.keys() | {"clean_sha256"}) - _INCIDENTAL - {"seed", "method_seed"}
+            made = results["manifest"]
+            if key := next((k for k in sorted(keys) if made.get(k) != wanted.get(k)), None):
+                raise UsageError(
+                    f"{run.out} holds a run whose {key} is {made.get(key)}, not {wanted.get(key)}. "
+                    "Use the same settings, or give --out another folder."
+                )
+    return paper.departure(wanted, trial.engine.bundle.manifest)
+
+
+def _read(run: RunSettings) -> Results | None:
+    """The results of a run that is finished."""
+    if not all((run.out / name).is_file() for name in (RESULTS, PREDICTIONS)):
+        return None
+    try:
+        results: Results = json.loads((run.out / RESULTS).read_bytes())
+        if not (isinstance(results, dict) and {"manifest", "domains", "error"} <= results.keys()):
+            raise ValueError("it holds no results")
+    except (OSError, ValueError) as error:
+        raise UsageError(
+            f"Cannot read {run.out / RESULTS}: {brief(error)}. Delete it, to repeat that run."
+        ) from error
+    return results

@@ -1,0 +1,33 @@
+"""Put a method through the conformance suite."""
+
+import numpy as np
+import torch
+
+from stream_tta.corruptions import corrupt
+from stream_tta.data import open_clean_data
+from stream_tta.errors import UsageError
+from stream_tta.images import fit
+from stream_tta.methods.choice import find_method
+from stream_tta.methods.conformance import BATCHES, Subject, run_checks
+from stream_tta.models.bundle import load_bundle
+from stream_tta.models.classifier import to_images
+from stream_tta.models.devices import select_device
+from stream_tta.scenarios.schedule import shuffled
+from stream_tta.settings import ConformSettings
+
+BATCH_SIZE = 16
+
+
+def conform(settings: ConformSettings) -> dict[str, str | None]:
+    """By each check's name, what went wrong, or None if it passed."""
+    choice = find_method(settings.method)
+    bundle = load_bundle(settings.bundle, select_device(settings.device, settings.threads))
+    data, count = open_clean_data(settings.data, settings.cache), BATCHES * BATCH_SIZE
+    if len(data) < count:
+        raise UsageError(f"{settings.data} has {len(data)} images. Give --data at least {count}.")
+    chosen, side = shuffled(range(len(data)), settings.seed)[:count], bundle.model.size
+    clean = np.stack([fit(data.read(index), 32 if side <= 64 else 224) for index in chosen])
+    noisy = corrupt(clean, "gaussian_noise", 1, [(settings.seed, index) for index in chosen])
+    pixels = np.stack([bundle.manifest.preprocessing.fit(image) for image in noisy])
+    batches: list[torch.Tensor] = list(to_images(pixels, bundle.model.device).split(BATCH_SIZE))
+    return run_checks(Subject(lambda: choice.build(bundle, settings.seed, BATCH_SIZE), batches))

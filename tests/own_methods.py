@@ -1,0 +1,89 @@
+"""Methods as a user might write them: one that is sound, and one for each usual mistake."""
+
+from dataclasses import dataclass
+
+import torch
+
+from stream_tta import Method
+
+
+@dataclass(frozen=True)
+class Settings:
+    rate: float = 1e-3
+
+
+class Jitter(Method):
+    settings = Settings()
+
+    @classmethod
+    def prepare(cls, bundle, given):
+        return {"brightness": given.source.load([0, 1, 2]).mean()[None]}
+
+    def start(self):
+        self.student, self.generator = self.copy_model(), self.new_generator()
+        self.trained = self.student.network.bn1.requires_grad_().parameters()
+        self.optimiser = torch.optim.Adam(self.trained, self.settings.rate)
+        return {"student": self.student, "optimiser": self.optimiser, "random": self.generator}
+
+    @torch.no_grad()
+    def predict(self, images):
+        return self.student(images)
+
+    def step(self, images):
+        logits = self.student(images + 0.01 * self.noise(images))
+        self.loss(logits).backward()
+        self.optimiser.step()
+        self.optimiser.zero_grad()
+        return logits
+
+    def noise(self, images):
+        return torch.randn(images.shape, generator=self.generator)
+
+    def loss(self, logits):
+        return -logits.log_softmax(1).amax(1).mean()
+
+
+class Scribbles(Jitter):
+    def noise(self, images):
+        return super().noise(images.mul_(0.99))
+
+
+class DrawsGlobally(Jitter):
+    def noise(self, images):
+        return torch.randn(images.shape)
+
+
+class HidesItsOptimiser(Jitter):
+    def start(self):
+        return {name: part for name, part in super().start().items() if name != "optimiser"}
+
+
+class OutlivesAReset(Jitter):
+    def start(self):
+        self.steps = vars(self).get("steps", torch.tensor(0))
+        return {**super().start(), "steps": self.steps}
+
+    def loss(self, logits):
+        return super().loss(logits) / self.steps.add_(1).item()
+
+
+class LearnsWhenAsked(Jitter):
+    def predict(self, images):
+        return self.step(images)
+
+
+class DividesByZero(Jitter):
+    def noise(self, images):
+        return super().noise(images) / (images - images[0]).abs().max()
+
+
+class Overreacts(Jitter):
+    def step(self, images):
+        if len(images) == 1:
+            self.student.network.linear.bias[3] += 50
+        return super().step(images)
+
+
+class Unfinished(Method):
+    def start(self):
+        return {}
