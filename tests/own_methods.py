@@ -87,3 +87,30 @@ class Overreacts(Jitter):
 class Unfinished(Method):
     def start(self):
         return {}
+
+
+class NeverSteps(Jitter):
+    step = Method.step
+
+
+class CountsPlainly(Jitter):
+    def start(self):
+        return {**super().start(), "steps": 0}
+
+
+class PreparesAnInstance(Jitter):
+    def prepare(self, bundle, given):
+        return {}
+
+
+class Dplot(Jitter):
+    prepare = classmethod(lambda cls, bundle, given: {})
+
+
+class Nesterov(Jitter):
+    """Its optimiser keeps a scalar for each parameter, and its student is no plain copy."""
+
+    def start(self):
+        parts = super().start()
+        self.optimiser = torch.optim.NAdam(self.student.network.bn1.parameters())
+        return parts | {"student": torch.nn.Sequential(self.student), "optimiser": self.optimiser}

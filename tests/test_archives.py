@@ -120,6 +120,18 @@ def test_a_wrong_layout_is_named_before_anything_plays(tmp_path, damage, cause):
         Stream(ProduceSettings(name="x", data=str(tmp_path)))
 
 
+def test_an_archive_with_other_pixels_is_other_data(tmp_path):
+    cifar_c_folder(tmp_path / "cifar")
+    imagenet_tree(tmp_path / "imagenet", BENCHMARK[:2])
+    before = [open_data(str(tmp_path / name)).sha256 for name in ("cifar", "imagenet")]
+    np.save(tmp_path / "cifar/fog", np.zeros((20, 32, 32, 3), np.uint8))
+    for path in tmp_path.glob("imagenet/shot_noise/*/*/*"):
+        Image.new("RGB", (224, 224)).save(path, "JPEG")
+    assert not {open_data(str(tmp_path / name)).sha256 for name in ("cifar", "imagenet")} & {
+        *before
+    }
+
+
 def test_classes_that_are_named_like_corruptions_stay_classes(tmp_path):
     for name in ("fog", "snow"):
         (tmp_path / name).mkdir()

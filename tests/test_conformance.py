@@ -41,6 +41,7 @@ def test_every_method_conforms(method, monkeypatch):
 @pytest.mark.parametrize(
     ("method", "checks"),
     [
+        ("Nesterov", set()),
         ("Scribbles", {"inputs are unmodified"}),
         ("HidesItsOptimiser", {"resumed equals uninterrupted"}),
         ("OutlivesAReset", {"reset equals fresh"}),
@@ -71,6 +72,13 @@ def test_a_users_method_runs_with_its_options_and_seed(mode, tmp_path):
     made = results["manifest"]
     assert (made["method_settings"], made["method_seed"], made["seed"]) == ({"rate": 0.002}, 3, 3)
     assert results["sensors"][0]["model_version"] > 0
+
+
+@pytest.mark.parametrize("needy", [{"mode": "live"}, {"clean": "sample"}])
+def test_what_needs_a_copy_of_the_model_refuses_a_method_with_none(needy, tmp_path):
+    settings = {"bundle": "sample", "data": "sample", "method": "python:own_methods:Nesterov"}
+    with pytest.raises(UsageError, match="names none in start"):
+        run(RunSettings(**settings, **needy, out=tmp_path))
 
 
 def test_prepare_serves_the_methods_that_it_is_given(tmp_path):
@@ -106,6 +114,10 @@ def test_prepare_serves_the_methods_that_it_is_given(tmp_path):
         ("python:no_such_module:Mine", "ModuleNotFoundError"),
         ("python:own_methods:Settings", "subclass of stream_tta.Method"),
         ("python:own_methods:Unfinished", "must define predict"),
+        ("python:own_methods:NeverSteps", "must define step"),
+        ("python:own_methods:CountsPlainly", "Keep a number in a tensor"),
+        ("python:own_methods:PreparesAnInstance", "@classmethod"),
+        ("python:own_methods:Dplot", "another name"),
     ],
 )
 def test_a_mistake_in_a_method_is_named(spec, cause):

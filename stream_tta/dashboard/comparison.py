@@ -75,6 +75,10 @@ def _notes(rows: Sequence[Row]) -> list[str]:
         methods = [row.method for row in rows if row.results["departure"] == reason]
         whose = "" if len(methods) == len(rows) else f" for {', '.join(methods)}"
         notes += [f"No published figure is shown{whose}: {reason}."] if reason else []
+    if any(row.results["published"] for row in rows):
+        notes.append(
+            "RobustBench publishes no checksums: the cache's weights are taken as its own."
+        )
     if any("as captioned" in row.results["published"] for row in rows):
         notes.append("The paper captions its figures levels 1-5, but its source row is level 5's.")
     return notes

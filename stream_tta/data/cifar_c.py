@@ -13,6 +13,7 @@ from stream_tta.data.labels import Labels
 from stream_tta.errors import UsageError, brief
 from stream_tta.images import Pixels
 
+_HASHED_BYTES = 2**16
 _FIX = "Unpack the official archive again."
 
 
@@ -40,7 +41,12 @@ class CifarC:
                 f"{SEVERITIES} severities. {_FIX}"
             )
         self.labels = Labels.from_array(name, copies[0])
-        self.sha256 = hashlib.sha256(labels.tobytes()).hexdigest()
+        digest = hashlib.sha256(labels.tobytes())
+        for path in sorted(folder.glob("[a-z]*.npy")):  # their ends stand for their gigabytes
+            with path.open("rb") as file:
+                file.seek(max(0, path.stat().st_size - _HASHED_BYTES))
+                digest.update(file.read())
+        self.sha256 = digest.hexdigest()
 
     def __len__(self) -> int:
         return len(self.labels.values)

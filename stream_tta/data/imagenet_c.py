@@ -65,7 +65,10 @@ class ImageNetC:
             )
         numbers = [wordnet_ids()[file.partition("/")[0]] for file in self._files]
         self.labels = Labels.from_array(name, np.array(numbers))
-        self.sha256 = hashlib.sha256(os.fsencode("\n".join(self._files))).hexdigest()
+        # One image of each corruption stands for the rest.
+        samples = (folder / first.name / self._files[0] for folder in folders.values())
+        content = b"".join(path.read_bytes() for path in samples if path.is_file())
+        self.sha256 = hashlib.sha256(os.fsencode("\n".join(self._files)) + content).hexdigest()
         self.size = len(read_image(first / self._files[0]))
 
     def __len__(self) -> int:

@@ -101,9 +101,17 @@ class Method(ABC):
                 group["lr"] = group.setdefault("initial_lr", group["lr"]) * factor
 
     def reset(self) -> None:
-        self._parts = {
+        parts: object = self.start()
+        if not isinstance(parts, Mapping):
+            raise UsageError(f"{type(self).__name__}.start must return its state as a dict.")
+        if strays := [name for name, part in parts.items() if not isinstance(part, Part)]:
+            raise UsageError(
+                f"{type(self).__name__}.start names {strays[0]!r}, which is no module, optimiser, "
+                "generator or tensor. Keep a number in a tensor."
+            )
+        self._parts: dict[str, Part] = {
             name: part.network if isinstance(part, Classifier) else part
-            for name, part in self.start().items()
+            for name, part in parts.items()
         }
         layout = self.bundle.model.network.state_dict().keys()
         self.networks = {

@@ -1,8 +1,10 @@
 """What a METHOD argument stands for: NAME or python:MODULE:CLASS, then any +OPTION=VALUE."""
 
 import inspect
+import json
 import re
-from dataclasses import fields, is_dataclass, replace
+from collections.abc import Iterable
+from dataclasses import asdict, fields, replace
 from typing import Any, NamedTuple, get_type_hints
 
 from pydantic import TypeAdapter, ValidationError
@@ -57,11 +59,32 @@ def _users_method(spec: str) -> type[Method]:
         ) from error
     if not (isinstance(kind, type) and issubclass(kind, Method)):
         raise UsageError(f"{spec} is no method. Make it a subclass of stream_tta.Method.")
-    if inspect.isabstract(kind):
-        raise UsageError(f"{spec} must define {' and '.join(sorted(kind.__abstractmethods__))}.")
-    if not (kind.settings is None or is_dataclass(type(kind.settings))):
-        raise UsageError(f"The settings of {spec} must be an instance of a dataclass, or None.")
+    if fault := _fault_of(kind):
+        raise UsageError(f"{spec} must {fault}.")
     return kind
+
+
+def _fault_of(kind: type[Method]) -> str | None:
+    """The mistakes that would otherwise show late, or never."""
+    if inspect.isabstract(kind):
+        return f"define {' and '.join(sorted(kind.__abstractmethods__))}"
+    if kind.learns and kind.step is Method.step:
+        return "define step, or set learns = False"
+    if not inspect.ismethod(kind.prepare):
+        return "make prepare a @classmethod"
+    ours = {one.bundle_key(): one.prepare.__code__ for one in METHODS.values()} | {"classes": None}
+    if ours.get(kind.bundle_key(), kind.prepare.__code__) is not kind.prepare.__code__:
+        return f"have another name than {kind.bundle_key()}, under which the bundle holds ours"
+    try:
+        json.dumps(kind.settings and asdict(kind.settings))
+    except TypeError:
+        return "have as its settings an instance of a dataclass of numbers, flags and text"
+    return None
+
+
+def expand(names: Iterable[str]) -> list[str]:
+    """A list of methods, in which all stands for ours."""
+    return [one for name in names for one in (METHODS if name == "all" else [name])]
 
 
 def _read_options(method: str, defaults: Any, options: list[str]) -> dict[str, Any]:

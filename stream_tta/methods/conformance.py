@@ -1,5 +1,6 @@
 """What every method must do for the worker's guarantees to hold."""
 
+import traceback
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ from stream_tta.methods.base import Method
 from stream_tta.methods.state import copied, prefixed
 from stream_tta.models.bundle import tensors_to_bytes
 
+_TORCH = torch.__path__[0]
 BATCHES = 4
 MOST_CHANGED = 0.25
 """The share of its answers that a method may change because of three useless batches."""
@@ -107,7 +109,11 @@ def run_checks(subject: Subject) -> dict[str, str | None]:
         except Fault as fault:
             faults[name] = str(fault)
         except Exception as error:  # the user's code can raise anything
-            faults[name] = f"{type(error).__name__}: {brief(error)}"
+            frames = traceback.extract_tb(error.__traceback__)
+            place = [frame for frame in frames if not frame.filename.startswith(_TORCH)][-1]
+            faults[name] = (
+                f"{place.filename}:{place.lineno}: {type(error).__name__}: {brief(error)}"
+            )
         else:
             faults[name] = None
     return faults

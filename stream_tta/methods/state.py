@@ -79,8 +79,9 @@ def _load_moments(optimiser: Optimizer, tensors: Mapping[str, Tensor]) -> None:
     for key, tensor in tensors.items():
         index, name = key.split(".")
         parameter = parameters[int(index)]
-        optimiser.state[parameter][name] = (
-            tensor.to(parameter.device, copy=True)
-            if name == "step"
-            else laid_out_like(parameter, tensor)
-        )
+        if name != "step" and tensor.shape == parameter.shape:
+            optimiser.state[parameter][name] = laid_out_like(parameter, tensor)
+        else:  # a scalar, such as a count of steps, which only some keep beside the parameter
+            beside = optimiser.defaults.get("fused") or optimiser.defaults.get("capturable")
+            device = parameter.device if beside or tensor.ndim else "cpu"
+            optimiser.state[parameter][name] = tensor.to(device, copy=True)

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 
 from stream_tta.data.image_set import ImageSet
+from stream_tta.errors import UsageError
 from stream_tta.methods.state import section
 from stream_tta.methods.training import adaptable_copy
 from stream_tta.models.classifier import Classifier, to_images
@@ -19,18 +20,24 @@ class CleanCheck:
     def __init__(self, engine: Engine, images: ImageSet) -> None:
         """A label that the model lacks, or a damaged image, is found now and not after the run."""
         self._engine, self._images = engine, images
+        method = engine.new_method()
+        self._student = next(iter(method.networks), None)
+        if method.learns and self._student is None:
+            raise UsageError(
+                f"--clean measures a method's copy of the model, and {engine.recipe.method} names "
+                "none in start. Leave out --clean."
+            )
         self._truths = images.labels.for_classes(engine.bundle.manifest.classes)
         self._frozen = self._accuracy(engine.bundle.model)
 
     def measure(self, store: PartitionStore) -> dict[str, float]:
         """Of a copy of each sensor's final student, with batch statistics. In per cent."""
-        student = next(iter(self._engine.new_method().networks), None)
-        if student is None:
+        if self._student is None:
             return {"clean_accuracy": self._frozen, "frozen_clean_accuracy": self._frozen}
         model, accuracies = adaptable_copy(self._engine.bundle.model), []
         for blob in store.readable_manifests()[0].sensors.values():
             state = from_chunks(store.read_blob(blob))
-            model.network.load_state_dict(section(state.tensors, f"method.{student}"))
+            model.network.load_state_dict(section(state.tensors, f"method.{self._student}"))
             accuracies.append(self._accuracy(model))
         return {"clean_accuracy": mean(accuracies), "frozen_clean_accuracy": self._frozen}
 

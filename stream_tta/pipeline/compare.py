@@ -13,8 +13,7 @@ from stream_tta.errors import UsageError, brief
 from stream_tta.evaluator.averages import average_runs
 from stream_tta.evaluator.results import Results
 from stream_tta.files import staged_folder
-from stream_tta.methods import METHODS
-from stream_tta.methods.choice import find_method
+from stream_tta.methods.choice import expand, find_method
 from stream_tta.pipeline.run import PREDICTIONS, RESULTS, Trial, write_results
 from stream_tta.settings import CompareSettings, RunSettings
 
@@ -30,14 +29,13 @@ def compare(
     """Do the runs that the folder lacks, write the tables and the plot, and return the averages."""
     out = settings.out.expanduser()
     seeds = list(dict.fromkeys(settings.seeds or [settings.seed]))
-    named = [m for given in settings.methods for m in (METHODS if given == "all" else [given])]
     common = settings.model_dump(include=set(RunSettings.model_fields) - {"method", "seed", "out"})
     plan = {
         method: [
             RunSettings(**common, method=method, seed=seed, out=_folder(out, method, seed))
             for seed in seeds
         ]
-        for method in dict.fromkeys(find_method(name).name for name in named)
+        for method in dict.fromkeys(find_method(name).name for name in expand(settings.methods))
     }
     # A method that cannot run is named now, and not after hours of the others.
     departures = {method: _check(runs) for method, runs in plan.items()}

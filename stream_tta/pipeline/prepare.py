@@ -20,7 +20,7 @@ from stream_tta.methods.block_selection import (
     select_blocks,
     shallow_blocks,
 )
-from stream_tta.methods.choice import find_method
+from stream_tta.methods.choice import expand, find_method
 from stream_tta.methods.class_statistics import measure_classes
 from stream_tta.methods.clean_accuracy import check_accuracy
 from stream_tta.methods.dplot import Dplot
@@ -43,7 +43,7 @@ def prepare(settings: PrepareSettings, progress: Progress = silent) -> Path:
     """Write a bundle, in place of any that is there, and return its folder."""
     out = (settings.out or default_folder(settings.model)).expanduser()
     _check_replaceable(out)
-    for name in settings.methods or ():
+    for name in expand(settings.methods or ()):
         find_method(name)  # a mistake is named now, and not after the block selection
     images = open_source_data(settings.source, settings.cache) if settings.source else None
     given = open_source_model(settings, images)
@@ -150,7 +150,7 @@ def _learn_from_source(
 def _other_methods(bundle: Bundle, settings: PrepareSettings) -> dict[str, type[Method]]:
     """Those besides DPLOT that are to be prepared, by their key in the bundle."""
     usual = ("eata", "rmt") if bundle.anatomy.head else ("eata",)
-    kinds = [find_method(name).kind for name in settings.methods or usual]
+    kinds = [find_method(name).kind for name in expand(settings.methods or usual)]
     return {k.bundle_key(): k for k in kinds if k.bundle_key() != Dplot.bundle_key()}
 
 
