@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from stream_tta.pipeline.conform import conform as conform
     from stream_tta.pipeline.evaluate import evaluate as evaluate
     from stream_tta.pipeline.prepare import prepare as prepare
+    from stream_tta.pipeline.preview import preview as preview
     from stream_tta.pipeline.produce import produce as produce
     from stream_tta.pipeline.run import run as run
     from stream_tta.pipeline.status import status as status
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
     from stream_tta.settings import EvaluateSettings as EvaluateSettings
     from stream_tta.settings import ModelSettings as ModelSettings
     from stream_tta.settings import PrepareSettings as PrepareSettings
+    from stream_tta.settings import PreviewSettings as PreviewSettings
     from stream_tta.settings import ProduceSettings as ProduceSettings
     from stream_tta.settings import RunSettings as RunSettings
     from stream_tta.settings import StatusSettings as StatusSettings
@@ -42,6 +44,7 @@ _HOMES = {
     "Adapter": "pipeline.adapter",
     "evaluate": "pipeline.evaluate",
     "prepare": "pipeline.prepare",
+    "preview": "pipeline.preview",
     "produce": "pipeline.produce",
     "run": "pipeline.run",
     "status": "pipeline.status",
@@ -51,6 +54,7 @@ _HOMES = {
     "EvaluateSettings": "settings",
     "ModelSettings": "settings",
     "PrepareSettings": "settings",
+    "PreviewSettings": "settings",
     "ProduceSettings": "settings",
     "RunSettings": "settings",
     "StatusSettings": "settings",

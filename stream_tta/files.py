@@ -21,9 +21,7 @@ def staged_folder(target: Path) -> Iterator[Path]:
         nearest = next(folder for folder in (target, *target.parents) if folder.exists())
         holder = tempfile.TemporaryDirectory(prefix=".stream-tta-", dir=nearest)
     except OSError as error:
-        raise UsageError(
-            f"Cannot write to {target}: {brief(error)}. Give --out a folder that you can write to."
-        ) from error
+        raise cannot_write(target, error) from error
     with holder as name:
         scratch = Path(name) / "out"
         scratch.mkdir()
@@ -32,7 +30,17 @@ def staged_folder(target: Path) -> Iterator[Path]:
             target.parent.mkdir(parents=True, exist_ok=True)
             scratch.rename(target)
             return
-        for entry in scratch.iterdir():
-            if entry.is_dir():
-                shutil.rmtree(target / entry.name, ignore_errors=True)
-            entry.replace(target / entry.name)
+        move_entries(scratch, target)
+
+
+def move_entries(source: Path, target: Path) -> None:
+    for entry in source.iterdir():
+        if entry.is_dir():
+            shutil.rmtree(target / entry.name, ignore_errors=True)
+        entry.replace(target / entry.name)
+
+
+def cannot_write(target: Path, error: OSError) -> UsageError:
+    return UsageError(
+        f"Cannot write to {target}: {brief(error)}. Give --out a folder that you can write to."
+    )

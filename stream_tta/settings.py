@@ -2,10 +2,12 @@
 
 import re
 import tomllib
+from keyword import iskeyword
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
+    AliasChoices,
     BeforeValidator,
     Field,
     ModelWrapValidatorHandler,
@@ -19,10 +21,13 @@ from pydantic import (
 from pydantic_settings import BaseSettings, InitSettingsSource, NoDecode, SettingsConfigDict
 from pydantic_settings import PydanticBaseSettingsSource as Source
 
+from stream_tta.durations import parse_duration
 from stream_tta.errors import UsageError, brief, unknown_name
 
 MAX_SENSORS = 1000
 """In one replay, and in one partition."""
+MAX_WINDOWS = 2000
+"""Of simulated time, for one sensor."""
 MAX_CONFIG_BYTES = 2**20
 
 _SECRETS = ("redis", "sasl_password", "ssl_password")
@@ -34,7 +39,7 @@ _Seed = Annotated[int, Field(ge=0, lt=2**32)]
 
 
 def flag(field: str) -> str:
-    return "--" + field.replace("_", "-")
+    return "--" + field.rstrip("_").replace("_", "-")
 
 
 def as_flag(field: str, value: object, wanted: object) -> str:
@@ -82,7 +87,7 @@ class Settings(BaseSettings):
             return validate(values)
         except ValidationError as error:
             first = error.errors()[0]
-        name = str(first["loc"][0])
+        name = str(first["loc"][0]).replace("STREAM_TTA_FROM", "from_")
         if first["type"] == "extra_forbidden":
             raise unknown_name("setting", name, cls.model_fields)
         if first["type"] == "missing" and len(first["loc"]) == 1:
@@ -114,7 +119,11 @@ class StreamSettings(_Cached, _Seeded):
     """sample, cifar10-c, cifar100-c, imagenet-c, such an archive's folder, an .npz file, or a
     folder of class folders."""
     scenario: str = "continual"
-    """continual, gradual, correlated, mixed, recurring or reset-each-shift."""
+    """continual, gradual, correlated, mixed, recurring, reset-each-shift, or a TOML file."""
+    from_: str | None = Field(
+        default=None, validation_alias=AliasChoices("from_", "STREAM_TTA_FROM")
+    )
+    """Start at this simulated time, such as 11d."""
     per_segment: int | None = Field(default=None, ge=1)
     """Images for each corruption and severity. By default, all."""
     sensors: int = Field(default=1, ge=1, le=MAX_SENSORS)
@@ -124,12 +133,37 @@ class StreamSettings(_Cached, _Seeded):
     size: int | None = None
     """Corrupt clean images at 32 or 224 pixels. By default, 32 for images of up to 64."""
 
+    @field_validator("from_")
+    @classmethod
+    def _a_time(cls, time: str | None) -> str | None:
+        parse_duration(time or 0)
+        return time
+
     @field_validator("size")
     @classmethod
     def _benchmark_size(cls, size: int | None) -> int | None:
         if size not in (None, 32, 224):
             raise ValueError("it should be 32 or 224")
         return size
+
+
+class _Paced(Settings):
+    speed: Annotated[PositiveFloat | None, BeforeValidator(lambda v: v and str(v).rstrip("x"))] = (
+        None
+    )
+    """Simulated seconds in a real one. By default, as many as can be."""
+
+
+class _Gated(Settings):
+    fail_above: Annotated[
+        float | None, BeforeValidator(lambda v: v and str(v).rstrip(" %")), Field(ge=0, le=100)
+    ] = None
+    """Exit with 1 if the error over all frames is above so many per cent."""
+
+
+class PreviewSettings(StreamSettings):
+    out: Path
+    """The PNG file to write."""
 
 
 class ModelSettings(_Compute):
@@ -309,7 +343,7 @@ class _Trial(StreamSettings, ModelSettings):
     """Clean, labelled images, on which to measure the model's accuracy after the stream."""
 
 
-class RunSettings(_Trial):
+class RunSettings(_Gated, _Paced, _Trial):
     out: Path
     """The folder for results.json, predictions.csv and the final snapshot."""
 
@@ -345,13 +379,20 @@ class DemoSettings(RunSettings):
     """The folder for results.json, predictions.csv and the final snapshot."""
 
 
-class ProduceSettings(_Role, StreamSettings):
+class ProduceSettings(_Role, _Paced, StreamSettings):
     rate: float | None = Field(default=None, gt=0)
     """Frames a second, over all sensors. By default, as fast as they can be made."""
     bundle: str | None = None
     """Check the labels against this bundle's classes, and match the two by name."""
     resume: bool = False
     """Finish the replay that this name holds, if one was begun with the same settings."""
+
+    @field_validator("rate")
+    @classmethod
+    def _one_pace(cls, rate: float | None, given: ValidationInfo) -> float | None:
+        if rate and given.data.get("speed"):
+            raise UsageError("--rate and --speed both set the pace. Give one.")
+        return rate
 
 
 class WorkerSettings(RedisSettings, _Member, ModelSettings):
@@ -368,7 +409,7 @@ class EvaluateSettings(RedisSettings, _Member):
     """Predictions in its partition after which a record stops waiting for its partner."""
 
 
-class StatusSettings(RedisSettings, KafkaSettings):
+class StatusSettings(_Gated, RedisSettings, KafkaSettings):
     pass
 
 
@@ -420,7 +461,7 @@ def _read_config(path: Path) -> dict[str, Any]:
     known = sorted({name for command in commands for name in command.model_fields} - {"config"})
     values = {}
     for key, value in content.items():
-        name = key.lower().replace("-", "_")
+        name = key.lower().replace("-", "_") + "_" * iskeyword(key.lower())
         if isinstance(value, dict):
             raise UsageError(f"{path} has the table [{key}]. Put every setting at the top level.")
         if name not in known:

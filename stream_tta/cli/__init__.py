@@ -10,6 +10,7 @@ from stream_tta.cli import (
     evaluate,
     labels,
     prepare,
+    preview,
     produce,
     run,
     sensor,
@@ -26,6 +27,7 @@ def main() -> None:
     for command in (
         run.demo,
         prepare.prepare,
+        preview.preview,
         run.run,
         compare.compare,
         conform.conform,

@@ -17,6 +17,8 @@ _PLACEHOLDERS = {
     "out": "DIR",
     "cache": "DIR",
     "clean": "DATA",
+    "from_": "TIME",
+    "fail_above": "PERCENT",
     "methods": "A,B,C",
     "seeds": "N,N,N",
     "model": "SPEC",

@@ -60,15 +60,15 @@ def execute(app: typer.Typer) -> NoReturn:
     try:
         interrupted = app(sys.argv[1:] or _default_arguments(app), standalone_mode=False)
     except UsageError as error:
-        _fail(2, str(error))
+        fail(2, str(error))
     except typer.TyperException as error:
-        _fail(2, f"{error.format_message().rstrip('.')}. See --help.".replace("?.", "?"))
+        fail(2, f"{error.format_message().rstrip('.')}. See --help.".replace("?.", "?"))
     except LogError as error:
-        _fail(1, f"Kafka failed: {error}.")
+        fail(1, f"Kafka failed: {error}.")
     except StoreError as error:
-        _fail(1, f"{error}.")
+        fail(1, f"{error}.")
     if interrupted:
-        _fail(1, "Interrupted.")
+        fail(1, "Interrupted.")
     sys.exit(0)
 
 
@@ -76,7 +76,7 @@ def _default_arguments(app: typer.Typer) -> list[str]:
     return ["--help"] if len(app.registered_commands) > 1 else []
 
 
-def _fail(status: int, message: str) -> NoReturn:
+def fail(status: int, message: str) -> NoReturn:
     print("Error:", " ".join(message.splitlines()), file=sys.stderr)
     sys.exit(status)
 

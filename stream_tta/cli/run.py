@@ -1,3 +1,4 @@
+from stream_tta.cli.gate import gate
 from stream_tta.settings import DemoSettings, RunSettings
 
 
@@ -13,6 +14,7 @@ def run(settings: RunSettings) -> None:
         results = run(settings, view.results)
     Console().print(results_report(results))
     print(f"Wrote results.json and predictions.csv to {settings.out}.")
+    gate(results, settings.fail_above)
 
 
 def demo(settings: DemoSettings) -> None:

@@ -1,6 +1,7 @@
 import json
 
 from stream_tta.cli.flags import AsJson
+from stream_tta.cli.gate import gate
 from stream_tta.settings import StatusSettings
 
 
@@ -16,3 +17,4 @@ def status(settings: StatusSettings, *, as_json: AsJson = False) -> None:
         print(json.dumps(results, indent=2))
     else:
         Console().print(results_report(results))
+    gate(results, settings.fail_above)

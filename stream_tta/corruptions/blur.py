@@ -2,13 +2,21 @@
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import ndimage
+from scipy import ndimage, signal
 
 from stream_tta.corruptions.draws import Draws
-from stream_tta.corruptions.filters import Field, gaussian, streak, truncate, zoom
+from stream_tta.corruptions.filters import Field, gaussian, scale_of, streak, truncate, zoom
+
+_LARGEST_DIRECT = 49
+"""A kernel with more weights goes through the FFT."""
+
+
+def gaussian_blur(x: Field, draws: Draws, sigma: float) -> Field:
+    return gaussian(x, sigma * scale_of(x))
 
 
 def defocus_blur(x: Field, draws: Draws, radius: float, sigma: float) -> Field:
+    radius, sigma = radius * scale_of(x), sigma * scale_of(x)
     reach = max(8, int(radius))
     grid = np.arange(-reach, reach + 1) ** 2
     disc = (grid[:, None] + grid <= radius**2).astype(np.float64)
@@ -17,11 +25,18 @@ def defocus_blur(x: Field, draws: Draws, radius: float, sigma: float) -> Field:
         disc / disc.sum(), sigma, mode="mirror", radius=1 + (radius > 8)
     )
     used = kernel.any(axis=0)
-    blurred: Field = ndimage.correlate(x, kernel[used][:, used][None, :, :, None], mode="mirror")
-    return blurred
+    kernel = kernel[used][:, used][None, :, :, None]
+    if kernel.size <= _LARGEST_DIRECT:
+        blurred: Field = ndimage.correlate(x, kernel, mode="mirror")
+        return blurred
+    margin = (used.sum() // 2,) * 2
+    padded = np.pad(x.astype(np.float64), ((0, 0), margin, margin, (0, 0)), mode="reflect")
+    each = [signal.fftconvolve(image, kernel[0], "valid", axes=(0, 1)) for image in padded]
+    return np.stack(each).astype(np.float32)
 
 
 def glass_blur(x: Field, draws: Draws, sigma: float, distance: int, passes: int) -> Field:
+    sigma, distance = sigma * scale_of(x), max(1, round(distance * scale_of(x)))
     x = truncate(gaussian(x, sigma))
     for index in range(passes):
         offsets = np.floor(draws.uniform((2, *x.shape[1:3]), stream=index) * 2 * distance)
@@ -37,7 +52,8 @@ def copy_from_neighbours(x: Field, offsets: NDArray[np.intp], distance: int) -> 
     """
     count, height, width, channels = x.shape
     visited = np.zeros((height, width), bool)
-    visited[distance + 1 : height - distance + 1, distance + 1 : width - distance + 1] = True
+    rows, columns = (slice(distance + 1, max(0, side - distance + 1)) for side in (height, width))
+    visited[rows, columns] = True
     own = np.arange(count * height * width)
     source = own + ((offsets[:, 0] * width + offsets[:, 1]) * visited).ravel()
     end = np.maximum(source, own)
@@ -48,7 +64,8 @@ def copy_from_neighbours(x: Field, offsets: NDArray[np.intp], distance: int) -> 
 
 
 def motion_blur(x: Field, draws: Draws, radius: int, sigma: float) -> Field:
-    return streak(x, radius, sigma, draws.uniform((), -45, 45))
+    scale = scale_of(x)
+    return streak(x, max(1, round(radius * scale)), sigma * scale, draws.uniform((), -45, 45))
 
 
 def zoom_blur(x: Field, draws: Draws, step: float, count: int) -> Field:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from stream_tta.corruptions import blur, digital, frost, noise, weather
+from stream_tta.corruptions import blur, digital, frost, noise, spatter, weather
 from stream_tta.corruptions.filters import Field
 
 Row = tuple[float, ...]
@@ -125,3 +125,39 @@ CORRUPTIONS = {
         digital.jpeg_compression, _each(80, 65, 58, 50, 40), _each(25, 18, 15, 10, 7)
     ),
 }
+
+EXTRAS = {
+    "speckle_noise": Corruption(
+        noise.speckle_noise,
+        _each(0.06, 0.1, 0.12, 0.16, 0.2),
+        _each(0.15, 0.2, 0.35, 0.45, 0.6),
+        lambda sigma: (0,),
+    ),
+    "gaussian_blur": Corruption(
+        blur.gaussian_blur, _each(0.4, 0.6, 0.7, 0.8, 1), _each(1, 2, 3, 4, 6), lambda sigma: (0,)
+    ),
+    "spatter": Corruption(
+        spatter.spatter,
+        [
+            (0.62, 0.1, 0.7, 0.7, 0.5, False),
+            (0.65, 0.1, 0.8, 0.7, 0.5, False),
+            (0.65, 0.3, 1, 0.69, 0.5, False),
+            (0.65, 0.1, 0.7, 0.69, 0.6, True),
+            (0.65, 0.1, 0.5, 0.68, 0.6, True),
+        ],
+        [
+            (0.65, 0.3, 4, 0.69, 0.6, False),
+            (0.65, 0.3, 3, 0.68, 0.6, False),
+            (0.65, 0.3, 2, 0.68, 0.5, False),
+            (0.65, 0.3, 1, 0.65, 1.5, True),
+            (0.67, 0.4, 1, 0.65, 1.5, True),
+        ],
+    ),
+    "saturate": Corruption(
+        digital.saturate,
+        [(0.3, 0), (0.1, 0), (1.5, 0), (2, 0.1), (2.5, 0.2)],
+        [(0.3, 0), (0.1, 0), (2, 0), (5, 0.1), (20, 0.2)],
+        lambda factor, offset: (1, 0),
+    ),
+}
+"""In the archives, but not in the benchmark's sequence."""

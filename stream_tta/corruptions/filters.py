@@ -8,11 +8,60 @@ from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from scipy import ndimage
 
 Field = NDArray[np.floating[Any]]
 """Floats of shape (N, H, W, C). Images are on the scale 0 to 255."""
+
+
+SMALL, LARGE = 32, 224
+"""The sides of CIFAR-C's images and of ImageNet-C's."""
+
+
+def side_of(x: Field) -> float:
+    """The short side or, of a long strip, a quarter of the long one."""
+    height, width = x.shape[1:3]
+    return float(max(min(height, width), max(height, width) / 4))
+
+
+def is_small(x: Field) -> bool:
+    """Whether CIFAR-C's constants apply, and not ImageNet-C's."""
+    return side_of(x) <= 2 * SMALL
+
+
+def scale_of(x: Field) -> float:
+    """The factor on that benchmark's lengths, so that a severity looks alike at any size."""
+    return side_of(x) / (SMALL if is_small(x) else LARGE)
+
+
+def overlay_shape(x: Field) -> tuple[int, int]:
+    """The height and width at which to draw what is then stretched over the images."""
+    height, width = (max(1, round(side / scale_of(x))) for side in x.shape[1:3])
+    return height, width
+
+
+def stretch(layer: Field, x: Field) -> Field:
+    """Bring a layer to the images' height and width."""
+    if layer.shape[1:3] == x.shape[1:3]:
+        return layer
+    factors = (1, x.shape[1] / layer.shape[1], x.shape[2] / layer.shape[2], 1)
+    stretched: Field = ndimage.zoom(layer, factors, order=1, mode="nearest", grid_mode=True)
+    return stretched
+
+
+def grey(x: Field) -> Field:
+    """Luma, in one channel."""
+    if x.shape[-1] == 1:
+        return x
+    luma: Field = 0.299 * x[..., :1] + 0.587 * x[..., 1:2] + 0.114 * x[..., 2:]
+    return luma
+
+
+def in_channels_of(x: Field, colours: ArrayLike) -> Field:
+    """RGB, or its luma if the images are grey."""
+    rgb = np.asarray(colours, np.float32)
+    return grey(rgb) if x.shape[3] == 1 else rgb
 
 
 def truncate(x: Field) -> Field:
@@ -34,7 +83,7 @@ def zoom(x: Field, factor: float) -> Field:
         kept = math.ceil(side / factor)
         enlarged = round(kept * factor)
         outputs = np.arange(side) + (enlarged - side) // 2
-        positions = (side - kept) // 2 + outputs * (kept - 1) / (enlarged - 1)
+        positions = (side - kept) // 2 + outputs * (kept - 1) / max(1, enlarged - 1)
         before = positions.astype(np.intp)
         weights = (positions - before).astype(np.float32).reshape(-1, *[1] * (3 - axis))
         first = x.take(before, axis)

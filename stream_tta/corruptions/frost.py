@@ -13,7 +13,7 @@ from PIL import Image, ImageDraw
 from scipy import ndimage
 
 from stream_tta.corruptions.draws import Draws
-from stream_tta.corruptions.filters import Field
+from stream_tta.corruptions.filters import Field, in_channels_of, is_small, overlay_shape, stretch
 
 # Width, height, mean colour, and deviation over all elements.
 _PANES = (
@@ -28,14 +28,16 @@ _SHRINK = 5
 
 
 def frost(x: Field, draws: Draws, kept: float, amount: float) -> Field:
-    height, width = x.shape[1:3]
-    stride = _SHRINK if height <= 32 else 1
+    height, width = overlay_shape(x)
+    stride = _SHRINK if is_small(x) else 1
     crops = []
     for choice, down, across in draws.uniform((3,)).tolist():
         pane = _pane(int(choice * len(_PANES)))[stride // 2 :: stride, stride // 2 :: stride]
+        if height > len(pane) or width > pane.shape[1]:
+            pane = np.pad(pane, ((0, height), (0, width), (0, 0)), mode="reflect")
         top, left = int(down * (pane.shape[0] - height)), int(across * (pane.shape[1] - width))
         crops.append(pane[top : top + height, left : left + width])
-    return kept * x + amount * np.stack(crops)
+    return kept * x + amount * stretch(in_channels_of(x, np.stack(crops)), x)
 
 
 @cache

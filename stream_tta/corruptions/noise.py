@@ -13,6 +13,10 @@ def gaussian_noise(x: Field, draws: Draws, sigma: float) -> Field:
     return x + 255 * sigma * draws.normal(x.shape[1:])
 
 
+def speckle_noise(x: Field, draws: Draws, sigma: float) -> Field:
+    return x + x * sigma * draws.normal(x.shape[1:])
+
+
 def shot_noise(x: Field, draws: Draws, photons: int) -> Field:
     """Poisson noise, by inverting its distribution, so that all severities share their draws."""
     levels = x.astype(np.intp)

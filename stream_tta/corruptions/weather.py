@@ -1,9 +1,17 @@
-"""Weather corruptions. Frost has a file of its own."""
+"""Weather corruptions. Frost and spatter have files of their own."""
 
 import numpy as np
 
 from stream_tta.corruptions.draws import Draws
-from stream_tta.corruptions.filters import Field, streak, truncate, zoom
+from stream_tta.corruptions.filters import (
+    Field,
+    grey,
+    overlay_shape,
+    streak,
+    stretch,
+    truncate,
+    zoom,
+)
 
 
 def snow(
@@ -17,20 +25,19 @@ def snow(
     sigma: float,
     kept: float,
 ) -> Field:
-    layer = zoom(mean + deviation * draws.normal((*x.shape[1:3], 1)), factor)
+    layer = zoom(mean + deviation * draws.normal((*overlay_shape(x), 1)), factor)
     flakes = truncate(255 * np.where(layer < threshold, 0, layer))
-    flakes = streak(flakes, radius, sigma, draws.uniform((), -135, -45, stream=1))
-    grey = 0.299 * x[..., :1] + 0.587 * x[..., 1:2] + 0.114 * x[..., 2:]
-    whitened: Field = kept * x + (1 - kept) * np.maximum(x, 1.5 * grey + 127.5)
+    flakes = stretch(streak(flakes, radius, sigma, draws.uniform((), -135, -45, stream=1)), x)
+    whitened: Field = kept * x + (1 - kept) * np.maximum(x, 1.5 * grey(x) + 127.5)
     return whitened + flakes + flakes[:, ::-1, ::-1]
 
 
 def fog(x: Field, draws: Draws, amount: float, decay: float) -> Field:
-    height, width = x.shape[1:3]
+    height, width = overlay_shape(x)
     side = 1 << (max(height, width) - 1).bit_length()
     cloud = _diamond_square(draws.uniform((side, side), -1, 1), decay)[:, :height, :width, None]
     peak = x.max(axis=(1, 2, 3), keepdims=True)
-    fogged: Field = (x + 255 * amount * cloud) * peak / (peak + 255 * amount)
+    fogged: Field = (x + 255 * amount * stretch(cloud, x)) * peak / (peak + 255 * amount)
     return fogged
 
 

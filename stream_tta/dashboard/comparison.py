@@ -1,8 +1,10 @@
 """A comparison of methods, laid out like the paper's tables: in a terminal, Markdown and CSV."""
 
 import csv
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+from statistics import fmean
 from typing import Any, NamedTuple
 
 from rich import box
@@ -32,8 +34,13 @@ def _cells(results: Mapping[str, Any]) -> Cells:
             scores = results["levels"][level]
             cells |= {heading: scores["error"], f"{heading} spread": scores["spread"]}
     else:
-        errors = {domain["domain"]: domain["error"] for domain in results["domains"]}
-        cells |= {name: errors[name] for name in BENCHMARK if name in errors}
+        # A simulation has a domain at several severities.
+        domains = defaultdict(list)
+        for domain in results["domains"]:
+            domains[domain["domain"]].append((domain["error"], domain["frames"]))
+        for name in sorted(domains, key=[*BENCHMARK, *domains].index):
+            errors, frames = zip(*domains[name], strict=True)
+            cells[name] = fmean(errors, frames) if len(errors) > 1 else errors[0]
         cells |= {"mean": results["error"], "spread": results["spread"]}
     if "clean_accuracy" in results:
         cells["clean accuracy"] = results["clean_accuracy"]
@@ -51,7 +58,9 @@ def _grid(rows: Iterable[Row]) -> tuple[list[str], dict[str, Cells]]:
 
 
 def _heading(column: str) -> str:
-    return "±" if column.endswith("spread") else _SHORT.get(column, column.partition("_")[0])
+    if column in BENCHMARK:
+        return _SHORT.get(column, column.partition("_")[0])
+    return "±" if column.endswith("spread") else column
 
 
 def _figure(value: float | None) -> str:
@@ -61,8 +70,9 @@ def _figure(value: float | None) -> str:
 def _notes(rows: Sequence[Row]) -> list[str]:
     results, manifest = rows[0].results, rows[0].results["manifest"]
     seeds = ", ".join(map(str, results["seeds"]))
+    size = "" if "simulation" in manifest else f"{manifest['per_segment']:,} images a segment, "
     notes = [
-        f"Error in per cent: {manifest['scenario']}, {manifest['per_segment']:,} images a segment, "
+        f"Error in per cent: {manifest['scenario']}, {size}"
         + (
             f"the mean and standard deviation (±) over seeds {seeds}."
             if len(results["seeds"]) > 1

@@ -1,4 +1,4 @@
-"""Results and block scores as tables. Users' names go in as text, never as markup."""
+"""Results and block scores as tables."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -8,6 +8,8 @@ from rich.console import Group
 from rich.table import Table
 from rich.text import Text
 
+from stream_tta.dashboard.cells import figure, text
+from stream_tta.dashboard.reliability import reliability_tables
 from stream_tta.models.manifest import Block
 
 _SENSORS_SHOWN = 20
@@ -21,7 +23,7 @@ def results_table(results: Mapping[str, Any], last: int | None = None) -> Table:
     footers = [
         "",
         f"{results['frames']:,}",
-        *(_figure(results[key]) for key in _ERRORS[:2]),
+        *(figure(results[key]) for key in _ERRORS[:2]),
         "",
         "",
     ]
@@ -29,8 +31,8 @@ def results_table(results: Mapping[str, Any], last: int | None = None) -> Table:
     for header, footer in zip(headers, footers, strict=True):
         table.add_column(header, footer, justify="right")
     for row in results["domains"][-last if last else 0 :]:
-        figures = (_figure(row[key]) for key in _ERRORS)
-        table.add_row(_text(row["domain"]), f"{row['severity']:g}", f"{row['frames']:,}", *figures)
+        figures = (figure(row[key]) for key in _ERRORS)
+        table.add_row(text(row["domain"]), f"{row['severity']:g}", f"{row['frames']:,}", *figures)
     return table
 
 
@@ -52,7 +54,7 @@ def results_report(results: Mapping[str, Any]) -> Group:
             f"{results['coverage']:.1f}% of the predictions have a label."
         )
     for level, scores in results.get("levels", {}).items():
-        errors = _figure(scores["error"]), _figure(scores["frozen_error"])
+        errors = figure(scores["error"]), figure(scores["frozen_error"])
         lines.append(f"Error at level {level}: {errors[0]}%, frozen {errors[1]}%.")
     if "clean_accuracy" in results:
         lines.append(
@@ -64,6 +66,8 @@ def results_report(results: Mapping[str, Any]) -> Group:
         lines.append(f"Scenario {manifest['scenario']} on {manifest['data']}: {scored}.")
     if manifest.get("corruptions") == "on the fly":
         lines.append("Corrupted on the fly, with approximated frost: not the official archives.")
+    if manifest.get("corruptions") == "simulated":
+        lines.append("The faults are plausible, not calibrated. Dropped frames are not scored.")
     if results["frames_per_second"] is not None:
         lines.append(f"{results['frames_per_second']:,.0f} frames a second.")
     counts = {
@@ -83,7 +87,10 @@ def results_report(results: Mapping[str, Any]) -> Group:
         )
     )
     sensors = [sensors_table(results["sensors"])] if results["sensors"] else []
-    return Group(head, *sensors, *map(_text, lines))
+    simulated = (
+        reliability_tables(results) if results["frames"] and "reliability" in results else []
+    )
+    return Group(head, *sensors, *simulated, *map(text, lines))
 
 
 def sensors_table(sensors: Sequence[Mapping[str, Any]]) -> Table:
@@ -96,13 +103,13 @@ def sensors_table(sensors: Sequence[Mapping[str, Any]]) -> Table:
         table.add_column(header, justify="right")
     for row in shown:
         table.add_row(
-            _text(row["sensor"]),
-            _text(row["state"]),
+            text(row["sensor"]),
+            text(row["state"]),
             f"{row['answered']:,}",
-            _figure(row["coverage"]),
-            "unknown" if row["error"] is None else _figure(row["error"]),
-            _figure(row["drift"], 3),
-            _figure(row["health"], 2),
+            figure(row["coverage"]),
+            "unknown" if row["error"] is None else figure(row["error"]),
+            figure(row["drift"], 3),
+            figure(row["health"], 2),
             str(row["rollbacks"]),
         )
     return table
@@ -111,8 +118,8 @@ def sensors_table(sensors: Sequence[Mapping[str, Any]]) -> Table:
 def blocks_table(blocks: Sequence[Block]) -> Table:
     table = Table("Block", "Similarity", "Score", "Selected", box=box.SIMPLE, pad_edge=False)
     for block in blocks:
-        figures = _figure(block.similarity, 7), _figure(block.score, 2)
-        table.add_row(_text(block.name), *figures, "yes" if block.selected else "no")
+        figures = figure(block.similarity, 7), figure(block.score, 2)
+        table.add_row(text(block.name), *figures, "yes" if block.selected else "no")
     return table
 
 
@@ -125,14 +132,5 @@ def snapshots_table(snapshots: Sequence[Mapping[str, Any]]) -> Table:
             cells = [entry["offset"], *facts, entry["settings"]["method"]]
         else:
             cells = [entry["offset"] or "-", "damaged"]
-        table.add_row(*(_text(str(cell)) for cell in (entry["partition"], *cells)))
+        table.add_row(*(text(str(cell)) for cell in (entry["partition"], *cells)))
     return table
-
-
-def _figure(value: float | None, decimals: int = 1) -> str:
-    return "-" if value is None else f"{value:.{decimals}f}"
-
-
-def _text(text: str) -> Text:
-    """Control characters would reach the terminal as commands."""
-    return Text("".join(c if c.isprintable() else ascii(c)[1:-1] for c in text))

@@ -1,23 +1,19 @@
 """Labels from a CSV file, as a spreadsheet saves it or a person types it."""
 
-import csv
-import io
 import math
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from bs4.dammit import UnicodeDammit
-
 from stream_tta.data.labels import MAX_CLASSES, ClassNames
 from stream_tta.errors import UsageError, brief, unknown_name
+from stream_tta.text_files import read_rows
 
 MAX_BYTES = 256 * 2**20
 
 _COLUMNS = ("id", "sensor", "truth", "domain", "severity")
 _OTHER_NAMES_OF_TRUTH = ("label", "class")
-_HEADER = re.compile(r"""(^|[,;\t])[\s"]*id[\s"]*([,;\t]|$)""", re.IGNORECASE)
 
 
 class LabelRow(NamedTuple):
@@ -62,20 +58,8 @@ def read_label_table(
 def _rows(path: Path) -> Iterator[tuple[int, list[str]]]:
     """Each row that is not blank, with its line."""
     try:
-        if path.stat().st_size > MAX_BYTES:
-            raise ValueError(f"it is over {MAX_BYTES >> 20} MiB")
-        text = UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "cp1252"]).unicode_markup
-        if text is None or "\0" in text:
-            raise ValueError("it is not text")
-        lines = io.StringIO(text, newline="").readlines()
-        # Whatever stands above the header is a title, or Excel's "sep=" line.
-        start = next((n for n, line in enumerate(lines) if _HEADER.search(line)), 0)
-        delimiter = max(",;\t", key="".join(lines[start : start + 1]).count)
-        reader = csv.reader(lines[start:], delimiter=delimiter, skipinitialspace=True, strict=True)
-        for row in reader:
-            if any(cells := [cell.strip() for cell in row]):
-                yield start + reader.line_num, cells
-    except (OSError, ValueError, csv.Error) as error:
+        yield from read_rows(path, MAX_BYTES, "id")
+    except (OSError, ValueError) as error:
         raise UsageError(f"Cannot read {path}: {brief(error)}. Give a CSV file.") from error
 
 

@@ -1,5 +1,6 @@
 """The results of one experiment under several seeds, as one."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from statistics import mean, stdev
 from typing import Any
@@ -12,7 +13,9 @@ _MEASURES = ("error", "frozen_error", "clean_accuracy", "frozen_clean_accuracy")
 def average_runs(runs: Sequence[Results]) -> Results:
     """`frames` are one run's. A `spread` is a sample's standard deviation, and None for one run."""
     first = runs[0]
-    by_domain = [{(d["domain"], d["severity"]): d for d in run["domains"]} for run in runs]
+    by_domain = defaultdict(list)  # a simulation's seeds need not all reach the same ones
+    for domain in (domain for run in runs for domain in run["domains"]):
+        by_domain[domain["domain"], domain["severity"]].append(domain)
     levels = {
         level: _averages([run["levels"][level] for run in runs])
         for level in first.get("levels", ())
@@ -22,8 +25,8 @@ def average_runs(runs: Sequence[Results]) -> Results:
         **_averages(runs),
         "frames_per_second": mean(run["frames_per_second"] for run in runs),
         "domains": [
-            {"domain": key[0], "severity": key[1], **_averages([one[key] for one in by_domain])}
-            for key in by_domain[0]
+            {"domain": domain, "severity": severity, **_averages(scores)}
+            for (domain, severity), scores in by_domain.items()
         ],
         **({"levels": levels} if levels else {}),
         "seeds": [run["manifest"]["seed"] for run in runs],

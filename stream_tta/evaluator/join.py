@@ -4,7 +4,7 @@ import logging
 from typing import Any, NamedTuple
 
 from stream_tta.evaluator.scored import Domain, Score, Scored
-from stream_tta.evaluator.totals import Condition, Series, Totals
+from stream_tta.evaluator.totals import Condition, Series, Timeline, Totals
 from stream_tta.evaluator.waiting import Guess, Key, Truth, WaitingRoom
 from stream_tta.transport.log import Incoming, Topic
 from stream_tta.transport.records import (
@@ -79,7 +79,7 @@ class Join:
         if not isinstance(label, Label):
             return None
         key = (read_name("key", record.key), label.id)
-        truth = Truth(self._clock, label.truth, label.domain, label.severity)
+        truth = Truth(self._clock, label.truth, label.domain, label.severity, label.window)
         if earlier := self.waiting.label_for(key):
             truth = _amended(earlier, truth)
             self._count_second_label(earlier, truth, 1)
@@ -108,17 +108,20 @@ class Join:
             self._rescore(key, place, first)
             self._admit(key, second, late=True)
         adapted = answer.label if answer.shadow_label is None else answer.shadow_label
-        return self._admit(
-            key, Guess(self._clock, number, adapted, answer.confidence, answer.frozen_label)
-        )
+        answers = adapted, answer.confidence, answer.frozen_label
+        return self._admit(key, Guess(self._clock, number, *answers, answer.time, answer.drift))
 
     def _admit(self, key: Key, record: Truth | Guess, *, late: bool = False) -> Match | None:
         if not (pair := self.waiting.admit(key, record, late=late)):
             return None
         truth, guess = pair
-        score = Score(
-            guess.number, guess.label, guess.frozen_label, truth.truth, self._domain(truth)
-        )
+        if truth.window and key[0] not in self.totals.timelines:
+            self.totals.timelines[key[0]] = Timeline(length=truth.window)
+        timeline = self.totals.timelines.get(key[0])
+        number = timeline.number_at(guess.time) if timeline else guess.number
+        score = Score(number, guess.label, guess.frozen_label, truth.truth, self._domain(truth))
+        if timeline:
+            timeline.add(score, guess.drift)
         self._series_of(key[0], score).add(score)
         self.scored.add(key, score)
         return Match(*key, truth, guess)
@@ -132,9 +135,11 @@ class Join:
         self.scored[place] = new = old._replace(truth=truth.truth, domain=self._domain(truth))
         self._series_of(key[0], old).take_back(old)
         self._series_of(key[0], new).add(new)
+        if timeline := self.totals.timelines.get(key[0]):
+            timeline.amend(old, new)
 
     def _count_second_label(self, earlier: Truth, later: Truth, times: int) -> None:
-        if later[1:] == earlier[1:]:
+        if later[1:4] == earlier[1:4]:
             self.totals.repeated_labels = max(0, self.totals.repeated_labels + times)
         else:
             self.totals.corrected_labels = max(0, self.totals.corrected_labels + times)
@@ -172,5 +177,5 @@ class Join:
 def _amended(earlier: Truth, later: Truth) -> Truth:
     """A frame's second label stands. If it names no domain, the first one's does."""
     if (later.domain, later.severity) == (NO_DOMAIN, 0):
-        return later._replace(domain=earlier.domain, severity=earlier.severity)
-    return later
+        later = later._replace(domain=earlier.domain, severity=earlier.severity)
+    return later._replace(window=later.window or earlier.window)

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from importlib.metadata import version
 from typing import Any
 
+from stream_tta.evaluator.reliability import assess
 from stream_tta.evaluator.totals import Condition, Counts, Series, Totals
 
 VERSION = 1
@@ -24,6 +25,7 @@ def summarise(partitions: Sequence[Totals], worker: Mapping[str, Any]) -> Result
         domains[one.domain, one.severity].append(one)
     replay = next((totals.replay for totals in partitions if totals.replay), {})
     answered = sum(sum(totals.answered.values()) for totals in partitions)
+    timelines = {name: one for totals in partitions for name, one in totals.timelines.items()}
     return {
         "version": VERSION,
         **_scores(series),
@@ -44,6 +46,11 @@ def summarise(partitions: Sequence[Totals], worker: Mapping[str, Any]) -> Result
             for (domain, severity), group in domains.items()
         ],
         **({"levels": _levels(series)} if replay.get("scenario") == "gradual" else {}),
+        **(
+            {"reliability": assess(timelines, replay["simulation"])}
+            if "simulation" in replay
+            else {}
+        ),
         "sensors": _sensors(partitions, series),
         "manifest": {"stream_tta": version("stream-tta"), **replay, **worker},
     }

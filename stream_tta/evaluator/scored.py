@@ -23,7 +23,7 @@ Domain = tuple[str, float]
 
 class Score(NamedTuple):
     number: int
-    """Among the sensor's predictions."""
+    """Among the sensor's predictions or, where windows follow time, in hundredths of a window."""
     label: int
     frozen_label: int | None
     truth: int

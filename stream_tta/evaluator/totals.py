@@ -1,11 +1,14 @@
 """What one partition has counted."""
 
+import math
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, Self
 
 from pydantic import BaseModel
 
 from stream_tta.evaluator.scored import Score
+from stream_tta.settings import MAX_WINDOWS
+from stream_tta.transport.records import CLEAN
 
 WINDOW_FRAMES = 100
 """A sensor's predictions are cut into windows of so many, whenever their labels come."""
@@ -26,7 +29,7 @@ class Counts(BaseModel):
             self.frozen_wrong += times * (score.frozen_label != score.truth)
 
     @classmethod
-    def pooled(cls, parts: Iterable["Counts"]) -> "Counts":
+    def pooled(cls, parts: Iterable[Self]) -> Self:
         counted = list(parts)
         return cls(**{name: sum(getattr(c, name) for c in counted) for name in cls.model_fields})
 
@@ -60,6 +63,48 @@ class Series(BaseModel):
             window.count(score, -1)
 
 
+class Window(Counts):
+    touched: int = 0
+    """Frames under any effect, however faint."""
+    degraded: int = 0
+    """Frames of severity 1 or more."""
+    drift: float = 0
+    """The sum over the `drift_frames` that have one."""
+    drift_frames: int = 0
+
+    def count(self, score: Score, times: int) -> None:
+        super().count(score, times)
+        self.touched += times * (score.domain[0] != CLEAN)
+        self.degraded += times * (score.domain[1] >= 1)
+
+
+class Timeline(BaseModel):
+    """One sensor, in windows of its frames' own time."""
+
+    length: int
+    """Of a window, in milliseconds."""
+    windows: dict[int, Window] = {}
+
+    def number_at(self, time: int) -> int:
+        """What stands for a score's number, so that every window follows time."""
+        return min(2**63 - 1, max(0, time) * WINDOW_FRAMES // self.length)
+
+    def add(self, score: Score, drift: float | None) -> None:
+        if (number := score.number // WINDOW_FRAMES) not in self.windows:
+            self.windows[number] = Window()
+        window = self.windows[number]
+        window.count(score, 1)
+        if drift is not None and math.isfinite(drift):
+            window.drift, window.drift_frames = window.drift + drift, window.drift_frames + 1
+        if len(self.windows) > MAX_WINDOWS:
+            del self.windows[min(self.windows)]
+
+    def amend(self, old: Score, new: Score) -> None:
+        if window := self.windows.get(old.number // WINDOW_FRAMES):
+            window.count(old, -1)
+            window.count(new, 1)
+
+
 class Condition(BaseModel):
     """What a sensor's latest prediction says of it, with no need of labels."""
 
@@ -77,6 +122,7 @@ class Totals(BaseModel):
     answered: dict[str, int] = {}
     """Predictions so far, by sensor."""
     conditions: dict[str, Condition] = {}
+    timelines: dict[str, Timeline] = {}
     waiting_labels: int = 0
     unmatched_labels: int = 0
     """Those that passed the horizon without a prediction."""

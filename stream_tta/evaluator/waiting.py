@@ -18,6 +18,7 @@ class Truth(NamedTuple):
     truth: int
     domain: str
     severity: float
+    window: int | None = None
 
 
 class Guess(NamedTuple):
@@ -27,6 +28,8 @@ class Guess(NamedTuple):
     label: int
     confidence: float
     frozen_label: int | None
+    time: int = 0
+    drift: float | None = None
 
 
 class WaitingRoom:

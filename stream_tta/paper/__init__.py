@@ -17,6 +17,7 @@ _IMAGENET_TRAINING_IMAGES = 1_281_167
 _PROTOCOL = {
     "mode": "batch",
     "sensors": 1,
+    "from": None,
     "flip": True,
     "update_interval": 0,
     "learning_rate_scale": 1,
@@ -35,7 +36,7 @@ def departure(run: dict[str, Any], bundle: Manifest) -> str | None:
     if not made.get("as_published"):
         return "the model's weights or preprocessing are not RobustBench's own"
     usual = _PROTOCOL | {"per_segment": _PER_SEGMENT[data], "batch_size": bundle.batch_size}
-    if wrong := [key for key, value in usual.items() if run[key] != value]:
+    if wrong := [key for key, value in usual.items() if run.get(key) != value]:
         return f"{wrong[0]} is {run[wrong[0]]}, not {usual[wrong[0]]}"
     return _departure_in_preparation(run, bundle)
 

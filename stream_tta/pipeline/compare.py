@@ -14,7 +14,8 @@ from stream_tta.evaluator.averages import average_runs
 from stream_tta.evaluator.results import Results
 from stream_tta.files import staged_folder
 from stream_tta.methods.choice import expand, find_method
-from stream_tta.pipeline.run import PREDICTIONS, RESULTS, Trial, write_results
+from stream_tta.pipeline.run import RESULTS, Trial, write_results
+from stream_tta.pipeline.unfinished import PREDICTIONS
 from stream_tta.settings import CompareSettings, RunSettings
 
 log = logging.getLogger(__name__)
@@ -29,7 +30,9 @@ def compare(
     """Do the runs that the folder lacks, write the tables and the plot, and return the averages."""
     out = settings.out.expanduser()
     seeds = list(dict.fromkeys(settings.seeds or [settings.seed]))
-    common = settings.model_dump(include=set(RunSettings.model_fields) - {"method", "seed", "out"})
+    common = settings.model_dump(
+        include=set(RunSettings.model_fields) - {"method", "seed", "out"}, exclude_unset=True
+    )
     plan = {
         method: [
             RunSettings(**common, method=method, seed=seed, out=_folder(out, method, seed))
@@ -70,7 +73,9 @@ def _check(runs: Sequence[RunSettings]) -> str | None:
     wanted: dict[str, Any] = json.loads(json.dumps(trial.describe()))
     for run in runs:
         if results := _read(run):
-            keys = (wanted.keys() | {"clean_sha256"}) - _INCIDENTAL - {"seed", "method_seed"}
+            keys = (
+                (wanted.keys() | {"clean_sha256", "from"}) - _INCIDENTAL - {"seed", "method_seed"}
+            )
             made = results["manifest"]
             if key := next((k for k in sorted(keys) if made.get(k) != wanted.get(k)), None):
                 raise UsageError(

@@ -12,9 +12,9 @@ from contextlib import closing
 
 from stream_tta.errors import UsageError
 from stream_tta.models.manifest import locate_bundle, read_manifest
-from stream_tta.pipeline.replay import opening_record, to_records
+from stream_tta.pipeline.replay import opening_record, paced, to_records
 from stream_tta.progress import Progress, silent
-from stream_tta.scenarios.stream import Shot, Stream
+from stream_tta.scenarios.stream import Stream
 from stream_tta.settings import ProduceSettings, flag
 from stream_tta.transport.cluster import Cluster
 from stream_tta.transport.deadline import within
@@ -26,8 +26,12 @@ log = logging.getLogger(__name__)
 
 GROUP = "producer"
 TOPICS = (Topic.FRAMES, Topic.LABELS)
-_PACE_SECONDS = 0.05
 _PATIENCE_SECONDS = 120
+_DIFFERENCES = {
+    "content": "other data or classes",
+    "scenario_hash": "another scenario file",
+    "from": "another --from",
+}
 
 
 def produce(settings: ProduceSettings, progress: Progress = silent) -> int:
@@ -48,14 +52,14 @@ def produce(settings: ProduceSettings, progress: Progress = silent) -> int:
                 "Give another --name."
             )
 
-    sent_at = time.monotonic()
+    rate, sent_at = settings.rate or stream.rate_at(settings.speed), time.monotonic()
     with closing(Transactions(cluster, GROUP)) as transactions:
         while True:
             try:
-                for sent in _send(cluster, transactions, stream, settings.rate):
+                for sent in _send(cluster, transactions, stream, rate):
                     sent_at = time.monotonic()
                     progress("Sending frames", sent, len(stream))
-                return len(stream)
+                return stream.count_frames()
             except LogError as error:
                 if time.monotonic() - sent_at > _PATIENCE_SECONDS:
                     raise LogError(f"{error}. When it is back, go on with --resume") from error
@@ -72,7 +76,7 @@ def _send(
     group, note = cluster.named(GROUP), json.dumps(stream.identity())
     if sent is None:  # so that even an aborted first transaction is known to be this replay's
         transactions.commit([], {0: Commit(sent := 0, note)}, group)
-    for shots in _paced(stream.play(sent), rate):
+    for shots in paced(stream.play(sent), rate):
         records = to_records(shots) if sent else [opening_record(stream), *to_records(shots)]
         sent += len(shots)
         transactions.commit(records, {0: Commit(sent, note)}, group)
@@ -92,27 +96,9 @@ def _frames_sent(cluster: Cluster, stream: Stream) -> int | None:
         return None
     begun = json.loads(note)
     if differing := [key for key, value in stream.identity().items() if begun.get(key) != value]:
-        shown = (
-            "other data or classes" if key == "content" else f"{flag(key)} {begun.get(key)}"
-            for key in differing
-        )
+        shown = (_DIFFERENCES.get(key, f"{flag(key)} {begun.get(key)}") for key in differing)
         raise UsageError(
             f"The replay in {cluster.settings.name!r} was begun with {' and '.join(shown)}. "
             "Use the same settings, or another --name."
         )
     return sent
-
-
-def _paced(groups: Iterator[list[Shot]], rate: float | None) -> Iterator[list[Shot]]:
-    """Hold the frames back, in small groups, so that they go out at the rate."""
-    if rate is None:
-        yield from groups
-        return
-    size = max(1, int(rate * _PACE_SECONDS))
-    due = time.monotonic()
-    for shots in groups:
-        for start in range(0, len(shots), size):
-            group = shots[start : start + size]
-            time.sleep(max(0, due - time.monotonic()))
-            due += len(group) / rate
-            yield group

@@ -35,7 +35,7 @@ class Scenario(NamedTuple):
     """Whether the model starts afresh before each segment."""
 
 
-_SCENARIOS = {
+SCENARIOS = {
     "continual": ((5,), Order.FIXED),
     "gradual": ((1, 2, 3, 4, 5, 4, 3, 2, 1), Order.FIXED),
     "correlated": ((5,), Order.RUNS),
@@ -46,8 +46,8 @@ _SCENARIOS = {
 
 
 def find_scenario(name: str) -> Scenario:
-    if name not in _SCENARIOS:
-        raise unknown_name("scenario", name, _SCENARIOS)
-    severities, order = _SCENARIOS[name]
+    if name not in SCENARIOS:
+        raise unknown_name("scenario", name, [*SCENARIOS, "FILE.toml"])
+    severities, order = SCENARIOS[name]
     segments = [Segment(domain, severity) for domain in BENCHMARK for severity in severities]
     return Scenario(segments, order, resets=name == "reset-each-shift")

@@ -6,7 +6,8 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from stream_tta.corruptions import APPROXIMATED, LARGE, SMALL, corrupt
+from stream_tta.corruptions import APPROXIMATED, corrupt
+from stream_tta.corruptions.filters import LARGE, SMALL
 from stream_tta.data.archive import Archive
 from stream_tta.data.image_set import ImageSet
 from stream_tta.errors import UsageError
@@ -29,7 +30,7 @@ class Footage(Protocol):
 
 def open_footage(data: ImageSet | Archive, size: int | None) -> Footage:
     if isinstance(data, ImageSet):
-        return _Generated(data, size)
+        return Generated(data, size)
     if size not in (None, data.size):
         raise UsageError(
             f"The archive's images are corrupted already, at {data.size} pixels. Leave out --size."
@@ -56,7 +57,7 @@ class _Archived:
         }
 
 
-class _Generated:
+class Generated:
     def __init__(self, images: ImageSet, size: int | None) -> None:
         self._images = images
         spread = range(0, len(images), max(1, len(images) // 15))
@@ -64,10 +65,10 @@ class _Generated:
         self.size = size or (SMALL if typical <= 2 * SMALL else LARGE)
 
     def read(self, segment: Segment, indices: Sequence[int], seeds: Seeds) -> Pixels:
-        clean = np.stack([self._fit(self._images.read(index)) for index in indices])
+        clean = np.stack([self.fit(self._images.read(index)) for index in indices])
         return corrupt(clean, segment.domain, segment.severity, seeds)
 
-    def _fit(self, pixels: Pixels) -> Pixels:
+    def fit(self, pixels: Pixels) -> Pixels:
         # ImageNet's convention, the centre 224 of 256, is for photographs with pixels to spare.
         photograph = self.size == LARGE and min(pixels.shape[:2]) >= LARGE
         return fit(pixels, self.size, LARGE / 256 if photograph else 1)

@@ -1,116 +1,124 @@
 """A scenario played on a data set."""
 
 import hashlib
-from collections import defaultdict
+import math
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from pathlib import Path
+from typing import Any
 
-from stream_tta.data import open_data
+import numpy as np
+
+from stream_tta.data import open_clean_data, open_data
+from stream_tta.durations import parse_duration, show_duration
 from stream_tta.errors import UsageError
-from stream_tta.images import Pixels
-from stream_tta.scenarios.catalogue import Order, Segment, find_scenario
+from stream_tta.scenarios.benchmark import Benchmark
+from stream_tta.scenarios.catalogue import SCENARIOS, find_scenario
 from stream_tta.scenarios.footage import open_footage
-from stream_tta.scenarios.schedule import Schedule, shuffled
+from stream_tta.scenarios.schedule import Indices, shuffled
+from stream_tta.scenarios.script import Script, Shot
+from stream_tta.scenarios.simulation.plan import read_plan
+from stream_tta.scenarios.simulation.script import Simulation
 from stream_tta.settings import StreamSettings
 
-FRAME_INTERVAL_MS = 100
-"""Of simulated time, between one sensor's frames."""
 _PIXELS_AT_ONCE = 200_000
-
-
-class Shot(NamedTuple):
-    """One frame, with what only the simulation knows about it."""
-
-    sensor: str
-    position: int
-    """Among the sensor's frames, from 0."""
-    pixels: Pixels
-    truth: int
-    segment: Segment
-    ends_segment: bool
-    after_reset: bool = False
+_IDENTIFYING = (
+    "scenario",
+    "per_segment",
+    "sensors",
+    "seed",
+    "size",
+    "laps",
+    "from",
+    "scenario_hash",
+)
 
 
 class Stream:
-    """The sensors take turns. A frame depends only on the seed, its sensor and its position."""
+    """The sensors take turns. Its length counts the frames that a sensor drops, too."""
 
     def __init__(self, settings: StreamSettings, classes: Sequence[str] | None = None) -> None:
         """Open and check the data. With a model's `classes`, truths are indices into them."""
         self._settings = settings
-        self._scenario = find_scenario(settings.scenario)
-        self._lapping = {"laps": settings.laps} if self._scenario.order is Order.LAPS else {}
-        data = open_data(settings.data, settings.cache)
-        self._sha256 = data.sha256
-        self._truths = data.labels.for_classes(classes)
-        self._per_segment = settings.per_segment or len(data)
-        if self._per_segment > len(data):
+        self.script = self._open(classes)
+        self._start = parse_duration(settings.from_ or 0)
+        self.first = math.ceil((self._start - 0.5) / self.script.interval)
+        """The position at which it starts."""
+        if self.first >= self.script.positions:
+            end = show_duration(self.script.positions * self.script.interval)
+            raise UsageError(f"The scenario lasts {end}. Give --from an earlier time.")
+
+    def _open(self, classes: Sequence[str] | None) -> Script:
+        settings, path = self._settings, Path(self._settings.scenario).expanduser()
+        if settings.scenario in SCENARIOS or not (path.suffix or path.is_file()):
+            scenario, data = (
+                find_scenario(settings.scenario),
+                open_data(settings.data, settings.cache),
+            )
+            chosen = self._choose(data.labels.for_classes(classes), data.sha256)
+            return Benchmark(
+                scenario, open_footage(data, settings.size), chosen, self._truths, settings
+            )
+        plan = read_plan(path, settings.sensors if "sensors" in settings.model_fields_set else None)
+        images = open_clean_data(settings.data, settings.cache)
+        chosen = self._choose(images.labels.for_classes(classes), images.sha256)
+        return Simulation(plan, images, chosen, self._truths, settings.seed, settings.size)
+
+    def _choose(self, truths: Indices, sha256: str) -> list[int]:
+        """As in the benchmark, Python's shuffle makes one order that serves every segment."""
+        settings, self._truths, self._sha256 = self._settings, truths, sha256
+        self._per_segment = settings.per_segment or len(truths)
+        if self._per_segment > len(truths):
             raise UsageError(
                 f"--per-segment is {self._per_segment}, but {settings.data} has only "
-                f"{len(data)} images. Ask for that many or fewer."
+                f"{len(truths)} images. Ask for that many or fewer."
             )
-        # As in the benchmark, Python's shuffle makes one order that serves every segment.
-        chosen = shuffled(range(len(data)), settings.seed)[: self._per_segment]
-        self._schedules = [
-            Schedule(self._scenario, chosen, self._truths, settings.seed, sensor)
-            for sensor in range(settings.sensors)
-        ]
-        self._positions = (
-            len(self._scenario.segments) * self._per_segment * self._lapping.get("laps", 1)
-        )
-        self._footage = open_footage(data, settings.size)
-        self._footage.check(self._scenario.segments, chosen)
+        return shuffled(range(len(truths)), settings.seed)[: self._per_segment]
 
     def __len__(self) -> int:
-        return self._positions * self._settings.sensors
+        return (self.script.positions - self.first) * len(self.script.sensors)
+
+    def count_frames(self) -> int:
+        """Those that are not dropped. It takes time in proportion to the length."""
+        end, step = self.script.positions, 100_000
+        return len(self) - sum(
+            int(self.script.dropped(sensor, np.arange(start, min(end, start + step))).sum())
+            for sensor in range(len(self.script.sensors))
+            for start in range(self.first, end, step)
+        )
+
+    def rate_at(self, speed: float | None) -> float | None:
+        """Frames in a real second, at so many simulated seconds to one."""
+        return speed and speed * 1000 / self.script.interval * len(self.script.sensors)
 
     def describe(self) -> dict[str, Any]:
         return {
-            **self._settings.model_dump(include={"data", "scenario", "sensors", "seed"}),
-            **self._lapping,
+            **self._settings.model_dump(include={"data", "scenario", "seed"}),
+            **({"from": self._start} if self._start else {}),
+            "sensors": len(self.script.sensors),
             "per_segment": self._per_segment,
-            "size": self._footage.size,
             "data_sha256": self._sha256,
             "total_frames": len(self),
-            **self._footage.describe(),
+            **self.script.describe(),
         }
 
     def identity(self) -> dict[str, Any]:
-        """What decides the frames and labels. Where the data lies does not."""
+        """What decides the frames and labels. Where the files lie does not."""
         described = self.describe()
         content = hashlib.sha256(self._sha256.encode() + self._truths.tobytes()).hexdigest()
-        settings = ("scenario", "per_segment", "sensors", "seed", "size", *self._lapping)
-        return {**{name: described[name] for name in settings}, "content": content}
+        if "scenario_hash" in described:
+            described["scenario"] = "FILE"
+        return {**{name: described.get(name) for name in _IDENTIFYING}, "content": content}
 
     def play(self, start: int = 0) -> Iterator[list[Shot]]:
         """The frames from number `start` on, counted over all sensors, a handful at a time."""
-        segment_frames = self._per_segment * self._settings.sensors
-        at_once = max(1, _PIXELS_AT_ONCE // self._footage.size**2)
-        while start < len(self):
-            index = start // segment_frames
-            stop = min(start + at_once, (index + 1) * segment_frames)
-            yield self._shoot(range(start, stop))
+        sensors = len(self.script.sensors)
+        at_once, span = (
+            max(1, _PIXELS_AT_ONCE // math.prod(self.script.shape)),
+            self.script.span * sensors,
+        )
+        start += self.first * sensors
+        while start < self.script.positions * sensors:
+            stop = min(start + at_once, (start // span + 1) * span)
+            positions, turns = np.divmod(np.arange(start, stop), sensors)
+            yield self.script.shoot(turns, positions)
             start = stop
-
-    def _shoot(self, numbers: range) -> list[Shot]:
-        by_segment = defaultdict(list)
-        for number in numbers:
-            position, sensor = divmod(number, self._settings.sensors)
-            segment, index = self._schedules[sensor].at(position)
-            by_segment[segment].append((position, sensor, index))
-        # A mixed stream's segments all end together.
-        span = self._positions if self._scenario.order is Order.MIXED else self._per_segment
-        shots = {}
-        for segment, frames in by_segment.items():
-            seeds = [(self._settings.seed, sensor, position) for position, sensor, _ in frames]
-            images = self._footage.read(segment, [index for *_, index in frames], seeds)
-            for (position, sensor, index), pixels in zip(frames, images, strict=True):
-                shots[position, sensor] = Shot(
-                    sensor=f"sensor-{sensor}",
-                    position=position,
-                    pixels=pixels,
-                    truth=int(self._truths[index]),
-                    segment=segment,
-                    ends_segment=(position + 1) % span == 0,
-                    after_reset=self._scenario.resets and position > 0 and position % span == 0,
-                )
-        return [shots[place] for place in sorted(shots)]

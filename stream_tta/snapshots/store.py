@@ -63,6 +63,15 @@ class PartitionStore(ABC):
                 found.append(SnapshotManifest.unpack(content))
         return found
 
+    def keep_only(self, offset: int) -> SnapshotManifest:
+        """Drop every snapshot but the one at this offset."""
+        found = [manifest for manifest in self.readable_manifests() if manifest.offset == offset]
+        if not found:
+            raise CorruptSnapshotError(f"none is at offset {offset}")
+        self._set_manifests([found[0].pack()])
+        self.collect()
+        return found[0]
+
     def forget_snapshots(self) -> None:
         self._set_manifests([])
 

@@ -3,16 +3,23 @@
 import time
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 from stream_tta.transport.log import Commit, Incoming, Outgoing, Polled, Topic
 
 
 class MemoryLog:
-    def __init__(self) -> None:
+    def __init__(self, saved: Mapping[str, Any] | None = None) -> None:
+        saved = saved or {"ends": {}, "committed": [0]}
         self._unread: defaultdict[Topic, list[Incoming]] = defaultdict(list)
-        self._ends: Counter[Topic] = Counter()
-        self._committed = Commit(0)
+        self._ends: Counter[Topic] = Counter({Topic(t): end for t, end in saved["ends"].items()})
+        self._committed = Commit(*saved["committed"])
         self._assigned = False
+
+    def save(self) -> dict[str, Any]:
+        """For when all has been read."""
+        ends = {topic.value: end for topic, end in self._ends.items()}
+        return {"ends": ends, "committed": list(self._committed)}
 
     def append(self, records: Iterable[Outgoing]) -> None:
         now = time.time_ns() // 10**6

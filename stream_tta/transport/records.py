@@ -8,6 +8,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, JsonValue, V
 VERSION = 1
 MAX_RECORD_BYTES = 16 * 2**20
 MAX_NAME_LENGTH = 256
+CLEAN = "clean"
 NO_DOMAIN = "unknown"
 
 Name = Annotated[str, Field(min_length=1, max_length=MAX_NAME_LENGTH)]
@@ -60,6 +61,8 @@ class Label(Record):
     severity: float = Field(default=0, allow_inf_nan=False)
     late: bool = False
     """Sent after the fact: if its prediction is not found, it is more likely gone than to come."""
+    window: Annotated[Count, Field(gt=0)] | None = None
+    """Score the sensor in windows of so many milliseconds of its frames' time."""
 
 
 class Replay(Record):

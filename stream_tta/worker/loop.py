@@ -87,6 +87,11 @@ class Worker:
         # 6. Say if the settings do not suit the stream.
         self._advise(polled)
 
+    def save_now(self) -> bool:
+        """Snapshot between two steps, and wait for it. Returns whether the stores have it."""
+        deadline = time.monotonic() + _RETUNE_SECONDS
+        return all(holding.save_now(deadline) for holding in self._held.values())
+
     def __enter__(self) -> Self:
         return self
 

@@ -1,0 +1,43 @@
+"""Draw a scenario before running it."""
+
+from pathlib import Path
+
+import numpy as np
+
+from stream_tta.dashboard.contact_sheet import Strip, draw_sheet
+from stream_tta.errors import UsageError
+from stream_tta.evaluator.reliability import events_of
+from stream_tta.files import staged_folder
+from stream_tta.scenarios.stream import Stream
+from stream_tta.settings import PreviewSettings
+
+SENSORS = 6
+STILLS = 15
+CURVE_POINTS = 1500
+
+
+def preview(settings: PreviewSettings) -> Path:
+    """Write a PNG of the first few sensors, each looking at one image throughout."""
+    out = settings.out.expanduser()
+    if out.suffix.lower() != ".png" or out.is_dir():
+        raise UsageError(f"The preview is a PNG file. Give --out a name such as {out.stem}.png.")
+    stream = Stream(settings)
+    script, simulation = stream.script, stream.describe().get("simulation")
+    stills, curves = (
+        np.linspace(stream.first, script.positions - 1, points).round().astype(np.int64)
+        for points in (STILLS + bool(simulation), CURVE_POINTS)
+    )
+    strips = [
+        Strip(
+            name,
+            script.stills(number, stills),
+            script.severities(number, curves),
+            events_of(name, simulation) if simulation else [],
+        )
+        for number, name in enumerate(script.sensors[:SENSORS])
+    ]
+    some = f", {SENSORS} of {len(script.sensors)} sensors" if len(script.sensors) > SENSORS else ""
+    title = f"{Path(settings.scenario).name} on {Path(settings.data).name}{some}"
+    with staged_folder(out.parent) as scratch:
+        draw_sheet(title, strips, script.times(stills), script.times(curves), scratch / out.name)
+    return out

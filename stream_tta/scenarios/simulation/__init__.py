@@ -1,0 +1,1 @@
+"""Scenario files: sensors that degrade over simulated time."""

@@ -1,0 +1,36 @@
+"""Text and tables, as people and spreadsheets save them. Faults are OSError or ValueError."""
+
+import csv
+import io
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from bs4.dammit import UnicodeDammit
+
+
+def read_text(path: Path, most_bytes: int) -> str:
+    if path.stat().st_size > most_bytes:
+        raise ValueError(f"it is over {most_bytes >> 20} MiB")
+    text = UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "cp1252"]).unicode_markup
+    if text is None or "\0" in text:
+        raise ValueError("it is not text")
+    return text
+
+
+def read_rows(path: Path, most_bytes: int, column: str) -> Iterator[tuple[int, list[str]]]:
+    """Each row that is not blank, with its line, from the header that names `column` on.
+
+    Whatever stands above that is a title, or Excel's "sep=" line.
+    """
+    lines = io.StringIO(read_text(path, most_bytes), newline="").readlines()
+    header = re.compile(rf"""(^|[,;\t])[\s"]*{re.escape(column)}[\s"]*([,;\t]|$)""", re.IGNORECASE)
+    start = next((n for n, line in enumerate(lines) if header.search(line)), 0)
+    delimiter = max(",;\t", key="".join(lines[start : start + 1]).count)
+    reader = csv.reader(lines[start:], delimiter=delimiter, skipinitialspace=True, strict=True)
+    try:
+        for row in reader:
+            if any(cells := [cell.strip() for cell in row]):
+                yield start + reader.line_num, cells
+    except csv.Error as error:
+        raise ValueError(error) from error
