@@ -35,6 +35,7 @@ _Channels = BeforeValidator(lambda v: re.findall(r"[^\s,()\[\]]+", v) if isinsta
 _Names = BeforeValidator(
     lambda v: v if isinstance(v, list | tuple | None) else re.split(r"\s*,\s*", str(v).strip(" ,"))
 )
+_PerCent = Annotated[float, Field(ge=0, le=100)]
 _Seed = Annotated[int, Field(ge=0, lt=2**32)]
 
 
@@ -155,9 +156,9 @@ class _Paced(Settings):
 
 
 class _Gated(Settings):
-    fail_above: Annotated[
-        float | None, BeforeValidator(lambda v: v and str(v).rstrip(" %")), Field(ge=0, le=100)
-    ] = None
+    fail_above: Annotated[_PerCent | None, BeforeValidator(lambda v: v and str(v).rstrip(" %"))] = (
+        None
+    )
     """Exit with 1 if the error over all frames is above so many per cent."""
 
 

@@ -1,18 +1,20 @@
+import colorsys
 import io
 import math
 import subprocess
 import sys
 
+import cv2
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from PIL import Image
 from scipy import ndimage
 
 from harness import ROOT
 from stream_tta import UsageError, corrupt
-from stream_tta.corruptions import BENCHMARK, blur, filters, noise
+from stream_tta.corruptions import EVERY, before_storing, blur, filters, noise, spatter
 from stream_tta.corruptions.draws import Draws
 
 
@@ -31,7 +33,7 @@ def distance(a, b):
     return np.abs(a.astype(float) - b).mean()
 
 
-@pytest.mark.parametrize("name", BENCHMARK)
+@pytest.mark.parametrize("name", EVERY)
 @given(severity=st.floats(0, 5), cut=st.integers(1, 4), seed=st.integers(0, 2**32 - 1))
 def test_an_image_comes_out_the_same_in_any_batch(name, severity, cut, seed):
     images, keys = pictures(5, 32), seeds(5, seed)
@@ -40,7 +42,7 @@ def test_an_image_comes_out_the_same_in_any_batch(name, severity, cut, seed):
     assert np.array_equal(images, pictures(5, 32))
 
 
-@pytest.mark.parametrize("name", BENCHMARK)
+@pytest.mark.parametrize("name", EVERY)
 def test_every_severity_works_at_224_pixels(name):
     images = pictures(2, 224)
     assert np.array_equal(corrupt(images, name, 0, seeds(2)), images)
@@ -50,7 +52,7 @@ def test_every_severity_works_at_224_pixels(name):
     assert np.array_equal(corrupt(images, name, 5, seeds(2))[:1], results[-1])
 
 
-@pytest.mark.parametrize("name", BENCHMARK)
+@pytest.mark.parametrize("name", EVERY)
 def test_severity_is_continuous_from_zero(name):
     images = pictures(8, 32)
 
@@ -66,12 +68,88 @@ def test_severity_is_continuous_from_zero(name):
     assert distance(at(2.5), at(3)) > 0
 
 
-@pytest.mark.parametrize("name", BENCHMARK)
+@pytest.mark.parametrize("name", EVERY)
 @pytest.mark.filterwarnings("error")
 def test_black_and_white_images_do_no_harm(name):
     images = np.stack([np.full((32, 32, 3), level, np.uint8) for level in (0, 255)])
     black, white = corrupt(images, name, 5, seeds(2))
     assert black.mean() < white.mean()
+
+
+@pytest.mark.parametrize("name", EVERY)
+@pytest.mark.filterwarnings("error")
+@settings(max_examples=12)
+@example(height=1, width=1, channels=(), severity=5)
+@example(height=2, width=700, channels=(3,), severity=5)
+@example(height=130, width=70, channels=(1,), severity=1.5)
+@given(
+    height=st.integers(1, 70),
+    width=st.integers(1, 70),
+    channels=st.sampled_from([(), (1,), (3,)]),
+    severity=st.floats(0, 5),
+)
+def test_any_size_aspect_and_grey_works(name, height, width, channels, severity):
+    images = np.random.default_rng(0).integers(0, 256, (2, height, width, *channels), np.uint8)
+    result = corrupt(images, name, severity, seeds(2))
+    assert (result.shape, result.dtype) == (images.shape, np.uint8)
+    assert np.array_equal(result[1:], corrupt(images[1:], name, severity, seeds(2)[1:]))
+    assert np.array_equal(corrupt(images, name, 0, seeds(2)), images)
+
+
+@pytest.mark.parametrize(
+    "name", ["defocus_blur", "motion_blur", "gaussian_blur", "pixelate", "snow"]
+)
+def test_a_severity_looks_alike_at_twice_the_size(name):
+    small = pictures(1, 224)
+    large = corrupt(small.repeat(2, 1).repeat(2, 2), name, 5, seeds(1))
+    usual = corrupt(small, name, 5, seeds(1))
+    halved = large.reshape(1, 224, 2, 224, 2, 3).mean((2, 4))
+    assert distance(halved, usual) < 0.3 * distance(small, usual)
+
+
+def test_a_wide_defocus_kernel_gives_the_same_through_the_fft(monkeypatch):
+    x = pictures(1, 224).astype(np.float32)
+    quick = blur.defocus_blur(x, None, 6, 0.5)
+    monkeypatch.setattr(blur, "_LARGEST_DIRECT", math.inf)
+    assert np.allclose(quick, blur.defocus_blur(x, None, 6, 0.5), atol=1e-3)
+
+
+@pytest.mark.parametrize(("severity", "a", "b"), [(2, 0.1, 0), (3, 1.5, 0), (5, 2.5, 0.2)])
+def test_saturate_equals_a_trip_through_hsv(severity, a, b):
+    images = pictures(1, 32)
+    images[0, 0, :2] = [[90] * 3, [0] * 3]
+    hsv = (colorsys.rgb_to_hsv(*pixel / 255) for pixel in images.reshape(-1, 3))
+    expected = 255 * np.array([colorsys.hsv_to_rgb(h, min(1, a * s + b), v) for h, s, v in hsv])
+    gaps = expected - corrupt(images, "saturate", severity, seeds(1)).reshape(-1, 3)
+    assert -1e-3 < gaps.min() < gaps.max() < 1.001
+
+
+def test_speckle_grows_with_the_signal_and_mud_is_brown():
+    for level in (50, 100):
+        noisy = corrupt(np.full((4, 32, 32, 3), level, np.uint8), "speckle_noise", 5, seeds(4))
+        assert noisy.std() == pytest.approx(0.2 * level, rel=0.03)
+    white = np.full((1, 224, 224, 3), 255, np.float32)
+    muddy = before_storing("spatter", white, Draws(seeds(1)), 5).reshape(-1, 3)
+    assert np.abs(muddy.min(0) - (63, 42, 20)).max() <= 2
+    assert 0.05 < (muddy[:, 0] < 255).mean() < 0.5
+
+
+@pytest.mark.parametrize(
+    ("side", "deviation", "sigma"), [(32, 0.3, 1), (224, 0.3, 3), (224, 0.3, 2)]
+)
+def test_water_equals_opencvs_steps(side, deviation, sigma):
+    layer = ndimage.gaussian_filter(
+        np.random.default_rng(0).normal(0.65, deviation, (side,) * 2), sigma
+    )
+    layer = (255 * np.where(layer < 0.68, 0, layer)).astype(np.uint8)
+    edges = cv2.Canny(layer, 50, 150)
+    assert np.array_equal(spatter._edges(layer.astype(np.float32)), edges > 0)
+    depth = np.minimum(cv2.distanceTransform(255 - edges, cv2.DIST_L2, 5), 20)
+    depth = cv2.equalizeHist(cv2.blur(depth, (3, 3)).astype(np.uint8))
+    relief = cv2.filter2D(depth, cv2.CV_8U, np.array([[-2, -1, 0], [-1, 1, 1], [0, 1, 2]]))
+    glints = layer * cv2.blur(relief, (3, 3)).astype(np.float32)
+    ours = spatter._glints(layer.astype(np.float32))
+    assert distance(ours, glints / glints.max()) < 0.02 * ours.mean()
 
 
 def test_large_images_are_stored_as_jpeg_as_imagenet_c_is():
@@ -121,7 +199,7 @@ def test_zoom_equals_a_crop_enlarged_with_corners_aligned(factor):
 
 @pytest.mark.parametrize(("radius", "gain"), [(6, 1), (8, 1.013), (10, 1.011)])
 def test_the_widest_defocus_kernels_brighten_as_the_benchmarks_do(radius, gain):
-    flat = np.ones((1, 24, 24, 3), np.float32)
+    flat = np.ones((1, 224, 224, 3), np.float32)
     assert blur.defocus_blur(flat, None, radius, 0.5).mean() == pytest.approx(gain, abs=6e-4)
 
 

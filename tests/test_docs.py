@@ -8,8 +8,10 @@ import pytest
 
 from harness import ROOT
 from stream_tta import ConformSettings, ProduceSettings, conform, paper, settings
+from stream_tta.corruptions.effects import EFFECTS
 from stream_tta.methods import METHODS
 from stream_tta.methods.choice import find_method
+from stream_tta.scenarios.simulation.plan import read_plan
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 every_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -51,8 +53,16 @@ def test_every_option_is_in_the_manual():
     assert {name for name in options if f"`{name.replace('_', '-')}`" not in page} == set()
 
 
+def test_the_example_scenario_is_accepted_and_every_effect_is_in_the_manual(tmp_path):
+    (example,) = (text for text in examples("toml") if "[[effects]]" in text)
+    (tmp_path / "s.toml").write_text(example)
+    assert len(read_plan(tmp_path / "s.toml", None).effects) == example.count("[[effects]]")
+    page = (ROOT / "docs/scenarios.md").read_text()
+    assert re.search(".*?".join(f"`{name}`" for name in EFFECTS), page, re.S)
+
+
 def test_the_settings_file_is_accepted(tmp_path):
-    (example,) = examples("toml")
+    (example,) = (text for text in examples("toml") if "[[effects]]" not in text)
     (tmp_path / "s.toml").write_text(example)
     assert ProduceSettings(config=tmp_path / "s.toml").sensors == tomllib.loads(example)["sensors"]
 

@@ -7,6 +7,7 @@ import json
 from pathlib import Path
 
 import msgpack
+import numpy as np
 import pytest
 
 from stream_tta import UsageError
@@ -14,7 +15,8 @@ from stream_tta.evaluator.join import Join
 from stream_tta.evaluator.results import summarise
 from stream_tta.evaluator.store import TotalsStore
 from stream_tta.redis_client import redis_key
-from stream_tta.settings import ModelSettings
+from stream_tta.scenarios.stream import Stream
+from stream_tta.settings import ModelSettings, StreamSettings
 from stream_tta.snapshots import manifest
 from stream_tta.snapshots.directory_store import DirectoryStore
 from stream_tta.transport import records
@@ -81,3 +83,12 @@ def test_a_newer_snapshot_or_evaluator_state_is_refused(monkeypatch, redis_clien
     redis_client.hset(redis_key(name, 0, "evaluator"), "version", 2)
     with pytest.raises(UsageError, match="version 2"):
         TotalsStore(redis_client, name).totals(0)
+
+
+def test_a_scenario_file_means_the_same():
+    script = Stream(StreamSettings(data="sample", scenario=str(V1 / "day-and-night.toml"))).script
+    curves = script.severities(0, 90 * np.array([0, 12, 32, 84]))
+    assert (script.sensors, script.positions) == (["north", "south"], 4 * 24 * 90)
+    assert curves["darkness"].tolist() == [3, 0, 0.09375, 0]
+    assert curves["fog"].tolist() == [0, 0, 4.40625, 0]
+    assert curves["snow"].tolist() == [0, 0, 0, 2.5]

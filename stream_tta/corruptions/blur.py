@@ -2,7 +2,7 @@
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import ndimage, signal
+from scipy import ndimage
 
 from stream_tta.corruptions.draws import Draws
 from stream_tta.corruptions.filters import Field, gaussian, scale_of, streak, truncate, zoom
@@ -29,6 +29,8 @@ def defocus_blur(x: Field, draws: Draws, radius: float, sigma: float) -> Field:
     if kernel.size <= _LARGEST_DIRECT:
         blurred: Field = ndimage.correlate(x, kernel, mode="mirror")
         return blurred
+    from scipy import signal  # it is slow to import
+
     margin = (used.sum() // 2,) * 2
     padded = np.pad(x.astype(np.float64), ((0, 0), margin, margin, (0, 0)), mode="reflect")
     each = [signal.fftconvolve(image, kernel[0], "valid", axes=(0, 1)) for image in padded]

@@ -80,7 +80,8 @@ def droplets(x: Field, pattern: Generator, severity: float) -> Field:
 def focus_drift(x: Field, pattern: Generator, severity: float) -> Field:
     """The lens has also tilted, so one side is softer than the other."""
     tilt = np.exp(1j * pattern.uniform(0, 2 * np.pi))
-    sigma = side_of(x) * 0.006 * severity * pattern.uniform(0.85, 1.15)
+    least = 0.25 * min(1, severity)  # less, in pixels, does not show
+    sigma = least + side_of(x) * 0.005 * severity * pattern.uniform(0.85, 1.15)
     softer = (0.5 + 0.7 * (_centred(x) * tilt).real).clip(0, 1)
     return _mix(gaussian(x, 0.6 * sigma), gaussian(x, 1.4 * sigma), softer)
 

@@ -14,6 +14,7 @@ from stream_tta.settings import PreviewSettings
 SENSORS = 6
 STILLS = 15
 CURVE_POINTS = 1500
+GOLDEN = 0.618
 
 
 def preview(settings: PreviewSettings) -> Path:
@@ -23,9 +24,12 @@ def preview(settings: PreviewSettings) -> Path:
         raise UsageError(f"The preview is a PNG file. Give --out a name such as {out.stem}.png.")
     stream = Stream(settings)
     script, simulation = stream.script, stream.describe().get("simulation")
+    # A simulation's stills are unevenly apart, or all could fall at one time of day.
+    stretches = np.arange(STILLS)
+    within = stretches * GOLDEN % 1 if simulation else 0.5
     stills, curves = (
-        np.linspace(stream.first, script.positions - 1, points).round().astype(np.int64)
-        for points in (STILLS + bool(simulation), CURVE_POINTS)
+        np.rint(stream.first + shares * (script.positions - 1 - stream.first)).astype(np.int64)
+        for shares in ((stretches + within) / STILLS, np.linspace(0, 1, CURVE_POINTS))
     )
     strips = [
         Strip(
