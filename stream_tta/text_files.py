@@ -8,6 +8,9 @@ from pathlib import Path
 
 from bs4.dammit import UnicodeDammit
 
+_MOST_ABOVE = 1000
+"""Lines in which the header is looked for."""
+
 
 def read_text(path: Path, most_bytes: int) -> str:
     if path.stat().st_size > most_bytes:
@@ -25,8 +28,13 @@ def read_rows(path: Path, most_bytes: int, column: str) -> Iterator[tuple[int, l
     """
     lines = io.StringIO(read_text(path, most_bytes), newline="").readlines()
     header = re.compile(rf"""(^|[,;\t])[\s"]*{re.escape(column)}[\s"]*([,;\t]|$)""", re.IGNORECASE)
-    start = next((n for n, line in enumerate(lines) if header.search(line)), 0)
-    delimiter = max(",;\t", key="".join(lines[start : start + 1]).count)
+    tabular = [
+        number for number, line in enumerate(lines[:_MOST_ABOVE]) if re.search("[,;\t]", line)
+    ]
+    start = next((n for n in tabular if header.search(lines[n])), next(iter(tabular), 0))
+    first = "".join(lines[start : start + 1])
+    beside = "".join(match.groups()) if (match := header.search(first)) else ",;\t"
+    delimiter = max(beside, key=first.count)
     reader = csv.reader(lines[start:], delimiter=delimiter, skipinitialspace=True, strict=True)
     try:
         for row in reader:

@@ -100,9 +100,9 @@ def test_any_size_aspect_and_grey_works(name, height, width, channels, severity)
     "name", ["defocus_blur", "motion_blur", "gaussian_blur", "pixelate", "snow"]
 )
 def test_a_severity_looks_alike_at_twice_the_size(name):
-    small = pictures(1, 224)
-    large = corrupt(small.repeat(2, 1).repeat(2, 2), name, 5, seeds(1))
-    usual = corrupt(small, name, 5, seeds(1))
+    small = pictures(1, 224).astype(np.float32)
+    large = before_storing(name, small.repeat(2, 1).repeat(2, 2), Draws(seeds(1)), 5)
+    usual = before_storing(name, small, Draws(seeds(1)), 5)
     halved = large.reshape(1, 224, 2, 224, 2, 3).mean((2, 4))
     assert distance(halved, usual) < 0.3 * distance(small, usual)
 

@@ -177,7 +177,7 @@ def test_a_killed_run_resumes(tmp_path):
 def test_methods_are_compared_on_a_scenario_file(tmp_path):
     given = {**MODEL, "data": "sample", "scenario": write(tmp_path, FOULING), "from_": "7d"}
     compare(CompareSettings(**given, methods="source,bn", seeds="1,2", out=tmp_path))
-    assert (tmp_path / "table.csv").read_text().startswith("method,dust,clean,dropped_frames,mean,")
+    assert (tmp_path / "table.csv").read_text().startswith("method,clean,dust,mean,")
     write(tmp_path, FOULING.replace("[5]", "[4]"))
     with pytest.raises(UsageError, match="scenario_hash"):
         compare(CompareSettings(**given, methods="bn", seeds="1", out=tmp_path))

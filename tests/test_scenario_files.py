@@ -34,6 +34,8 @@ def curve(folder, text, days=range(10), sensor=0):
         (effect("dust", RAMP), [0, 0, 1, 2, 3, 4, 4, 4, 4, 4]),
         (effect("dust", RAMP) + WIPE, [0, 0, 1, 2, 3, 4, 0, 0, 1, 2]),
         (effect("dust", 2) + WIPE, [2] * 6 + [0] * 4),
+        (effect("dust", 2, 'fade_in = ["7d", "8d"]') + WIPE, [0] * 8 + [2] * 2),
+        (effect("dust", RAMP) + WIPE.replace("6d", "12h"), [0, 0, 1, 2, 3, 4, 4, 4, 4, 4]),
         (effect("hot_pixels", 2) + WIPE, [2] * 10),
         (effect("hot_pixels", 2) + WIPE + 'resets = "hot pixels"', [2] * 6 + [0] * 4),
         (effect("hot_pixels", 2) + WIPE.replace("wipe", "swap"), [2] * 6 + [0] * 4),
@@ -92,8 +94,9 @@ def test_vary_spreads_the_sensors(tmp_path):
     "content",
     [
         b"time,haze\n0,0\n2d,1.5\n4d,0.5\n",
+        b"Haze\nhaze;time (h, UTC, local)\n0;0\n1.5;48h\n0.5;96h\n",
         "\ufeffLog\r\n\r\nTime;Haze;N\r\n0;0;\r\n48h;1,5;été\r\n3d;;\r\n96h;0,5;".encode(),
-        "when\thaze\n2026-03-05 12:00\t.5\n2026-03-01T12:00\t0\n2026-03-03 12:00:00\t1.5".encode(
+        "when\thaze\n2026/03/05 0:00\t.5\n2026-03-01T00:00\t0\n2026-03-03 00:00:00\t1.5".encode(
             "utf-16"
         ),
         b'sep=,\n"t", "haze"\n2026-03-01T00Z, 0\n2026-03-03T02+02, "1.5"\n2026-03-05T00Z,.5',
@@ -108,6 +111,19 @@ def test_measured_values_are_scaled_and_a_wipe_takes_off_what_they_had_reached(t
     (tmp_path / "m.csv").write_text("haze,hour\n100,0\n0,240\n")
     more = CSV.replace(" }", ', time = "hour", unit = "h", scale = [100, 0] }')
     assert curve(tmp_path, effect("dust", more) + WIPE, [0, 4, 6, 8]) == [0, 2, 0, 1]
+    (tmp_path / "m.csv").write_text("time,haze\n0,0\n6d,4\n6d 1h,0\n7d,0\n9d,2")
+    assert curve(tmp_path, effect("dust", CSV) + WIPE, [3, 6, 7, 8, 9]) == [2, 0, 0, 1, 2]
+
+
+def test_dates_count_from_the_first_days_midnight_though_its_value_is_missing(tmp_path):
+    (tmp_path / "m.csv").write_text("t,haze\n2026-01-01 18:00,\n2026-01-03 12:00,0\n2026-01-04,1")
+    assert curve(tmp_path, effect("fog", CSV), [2.5, 2.75, 3]) == [0, 0.5, 1]
+
+
+def test_what_lies_beyond_the_end_gets_a_warning(tmp_path, caplog):
+    read(tmp_path, effect("dust", RAMP) + WIPE, HEAD.replace("10d", "12h"))
+    assert "effects[1]" in caplog.text
+    assert "events[1]" in caplog.text
 
 
 @pytest.mark.parametrize(
@@ -122,6 +138,8 @@ def test_measured_values_are_scaled_and_a_wipe_takes_off_what_they_had_reached(t
         ("time,haze\n1h,thick", "'thick' is no plain number"),
         ("time,haze\n1h,1\n60min,2", "another value"),
         ("time,haze\n1h,80", r"scale = \[A, B\]"),
+        ("time,haze\n23:00,1\n00:00,2", "line 3: the clock goes back"),
+        ("time,haze\n1767225600s,1", "begins after the scenario's end"),
         ("time,haze\n", "no value"),
         ("", "Unknown column"),
     ],
@@ -139,7 +157,12 @@ def test_a_fault_in_the_measurements_is_named(tmp_path, content, cause):
         ("[[effect]]", "Did you mean 'effects'"),
         (effect("fog", 1) + effect("dusty", 1), r"effects\[2\]\.effect: .*Did you mean 'dust'"),
         (effect("fog", 1, "fadein = 1"), r"effects\[1\]: .*Did you mean 'fade_in'"),
-        (effect("fog", 6), r"effects\[1\]\.severity.*less than or equal to 5"),
+        (effect("fog", 6), r"effects\[1\]\.severity.* from 0 to 5"),
+        (effect("fog", "true"), "from 0 to 5"),
+        (effect("fog", 1, "sensors = 2"), r"as in \[2\]"),
+        (effect("fog", 1, 'window = "1d"'), "Move it above"),
+        (effect("fog", 1, 'fade_in = "1d"'), "its start and its end"),
+        (effect("fog", '{ curve = "walk", from = 4, high = 2 }'), "between"),
         (effect("fog", "nan"), "severity"),
         (effect("fog", RAMP.replace("ramp", "rmap")), "severity: .*Did you mean 'ramp'"),
         (effect("fog", RAMP.replace("start", "strat")), "severity: .*Did you mean 'start'"),
@@ -157,7 +180,6 @@ def test_a_fault_in_the_measurements_is_named(tmp_path, content, cause):
         ('sensors = ["a", "a"]', "twice"),
         ("sensors = 1001", "1 to 1000"),
         (WIPE.replace("wipe", "wiep"), r"events\[1\]\.event: .*Did you mean 'wipe'"),
-        (WIPE.replace("6d", "60d"), "has ended"),
         (WIPE + 'every = "1s"', "1,000 times"),
         ('order = "run"', "Did you mean 'runs'"),
         ('window = "1min"', "window: .*2,000"),

@@ -97,7 +97,8 @@ def _recoveries(
     for number, (at, event) in enumerate(events):
         if spans and spans[0].start <= at <= spans[-1].start:
             end = next((later for later, _ in events[number:] if later > at), spans[-1].start + 1)
-            after = [span for span in spans if at <= span.start < end]
+            following = [span for span in spans if span.start >= at]
+            after = [span for span in following if span.start < end] or following[:1]
             times = {
                 f"{prefix}time": next((t - at for t, e in _errors(after, name) if e <= limit), None)
                 for prefix, name in _SIDES.items()

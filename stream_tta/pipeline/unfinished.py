@@ -76,6 +76,9 @@ class Unfinished:
         draft.write_bytes(msgpack.packb(content))
         draft.replace(self._mark)
 
+    def forget_mark(self) -> None:
+        self._mark.unlink(missing_ok=True)
+
     @property
     def resumable(self) -> bool:
         return self._mark.exists()
@@ -100,6 +103,7 @@ def unfinished_run(out: Path, identity: Mapping[str, Any]) -> Iterator[Unfinishe
     try:
         with lock:
             yield run
+            run.forget_mark()  # or a kill while moving would leave a mark with half of its files
             move_entries(run.folder, out)
             done = True
     finally:

@@ -21,12 +21,12 @@ class Course:
         self._curve_key = shared if together else self.key
 
     def last_reset(self, times: Whole) -> Whole:
-        """The time of the latest event that has cleared the effect, or NEVER."""
+        """The time of the latest event that has cleared the effect since its onset, or NEVER."""
         latest = np.full(len(times), NEVER)
         for event in self._events:
             last = times - (times - event.at) % event.every if event.every else event.at
             latest = np.where(times >= event.at, np.maximum(latest, last), latest)
-        return latest
+        return np.where(latest > self._effect.onset, latest, NEVER)
 
     def severity(self, times: Whole) -> Floats:
         effect, resets = self._effect, self.last_reset(times)

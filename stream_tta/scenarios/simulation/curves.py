@@ -1,5 +1,6 @@
 """How an effect's severity runs over time."""
 
+from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
 from typing import Annotated, Any, Self
@@ -23,6 +24,11 @@ class Curve(Table):
     def since(self, reset: int, times: Whole, key: int) -> Floats:
         """After an event has cleared the effect, it builds up as it first did, but from 0."""
         return self.at(times - reset, key) - self.at(np.zeros(1, np.int64), key)
+
+    @property
+    def onset(self) -> float:
+        """Until then it is 0."""
+        return 0
 
     def identity(self) -> object:
         return self.model_dump()
@@ -50,6 +56,10 @@ class Ramp(Curve):
     def at(self, times: Whole, key: int) -> Floats:
         return np.interp(times, (self.start, self.end), (self.first, self.to))
 
+    @property
+    def onset(self) -> float:
+        return 0 if self.first else self.start
+
 
 class Steps(Curve):
     times: list[Time] = Field(min_length=1)
@@ -65,6 +75,10 @@ class Steps(Curve):
 
     def at(self, times: Whole, key: int) -> Floats:
         return np.array([0.0, *self.values])[np.searchsorted(self.times, times, side="right")]
+
+    @property
+    def onset(self) -> float:
+        return next((t for t, value in zip(self.times, self.values, strict=True) if value), 0)
 
 
 class _Bounded(Curve):
@@ -99,6 +113,12 @@ class Walk(_Bounded):
     per: Span = DAY
     shared: bool = False
     """Whether all sensors have the one walk, as they have one weather."""
+
+    @model_validator(mode="after")
+    def _starts_within(self) -> Self:
+        if self.first is not None and not self.low <= self.first <= self.high:
+            raise ValueError("its from must lie between its low and its high")
+        return self
 
     def at(self, times: Whole, key: int) -> Floats:
         above = 0 if self.first is None else self.first - self.low
@@ -140,7 +160,16 @@ class Csv(Curve):
         return np.interp(times, *self._points)
 
     def since(self, reset: int, times: Whole, key: int) -> Floats:
-        return self.at(times, key) - self.at(np.array([reset]), key)
+        """Less the lowest since then, so that measurements may show the event themselves."""
+        moments, values = self._points
+        later = moments > reset
+        lowest = np.minimum.accumulate(np.append(self.at(np.array([reset]), key), values[later]))
+        risen: Floats = self.at(times, key) - lowest[moments[later].searchsorted(times, "right")]
+        return risen
+
+    @property
+    def first_time(self) -> float:
+        return float(self._points[0][0])
 
     def identity(self) -> object:
         return key_of(*(axis.tobytes() for axis in self._points))
@@ -157,11 +186,14 @@ _CURVES: dict[str, type[Curve]] = {
 
 
 def _read_curve(given: Any, info: ValidationInfo) -> Curve:
-    table = given if isinstance(given, dict) else {"curve": "constant", "value": given}
-    kind = next((value for key, value in table.items() if plain(key) == "curve"), None)
+    if not isinstance(given, dict):
+        with suppress(ValueError):  # by way of text, so that true is not 1
+            return Constant.model_validate({"curve": "constant", "value": str(given)})
+        raise ValueError('give a number from 0 to 5, or a curve, as in { curve = "ramp", ... }')
+    kind = next((value for key, value in given.items() if plain(key) == "curve"), None)
     if kind is None:
         raise ValueError(f"it needs the key curve, with one of: {', '.join(_CURVES)}")
-    return _CURVES[choose("curve", kind, _CURVES)].model_validate(table, context=info.context)
+    return _CURVES[choose("curve", kind, _CURVES)].model_validate(given, context=info.context)
 
 
 AnyCurve = Annotated[Curve, PlainValidator(_read_curve)]

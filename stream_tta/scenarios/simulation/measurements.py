@@ -20,38 +20,47 @@ _GAPS = ("", "na", "n/a", "#n/a", "nan", "null", "-")
 def read_measurements(
     path: Path, time: str | None, column: str, unit: int | None
 ) -> tuple[Floats, Floats]:
-    """Milliseconds and values, in order of time. Dates count from the earliest."""
+    """Milliseconds and values, in order of time. Dates count from the earliest's midnight."""
     try:
         (_, header), *rows = list(read_rows(path, MAX_BYTES, column)) or [(0, [])]
     except (OSError, ValueError) as error:
         raise ValueError(f"cannot read {path}: {brief(error)}") from error
     value_at = _place(path, header, column)
-    time_at = (
-        _place(path, header, time) if time else next((i for i, h in enumerate(header) if h), 0)
-    )
-    if time_at == value_at:
-        raise ValueError(f"{path} has {column} first. Name the column of times with the key time")
+    others = [cell for at, cell in enumerate(header) if cell and at != value_at]
+    time_at = _place(path, header, time or next(iter(others), "time"))
     points: dict[float, float] = {}
-    dated = set()
+    moments: list[datetime | float] = []
     for line, cells in rows:
         when, what = (cells[at] if at < len(cells) else "" for at in (time_at, value_at))
         try:
             if any(cells[len(header) :]):
                 raise ValueError("it has more cells than the header. Write decimals with a point")
+            if not when and what.lower() in _GAPS:
+                continue
+            moments.append(moment := _time(when, unit))
+            if _kind(moment) != _kind(moments[0]):
+                raise ValueError(f"{when[:50]!r} is another kind of time than those above it")
+            if isinstance(moment, int) and ":" in when and moment < _milliseconds(moments[-2:][0]):
+                raise ValueError(f"the clock goes back to {when}. Write the date before it")
             if what.lower() in _GAPS:
                 continue
-            moment, value = _time(when, unit), _number(what)
-            dated.add(isinstance(moment, datetime) and (True, moment.tzinfo is None))
-            if len(dated) > 1:
-                raise ValueError(f"{when[:50]!r} is another kind of time than those above it")
-            if points.setdefault(_milliseconds(moment), value) != value:
-                raise ValueError(f"{when[:50]!r} has another value above. Keep one")
+            if points.setdefault(_milliseconds(moment), value := _number(what)) != value:
+                raise ValueError(
+                    f"{when[:50]!r} has another value above. Give each row a time of its own, "
+                    "with any date in the same column"
+                )
         except ValueError as error:
             raise ValueError(f"{path}, line {line}: {error}") from error
     if not points:
         raise ValueError(f"{path} has no value under {column}")
     times, values = np.array(sorted(points.items())).T
-    return times - (times[0] if any(dated) else 0), values
+    if isinstance(earliest := min(moments, key=_milliseconds), datetime):
+        times -= _milliseconds(earliest.replace(hour=0, minute=0, second=0, microsecond=0))
+    return times, values
+
+
+def _kind(moment: datetime | float) -> str:
+    return "length" if not isinstance(moment, datetime) else "zoned" if moment.tzinfo else "local"
 
 
 def _place(path: Path, header: Sequence[str], name: str) -> int:
@@ -75,8 +84,8 @@ def _number(cell: str) -> float:
 
 
 def _time(cell: str, unit: int | None) -> datetime | float:
-    if re.match(r"[0-9]{4}-[0-9]{2}-", cell):
-        return datetime.fromisoformat(cell)
+    if re.match(r"[0-9]{4}[-/][0-9]{2}[-/]", cell):
+        return datetime.fromisoformat(re.sub(r" (?=[0-9]:)", " 0", cell.replace("/", "-")))
     if re.match(r"[0-9]+[-/.][0-9]+[-/.][0-9]+", cell):
         raise ValueError(f"the date {cell[:50]!r} may be misread. Write it as 2026-01-31 18:00")
     if unit and re.fullmatch(r"[0-9.,]+", cell):

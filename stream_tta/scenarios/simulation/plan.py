@@ -1,5 +1,6 @@
 """A scenario file, read and checked."""
 
+import logging
 import re
 import tomllib
 from pathlib import Path
@@ -10,10 +11,12 @@ from pydantic import BeforeValidator, Field, ValidationError, field_validator, m
 from stream_tta.corruptions.effects import EFFECTS, STAGES
 from stream_tta.durations import DAY, HOUR, MINUTE, SECOND, parse_duration, show_duration
 from stream_tta.errors import UsageError, brief, unknown_name
-from stream_tta.scenarios.simulation.curves import AnyCurve
+from stream_tta.scenarios.simulation.curves import AnyCurve, Csv
 from stream_tta.scenarios.simulation.table import Span, Table, Time, choose
 from stream_tta.settings import MAX_SENSORS, MAX_WINDOWS
 from stream_tta.text_files import read_text
+
+log = logging.getLogger(__name__)
 
 MAX_BYTES = 2**20
 MAX_ENTRIES = 200
@@ -40,6 +43,13 @@ class _Aimed(Table):
     sensors: Annotated[list[str | int], _Listed, Field(min_length=1)] | None = None
     """Names, or numbers from 0. By default, all."""
 
+    @field_validator("sensors", mode="before")
+    @classmethod
+    def _no_count(cls, given: object) -> object:
+        if isinstance(given, int):
+            raise ValueError(f"give a list of names, or of numbers from 0, as in [{given}]")
+        return given
+
     def reaches(self, name: str, number: int) -> bool:
         return self.sensors is None or name in self.sensors or number in self.sensors
 
@@ -51,6 +61,17 @@ class Effect(_Aimed):
     """Each sensor's severity is higher or lower by up to this share."""
     fade_in: tuple[Time, Time] | None = None
     fade_out: tuple[Time, Time] | None = None
+
+    @property
+    def onset(self) -> float:
+        return max(self.severity.onset, self.fade_in[0] if self.fade_in else 0)
+
+    @field_validator("fade_in", "fade_out", mode="before")
+    @classmethod
+    def _pair(cls, fade: object) -> object:
+        if not (isinstance(fade, list) and len(fade) == 2):
+            raise ValueError('give its start and its end, as in ["1d", "2d"]')
+        return fade
 
     @field_validator("fade_in", "fade_out")
     @classmethod
@@ -93,7 +114,7 @@ class Plan(Table):
     @classmethod
     def _from_rate(cls, given: object) -> float:
         rate = re.fullmatch(
-            r"([0-9]*\.?[0-9]+) *(?:fps|hz|(?:/|per) *(.+))?", str(given).lower().strip()
+            r"([0-9]*\.?[0-9]+) *(?:fps|hz|(?:/|per) *(.*[a-z]))?", str(given).lower().strip()
         )
         if rate is None or not float(rate[1]):
             raise ValueError('give frames a second, or a rate such as "15/h" or "1/4min"')
@@ -133,12 +154,24 @@ class Plan(Table):
         for key, entries in (("effects", self.effects), ("events", self.events)):
             for number, entry in enumerate(entries, start=1):
                 for sensor in entry.sensors or ():
+                    if isinstance(sensor, int) and str(sensor) in self.sensors:
+                        raise ValueError(
+                            f"{key}[{number}].sensors: put the name {sensor} in quotes"
+                        )
                     if sensor not in self.sensors and sensor not in range(len(self.sensors)):
                         unknown = unknown_name("sensor", str(sensor), self.sensors[:50])
                         raise ValueError(f"{key}[{number}].sensors: {unknown}")
+        for number, effect in enumerate(self.effects, start=1):
+            if isinstance(curve := effect.severity, Csv) and curve.first_time >= self.duration:
+                raise ValueError(
+                    f"effects[{number}].severity: {curve.file} begins after the scenario's end, at "
+                    f"{show_duration(curve.first_time)}. Count its times from 0, or give dates"
+                )
+            if effect.onset >= self.duration:
+                log.warning("The scenario ends before effects[%d] begins.", number)
         for number, event in enumerate(self.events, start=1):
             if event.at >= self.duration:
-                raise ValueError(f"events[{number}].at: the scenario has ended by then")
+                log.warning("The scenario ends before events[%d].", number)
             if event.every and self.duration / event.every > MAX_REPEATS:
                 raise ValueError(
                     f"events[{number}].every: it may come {MAX_REPEATS:,} times at most"
@@ -155,6 +188,9 @@ class Plan(Table):
         """By default a round length that holds 100 frames, with at most 100 in the scenario."""
         least = max(100 * self.interval, self.duration / 100)
         return self.window or next((length for length in _WINDOWS if length >= least), round(least))
+
+
+_TOP_KEYS = {field.alias or name for name, field in Plan.model_fields.items()} - {"sensors"}
 
 
 def read_plan(path: Path, sensors: int | None) -> Plan:
@@ -177,4 +213,6 @@ def read_plan(path: Path, sensors: int | None) -> Plan:
         place = "".join(steps).lstrip(".")
         cause = first["msg"].removeprefix("Value error, ").replace("Input should", "it should")
         cause = "it is missing" if first["type"] == "missing" else cause.rstrip(".")
+        if place and (stray := re.match(r"Unknown key '(\w+)'", cause)) and stray[1] in _TOP_KEYS:
+            cause = f"{stray[1]} is the whole scenario's. Move it above the first table"
         raise UsageError(": ".join(filter(None, (str(path), place, cause))) + ".") from error

@@ -93,6 +93,10 @@ class Simulation(Script):
             self.dropped(sensor, positions),
         )
         curves = {"clean": np.zeros(len(positions)), **self.severities(sensor, positions)}
+        # These two are no fault of the frames that get through.
+        curves.pop("dropped_frames", None)
+        if "stuck_frames" in curves:
+            curves["stuck_frames"] = np.where(shown != positions, 5.0, 0)
         names, severities = list(curves), np.stack(list(curves.values()))
         return [
             Shot(
