@@ -17,7 +17,7 @@ install: .venv/installed
 
 test: lint
 	$(BIN)/python scripts/system_packages.py --unless-docker
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadgroup
 
 chaos: install
 	$(BIN)/python scripts/system_packages.py

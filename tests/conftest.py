@@ -45,6 +45,14 @@ def pytest_addoption(parser):
     parser.addoption("--full", action="store_true", help="run the long tests at full length")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """One process runs all the tests that need a server, so that there is one of each."""
+    for item in items:
+        if {"kafka", "redis_url", "native_servers"} & set(item.fixturenames):
+            item.add_marker(pytest.mark.xdist_group("servers"))
+
+
 @pytest.fixture(scope="session")
 def cifar10():
     if not _SHARED_DATA:
