@@ -143,8 +143,8 @@ def _learn_from_source(
             "clean_accuracy": accuracy,
         }
     )
-    update = {"blocks": blocks, "preparation": preparation}
-    return replace(bundle, manifest=manifest.model_copy(update=update), prepared=prepared)
+    manifest = bundle.manifest.model_copy(update={"preparation": preparation})
+    return replace(bundle, manifest=manifest, prepared=prepared)
 
 
 def _other_methods(bundle: Bundle, settings: PrepareSettings) -> dict[str, type[Method]]:

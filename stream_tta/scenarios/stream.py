@@ -50,14 +50,11 @@ class Stream:
     def _open(self, classes: Sequence[str] | None) -> Script:
         settings, path = self._settings, Path(self._settings.scenario).expanduser()
         if settings.scenario in SCENARIOS or not (path.suffix or path.is_file()):
-            scenario, data = (
-                find_scenario(settings.scenario),
-                open_data(settings.data, settings.cache),
-            )
+            scenario = find_scenario(settings.scenario)
+            data = open_data(settings.data, settings.cache)
             chosen = self._choose(data.labels.for_classes(classes), data.sha256)
-            return Benchmark(
-                scenario, open_footage(data, settings.size), chosen, self._truths, settings
-            )
+            footage = open_footage(data, settings.size)
+            return Benchmark(scenario, footage, chosen, self._truths, settings)
         plan = read_plan(path, settings.sensors if "sensors" in settings.model_fields_set else None)
         images = open_clean_data(settings.data, settings.cache)
         chosen = self._choose(images.labels.for_classes(classes), images.sha256)
@@ -112,10 +109,8 @@ class Stream:
     def play(self, start: int = 0) -> Iterator[list[Shot]]:
         """The frames from number `start` on, counted over all sensors, a handful at a time."""
         sensors = len(self.script.sensors)
-        at_once, span = (
-            max(1, _PIXELS_AT_ONCE // math.prod(self.script.shape)),
-            self.script.span * sensors,
-        )
+        at_once = max(1, _PIXELS_AT_ONCE // math.prod(self.script.shape))
+        span = self.script.span * sensors
         start += self.first * sensors
         while start < self.script.positions * sensors:
             stop = min(start + at_once, (start // span + 1) * span)

@@ -1,101 +1,39 @@
 """Every command's settings. Each field is also a flag, a variable and a key in a TOML file."""
 
 import re
-import tomllib
-from keyword import iskeyword
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal
 
 from pydantic import (
     AliasChoices,
     BeforeValidator,
     Field,
-    ModelWrapValidatorHandler,
     PositiveFloat,
-    SecretStr,
-    ValidationError,
     ValidationInfo,
     field_validator,
-    model_validator,
 )
-from pydantic_settings import BaseSettings, InitSettingsSource, NoDecode, SettingsConfigDict
-from pydantic_settings import PydanticBaseSettingsSource as Source
+from pydantic_settings import NoDecode
 
 from stream_tta.durations import parse_duration
-from stream_tta.errors import UsageError, brief, unknown_name
+from stream_tta.errors import UsageError
+from stream_tta.settings.base import Settings as Settings
+from stream_tta.settings.base import as_flag as as_flag
+from stream_tta.settings.base import flag as flag
+from stream_tta.settings.servers import KafkaSettings as KafkaSettings
+from stream_tta.settings.servers import MemberSettings, RoleSettings
+from stream_tta.settings.servers import RedisSettings as RedisSettings
 
 MAX_SENSORS = 1000
 """In one replay, and in one partition."""
 MAX_WINDOWS = 2000
 """Of simulated time, for one sensor."""
-MAX_CONFIG_BYTES = 2**20
 
-_SECRETS = ("redis", "sasl_password", "ssl_password")
 _Channels = BeforeValidator(lambda v: re.findall(r"[^\s,()\[\]]+", v) if isinstance(v, str) else v)
 _Names = BeforeValidator(
     lambda v: v if isinstance(v, list | tuple | None) else re.split(r"\s*,\s*", str(v).strip(" ,"))
 )
 _PerCent = Annotated[float, Field(ge=0, le=100)]
 _Seed = Annotated[int, Field(ge=0, lt=2**32)]
-
-
-def flag(field: str) -> str:
-    return "--" + field.rstrip("_").replace("_", "-")
-
-
-def as_flag(field: str, value: object, wanted: object) -> str:
-    """How a setting was given, for a message that says that it is not as wanted."""
-    if isinstance(value, bool):
-        return flag(field if value else f"no_{field}")
-    if value is None:
-        return f"no {flag(field)}"
-    return f"{flag(field)} {value}" + ("" if wanted is None else f" (not {wanted})")
-
-
-class Settings(BaseSettings):
-    """Arguments win over STREAM_TTA_* variables, and those over the file."""
-
-    model_config = SettingsConfigDict(
-        env_prefix="STREAM_TTA_",
-        env_ignore_empty=True,
-        frozen=True,
-        allow_inf_nan=False,
-        coerce_numbers_to_str=True,
-        use_attribute_docstrings=True,
-    )
-
-    config: Path | None = None
-    """A TOML file of settings. Flags and STREAM_TTA_* variables win over it."""
-
-    @classmethod
-    def settings_customise_sources(
-        cls,
-        settings_cls: type[BaseSettings],
-        init_settings: Source,
-        env_settings: Source,
-        dotenv_settings: Source,
-        file_secret_settings: Source,
-    ) -> tuple[Source, ...]:
-        path = (env_settings() | init_settings()).get("config")
-        values = _read_config(Path(path).expanduser()) if path else {}
-        own = {key: value for key, value in values.items() if key in cls.model_fields}
-        return init_settings, env_settings, InitSettingsSource(settings_cls, own)
-
-    @model_validator(mode="wrap")
-    @classmethod
-    def _name_the_mistake(cls, values: Any, validate: ModelWrapValidatorHandler[Self]) -> Self:
-        try:
-            return validate(values)
-        except ValidationError as error:
-            first = error.errors()[0]
-        name = str(first["loc"][0]).replace("STREAM_TTA_FROM", "from_")
-        if first["type"] == "extra_forbidden":
-            raise unknown_name("setting", name, cls.model_fields)
-        if first["type"] == "missing" and len(first["loc"]) == 1:
-            raise UsageError(f"{flag(name)} is required: {cls.model_fields[name].description}")
-        cause = first["msg"].removeprefix("Value error, ").replace("Input should", "it should")
-        given = "" if name in _SECRETS or "@" in str(first["input"]) else f" {first['input']!r}"
-        raise UsageError(f"Cannot use {flag(name)}{given}: {cause}.")
 
 
 class _Seeded(Settings):
@@ -207,95 +145,6 @@ class ModelSettings(_Compute):
         return shadow
 
 
-class _Named(Settings):
-    name: str
-    """The pipeline's name, with which its topics and Redis keys begin."""
-
-    @field_validator("name")
-    @classmethod
-    def _topic_name(cls, name: str) -> str:
-        if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]{0,199}", name):
-            raise ValueError(
-                "use up to 200 letters, digits, '.', '_' and '-', a letter or digit first"
-            )
-        return name
-
-
-class KafkaSettings(_Named):
-    kafka: str = "127.0.0.1:9092"
-    """The Kafka brokers, as HOST:PORT, with commas between several."""
-    security_protocol: Literal["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"] = "PLAINTEXT"
-    """PLAINTEXT, SSL, SASL_PLAINTEXT or SASL_SSL."""
-    sasl_mechanism: Literal["SCRAM-SHA-512", "SCRAM-SHA-256", "PLAIN"] = "SCRAM-SHA-512"
-    """SCRAM-SHA-512, SCRAM-SHA-256 or PLAIN."""
-    sasl_username: str | None = None
-    """The user to log in to Kafka as."""
-    sasl_password: SecretStr | None = None
-    """That user's password. Prefer STREAM_TTA_SASL_PASSWORD: other users can see flags."""
-    ssl_cafile: Path | None = None
-    """The CA that signed the brokers' certificates, as PEM. By default, the system's CAs."""
-    ssl_certfile: Path | None = None
-    """A client certificate, as PEM, for brokers that ask for one."""
-    ssl_keyfile: Path | None = None
-    """Its key, if that is a file of its own."""
-    ssl_password: SecretStr | None = None
-    """The key's password, if it has one."""
-
-    @field_validator("kafka")
-    @classmethod
-    def _brokers(cls, kafka: str) -> str:
-        brokers = [broker.strip() for broker in kafka.split(",")]
-        for broker in brokers:
-            match = re.fullmatch(r"(?:[\w.-]+|\[[0-9a-fA-F:]+\]):([0-9]{1,5})", broker)
-            if not (match and 0 < int(match[1]) < 2**16):
-                raise ValueError("give HOST:PORT, such as 127.0.0.1:9092")
-        return ",".join(brokers)
-
-    @field_validator("security_protocol", "sasl_mechanism", mode="before")
-    @classmethod
-    def _upper_case(cls, value: object) -> object:
-        return value.upper() if isinstance(value, str) else value
-
-    @property
-    def uses_tls(self) -> bool:
-        return self.security_protocol.endswith("SSL")
-
-    @property
-    def uses_sasl(self) -> bool:
-        return self.security_protocol.startswith("SASL")
-
-    def model_post_init(self, context: Any) -> None:
-        """A credential that the protocol would ignore is a mistake, and so is one that it lacks."""
-        protocol = f"--security-protocol {self.security_protocol}"
-        for name in ("sasl_username", "sasl_password"):
-            if self.uses_sasl and getattr(self, name) is None:
-                raise UsageError(f"{protocol} needs {flag(name)}, or STREAM_TTA_{name.upper()}.")
-            if not self.uses_sasl and getattr(self, name) is not None:
-                raise UsageError(f"{protocol} has no use for {flag(name)}. Set it to SASL_SSL.")
-        if self.ssl_keyfile is not None and self.ssl_certfile is None:
-            raise UsageError("--ssl-keyfile is the key of a certificate. Give --ssl-certfile too.")
-        for name in ("ssl_cafile", "ssl_certfile", "ssl_keyfile"):
-            if not self.uses_tls and getattr(self, name) is not None:
-                raise UsageError(
-                    f"{protocol} has no use for {flag(name)}. Set it to SSL or SASL_SSL."
-                )
-
-
-class _Role(KafkaSettings):
-    partitions: int = Field(default=6, ge=1, le=1000)
-    """Partitions of each topic, if this role is the one to create them."""
-
-
-class _Member(_Role):
-    session_timeout: float = Field(default=10, ge=1, le=300)
-    """Seconds until a dead process's partitions move on. Most brokers want 6 or more."""
-
-
-class RedisSettings(_Named):
-    redis: SecretStr = SecretStr("redis://127.0.0.1:6379")
-    """The Redis server's URL."""
-
-
 class PrepareSettings(_Cached, _Compute):
     model: str
     """timm:NAME, torchvision:NAME, robustbench:DATASET/NAME, python:MODULE:FACTORY, or
@@ -380,7 +229,7 @@ class DemoSettings(RunSettings):
     """The folder for results.json, predictions.csv and the final snapshot."""
 
 
-class ProduceSettings(_Role, _Paced, StreamSettings):
+class ProduceSettings(RoleSettings, _Paced, StreamSettings):
     rate: float | None = Field(default=None, gt=0)
     """Frames a second, over all sensors. By default, as fast as they can be made."""
     bundle: str | None = None
@@ -396,7 +245,7 @@ class ProduceSettings(_Role, _Paced, StreamSettings):
         return rate
 
 
-class WorkerSettings(RedisSettings, _Member, ModelSettings):
+class WorkerSettings(RedisSettings, MemberSettings, ModelSettings):
     snapshot_interval: float = Field(default=10, ge=0)
     """Seconds between snapshots, and so the most work that a crash makes the worker repeat."""
     idle_timeout: float = Field(default=300, ge=0)
@@ -405,7 +254,7 @@ class WorkerSettings(RedisSettings, _Member, ModelSettings):
     """Where a snapshot does not fit these settings, go on with unadapted models."""
 
 
-class EvaluateSettings(RedisSettings, _Member):
+class EvaluateSettings(RedisSettings, MemberSettings):
     horizon: int = Field(default=100_000, ge=20_000)
     """Predictions in its partition after which a record stops waiting for its partner."""
 
@@ -436,38 +285,3 @@ class ExportSettings(RedisSettings):
     """Export this sensor alone."""
     out: Path | None = None
     """The folder to write to. By default, checkpoints/NAME."""
-
-
-def _read_config(path: Path) -> dict[str, Any]:
-    """A file's settings. One file may serve all commands, so any command's keys are valid."""
-    try:
-        if path.stat().st_size > MAX_CONFIG_BYTES:
-            raise ValueError(f"it is over {MAX_CONFIG_BYTES >> 20} MiB")
-        content = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except (OSError, ValueError, RecursionError) as error:
-        raise UsageError(
-            f"Cannot read {path}: {brief(error)}. Give --config a TOML file in UTF-8."
-        ) from error
-    commands = (
-        PrepareSettings,
-        RunSettings,
-        CompareSettings,
-        ProduceSettings,
-        WorkerSettings,
-        EvaluateSettings,
-        TailSettings,
-        LabelsSettings,
-        ExportSettings,
-    )
-    known = sorted({name for command in commands for name in command.model_fields} - {"config"})
-    values = {}
-    for key, value in content.items():
-        name = key.lower().replace("-", "_") + "_" * iskeyword(key.lower())
-        if isinstance(value, dict):
-            raise UsageError(f"{path} has the table [{key}]. Put every setting at the top level.")
-        if name not in known:
-            raise UsageError(f"{path}: {unknown_name('setting', key, known)}")
-        if name in values:
-            raise UsageError(f"{path} sets {name} twice. Keep one.")
-        values[name] = value
-    return values
