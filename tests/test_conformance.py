@@ -22,10 +22,8 @@ from stream_tta import (
 from stream_tta.methods import METHODS, augmentation
 from stream_tta.methods.choice import find_method
 from stream_tta.models.bundle import load_bundle
-from stream_tta.sample import SAMPLE_BUNDLE
 
 OWN = "python:own_methods:Jitter"
-MODEL = {"model": "cifar-resnet8", "weights": SAMPLE_BUNDLE / "source.safetensors"}
 
 
 def failed(method):
@@ -82,8 +80,8 @@ def test_what_needs_a_copy_of_the_model_refuses_a_method_with_none(needy, tmp_pa
 
 
 def test_prepare_serves_the_methods_that_it_is_given(tmp_path):
-    quick = {**MODEL, "source": "sample", "blocks": "1", "warmup_samples": 0, "out": tmp_path}
-    prepare(PrepareSettings(**quick, methods=f"tent,{OWN}"))
+    quick = {"source": "sample", "blocks": "1", "warmup_samples": 0, "out": tmp_path}
+    prepare(PrepareSettings(**quick, model="sample", methods=f"tent,{OWN}"))
     bundle = load_bundle(str(tmp_path), torch.device("cpu"))
     assert 0 < find_method("python:own_methods:Scribbles").build(bundle).prepared["brightness"] < 1
     for method, fix in (

@@ -90,7 +90,7 @@ def test_the_command_reports_and_gates(tmp_path):
     results = json.loads((tmp_path / "results.json").read_text())
     assert result.returncode == 1
     assert f"{results['error']:.2f}% is above --fail-above 5" in result.stderr
-    assert all(words in result.stdout for words in ("Passes 25%", "wipe", "False alarms"))
+    assert all(words in result.stdout for words in ("first over 25%", "wipe", "False alarms"))
     dusty, sound = results["reliability"]["sensors"]
     assert (dusty["frozen_time_to_limit"], sound["frozen_time_to_limit"]) == (2 * DAY, None)
     assert dusty["recoveries"][0]["frozen_time"] == 0

@@ -122,8 +122,8 @@ def test_dates_count_from_the_first_days_midnight_though_its_value_is_missing(tm
 
 def test_what_lies_beyond_the_end_gets_a_warning(tmp_path, caplog):
     read(tmp_path, effect("dust", RAMP) + WIPE, HEAD.replace("10d", "12h"))
-    assert "effects[1]" in caplog.text
-    assert "events[1]" in caplog.text
+    assert "its dust begins" in caplog.text
+    assert "the wipe at 6d" in caplog.text
 
 
 @pytest.mark.parametrize(

@@ -77,7 +77,8 @@ def _option(name: str, field: FieldInfo) -> object:
     option = typer.Option(
         flag(name),
         help=f"{field.description}{note}",
-        metavar=_PLACEHOLDERS.get(name, "N" if numeric else name.rpartition("_")[2].upper()),
+        metavar=field.title
+        or _PLACEHOLDERS.get(name, "N" if numeric else name.rpartition("_")[2].upper()),
         show_default=False,
     )
     return Annotated[str | None, option]

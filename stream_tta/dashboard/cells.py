@@ -1,10 +1,19 @@
-"""What goes into a table's cell. Users' names go in as text, never as markup."""
+"""What goes into a table's cells and notes. Users' names go in as text, never as markup."""
+
+from collections.abc import Mapping
+from typing import Any
 
 from rich.text import Text
 
 
 def figure(value: float | None, decimals: int = 1) -> str:
     return "-" if value is None else f"{value:.{decimals}f}"
+
+
+def protocol(manifest: Mapping[str, Any]) -> str:
+    if window := manifest.get("window"):
+        return f"in a sliding window of {window}"
+    return "live" if manifest["mode"] == "live" else f"in batches of {manifest['batch_size']}"
 
 
 def text(words: str) -> Text:

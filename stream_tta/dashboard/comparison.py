@@ -13,6 +13,8 @@ from rich.table import Table
 from rich.text import Text
 
 from stream_tta.corruptions import BENCHMARK
+from stream_tta.dashboard.cells import protocol
+from stream_tta.durations import show_duration
 
 _SHORT = {"gaussian_noise": "gauss", "brightness": "bright", "pixelate": "pixel"}
 _PAPER = " (paper)"
@@ -71,8 +73,9 @@ def _notes(rows: Sequence[Row]) -> list[str]:
     results, manifest = rows[0].results, rows[0].results["manifest"]
     seeds = ", ".join(map(str, results["seeds"]))
     size = "" if "simulation" in manifest else f"{manifest['per_segment']:,} images a segment, "
+    start = f" from {show_duration(manifest['from'])}" if "from" in manifest else ""
     notes = [
-        f"Error in per cent: {manifest['scenario']}, {size}"
+        f"Error in per cent: {manifest['scenario']}{start}, {size}{protocol(manifest)}, "
         + (
             f"the mean and standard deviation (±) over seeds {seeds}."
             if len(results["seeds"]) > 1
@@ -81,6 +84,10 @@ def _notes(rows: Sequence[Row]) -> list[str]:
         "Frames a second include making the frames"
         + (" and the frozen model's answers." if manifest["frozen"] else "."),
     ]
+    if "simulation" in manifest:
+        notes.append("The mean is over all frames, of which the columns have unequal shares.")
+    if "clean" in manifest:
+        notes.append(f"Clean accuracy is on {manifest['clean']}, after the stream.")
     for reason in dict.fromkeys(row.results["departure"] for row in rows):
         methods = [row.method for row in rows if row.results["departure"] == reason]
         whose = "" if len(methods) == len(rows) else f" for {', '.join(methods)}"

@@ -29,12 +29,12 @@ def reliability_tables(results: Mapping[str, Any]) -> list[Table]:
     tables = [
         _table(
             f"Error in windows of {show_duration(simulation['window'])}",
-            ("Sensor", f"Passes {limit}", "Frozen", "Worst window", "Frozen"),
+            ("Sensor", *_both(f"first over {limit}"), *_both("worst window")),
             [endurance("All", fleet), *(endurance(row["sensor"], row) for row in sensors)],
         ),
         _table(
             "After each event",
-            ("Sensor", "Event", "At", f"Within {limit} after", "Frozen"),
+            ("Sensor", "Event", "At", *_both(f"within {limit} after")),
             [
                 [row["sensor"], one["event"], show_duration(one["at"]), *pair(one, "time", "not")]
                 for row in sensors
@@ -50,15 +50,20 @@ def reliability_tables(results: Mapping[str, Any]) -> list[Table]:
     return [table for table in tables if table.row_count]
 
 
+def _both(header: str) -> list[str]:
+    return [f"Adapted:\n{header}", f"Frozen:\n{header}"]
+
+
 def _alarms(row: Mapping[str, Any]) -> list[str]:
     delays = [one["delay"] for one in row["detections"]]
     longest = _time(max((delay for delay in delays if delay is not None), default=None), "-")
-    cells = len(delays), delays.count(None), longest, row["false_alarms"], row["clean_windows"]
+    false = row["false_alarms"] if row["clean_windows"] else "-"
+    cells = len(delays), delays.count(None), longest, false, row["clean_windows"]
     return [row["sensor"], *map(str, cells)]
 
 
 def _time(milliseconds: int | None, never: str) -> str:
-    return never if milliseconds is None else show_duration(milliseconds)
+    return never if milliseconds is None else show_duration(milliseconds) if milliseconds else "0s"
 
 
 def _table(title: str, headers: Sequence[str], rows: Sequence[Sequence[str]]) -> Table:

@@ -8,7 +8,7 @@ from rich.console import Group
 from rich.table import Table
 from rich.text import Text
 
-from stream_tta.dashboard.cells import figure, text
+from stream_tta.dashboard.cells import figure, protocol, text
 from stream_tta.dashboard.reliability import reliability_tables
 from stream_tta.models.manifest import Block
 
@@ -41,10 +41,7 @@ def results_report(results: Mapping[str, Any]) -> Group:
     manifest = results["manifest"]
     lines = []
     if "method" in manifest:
-        how = "live" if manifest["mode"] == "live" else f"in batches of {manifest['batch_size']}"
-        if window := manifest.get("window"):
-            how = f"in a sliding window of {window}"
-        lines.append(f"{manifest['method']} on {manifest['bundle']}, {how}.")
+        lines.append(f"{manifest['method']} on {manifest['bundle']}, {protocol(manifest)}.")
     if manifest.get("shadow"):
         lines.append("Shadow: the frozen answers are published, and the adapted ones only scored.")
     if results["frames"]:

@@ -60,7 +60,7 @@ class Method(ABC):
         if not self.prepared:
             raise UsageError(
                 f"{self.bundle_key()} needs {what} from source data, which the bundle lacks. "
-                "Run 'stream-tta prepare' with --source, and with it among any --methods."
+                "Run 'stream-tta prepare' with --source, and name the method in --methods."
             )
 
     def check(self) -> None:  # noqa: B027

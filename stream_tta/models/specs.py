@@ -1,6 +1,7 @@
 """What a model SPEC stands for."""
 
 import re
+from dataclasses import replace
 from functools import partial
 
 from stream_tta.errors import UsageError, unknown_name
@@ -10,6 +11,7 @@ from stream_tta.models.factories import python_architecture
 from stream_tta.models.manifest import IMAGENET_MEAN, IMAGENET_STD, Preprocessing
 from stream_tta.models.robustbench import robustbench_architecture
 from stream_tta.models.zoos import timm_architecture, torchvision_architecture
+from stream_tta.sample import SAMPLE_BUNDLE
 
 MAX_DEPTH = 1202
 CIFAR_INPUTS = Preprocessing(size=32, mean=IMAGENET_MEAN, std=IMAGENET_STD)
@@ -30,6 +32,9 @@ _FORMS = (
 
 
 def find_architecture(spec: str) -> Architecture:
+    if spec == "sample":
+        weights = SAMPLE_BUNDLE / "source.safetensors"
+        return replace(find_architecture("cifar-resnet8"), checkpoint=lambda _: weights)
     source, _, name = spec.partition(":")
     if source in _SOURCES:
         return _SOURCES[source](name)

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import logging
 import os
 import shutil
 from collections.abc import Iterator, Mapping
@@ -18,6 +19,8 @@ from stream_tta.evaluator.totals import Totals
 from stream_tta.files import cannot_write, move_entries
 from stream_tta.snapshots.directory_store import FOLDER, DirectoryStore
 from stream_tta.transport.memory import MemoryLog
+
+log = logging.getLogger(__name__)
 
 PREDICTIONS = "predictions.csv"
 PREFIX = ".stream-tta-unfinished-"
@@ -112,3 +115,5 @@ def unfinished_run(out: Path, identity: Mapping[str, Any]) -> Iterator[Unfinishe
             with suppress(OSError):
                 for folder in () if done else made:
                     folder.rmdir()
+        else:
+            log.warning("The run's place is saved. The same command goes on from there.")

@@ -64,7 +64,8 @@ class StreamSettings(_Cached, _Seeded):
     )
     """Start at this simulated time, such as 11d."""
     per_segment: int | None = Field(default=None, ge=1)
-    """Images for each corruption and severity. By default, all."""
+    """Images for each corruption and severity, or for a scenario file to draw on. By default,
+    all."""
     sensors: int = Field(default=1, ge=1, le=MAX_SENSORS)
     """Sensors, each of which plays the whole scenario in its own order."""
     laps: int = Field(default=5, ge=1, le=10_000)
@@ -101,7 +102,7 @@ class _Gated(Settings):
 
 
 class PreviewSettings(StreamSettings):
-    out: Path
+    out: Path = Field(title="FILE.png")
     """The PNG file to write."""
 
 
@@ -147,8 +148,8 @@ class ModelSettings(_Compute):
 
 class PrepareSettings(_Cached, _Compute):
     model: str
-    """timm:NAME, torchvision:NAME, robustbench:DATASET/NAME, python:MODULE:FACTORY, or
-    cifar-resnet20 (any depth 6n+2)."""
+    """timm:NAME, torchvision:NAME, robustbench:DATASET/NAME, python:MODULE:FACTORY,
+    cifar-resnet20 (any depth 6n+2), or sample."""
     weights: Path | None = None
     """The model's checkpoint: a PyTorch or .safetensors file. By default, the model's own."""
     trust_pickle: bool = False
@@ -199,6 +200,8 @@ class RunSettings(_Gated, _Paced, _Trial):
 
 
 class CompareSettings(_Trial):
+    method: str = "dplot"
+    """Not used here: --methods takes its place."""
     methods: Annotated[tuple[str, ...], NoDecode, _Names] = Field(min_length=1, max_length=100)
     """The table's rows: methods as for --method, with commas between. all is all of ours."""
     seeds: Annotated[tuple[_Seed, ...] | None, NoDecode, _Names] = Field(

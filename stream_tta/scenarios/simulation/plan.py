@@ -168,10 +168,11 @@ class Plan(Table):
                     f"{show_duration(curve.first_time)}. Count its times from 0, or give dates"
                 )
             if effect.onset >= self.duration:
-                log.warning("The scenario ends before effects[%d] begins.", number)
+                log.warning("The scenario ends before its %s begins.", effect.effect)
         for number, event in enumerate(self.events, start=1):
             if event.at >= self.duration:
-                log.warning("The scenario ends before events[%d].", number)
+                when = show_duration(event.at)
+                log.warning("The scenario ends before the %s at %s.", event.event, when)
             if event.every and self.duration / event.every > MAX_REPEATS:
                 raise ValueError(
                     f"events[{number}].every: it may come {MAX_REPEATS:,} times at most"
