@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo install test lint chaos services services-stop
+.PHONY: demo install test lint chaos gpu-check services services-stop
 
 demo: install
 	$(BIN)/stream-tta demo
@@ -23,6 +23,9 @@ chaos: install
 	$(BIN)/python scripts/system_packages.py
 	$(BIN)/pytest --full tests/test_chaos.py tests/test_methods_on_kafka.py tests/test_robustbench.py
 	$(BIN)/pytest -p conftest -s benchmarks
+
+gpu-check: install
+	$(BIN)/python benchmarks/gpu_check.py
 
 lint: install
 	$(BIN)/ruff check .

@@ -2,7 +2,6 @@ from stream_tta.settings import CompareSettings
 
 
 def compare(settings: CompareSettings) -> None:
-    """Run several methods and seeds on identical frames, and tabulate their errors."""
     from rich.console import Console
 
     from stream_tta.dashboard.comparison import Row, print_comparison

@@ -4,7 +4,6 @@ from stream_tta.settings import ConformSettings
 
 
 def conform(settings: ConformSettings) -> None:
-    """Check that a method can be saved, reset and repeated, as the worker needs it to be."""
     from stream_tta.pipeline.conform import conform
 
     faults = conform(settings)

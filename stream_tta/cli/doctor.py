@@ -3,7 +3,6 @@ from stream_tta.settings import StatusSettings
 
 
 def doctor(settings: StatusSettings) -> None:
-    """Check that Kafka and Redis will serve a pipeline, and name what will not."""
     from stream_tta.pipeline.doctor import doctor
 
     faults = []

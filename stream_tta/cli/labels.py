@@ -8,7 +8,6 @@ Table = Annotated[str, typer.Argument(help="A CSV file with the columns id, sens
 
 
 def labels(settings: LabelsSettings, *, file: Table) -> None:
-    """Send labels from a CSV file to the evaluator. A frame's latest label counts."""
     from stream_tta.pipeline.send import send_labels
 
     print(f"Sent {send_labels(settings, file):,} labels to {settings.name}.labels.")

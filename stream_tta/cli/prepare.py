@@ -2,7 +2,6 @@ from stream_tta.settings import PrepareSettings
 
 
 def prepare(settings: PrepareSettings) -> None:
-    """Make a bundle from a model: select DPLOT's blocks, and warm it up."""
     from rich.console import Console
 
     from stream_tta.dashboard.live import LiveView

@@ -2,7 +2,6 @@ from stream_tta.settings import ProduceSettings
 
 
 def produce(settings: ProduceSettings) -> None:
-    """Replay a scenario into Kafka: frames to one topic, labels and domains to another."""
     from stream_tta.dashboard.live import LiveView
     from stream_tta.pipeline.produce import produce
 

@@ -10,7 +10,6 @@ from typing import Any, NoReturn, get_type_hints
 
 import typer
 
-from stream_tta.cli.flags import flags_of
 from stream_tta.errors import StoreError, UsageError
 from stream_tta.transport.log import LogError
 
@@ -38,6 +37,8 @@ def new_app(about: str | None) -> typer.Typer:
 
 def as_command(function: Callable[..., object]) -> Callable[..., None]:
     """The first parameter's settings become flags. So do keyword-only parameters."""
+    from stream_tta.cli.flags import flags_of
+
     first, *others = inspect.signature(function).parameters.values()
     settings = get_type_hints(function)[first.name]
     extras = [parameter for parameter in others if parameter.kind is parameter.KEYWORD_ONLY]

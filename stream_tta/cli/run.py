@@ -1,9 +1,8 @@
 from stream_tta.cli.gate import gate
-from stream_tta.settings import DemoSettings, RunSettings
+from stream_tta.settings import RunSettings
 
 
 def run(settings: RunSettings) -> None:
-    """Replay a scenario through a model in this process, with no servers."""
     from rich.console import Console
 
     from stream_tta.dashboard.live import LiveView
@@ -15,8 +14,3 @@ def run(settings: RunSettings) -> None:
     Console().print(results_report(results))
     print(f"Wrote results.json and predictions.csv to {settings.out}.")
     gate(results, settings.fail_above)
-
-
-def demo(settings: DemoSettings) -> None:
-    """Watch DPLOT repair a small model on the built-in sample. Nothing is downloaded."""
-    run(settings)

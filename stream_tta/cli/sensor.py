@@ -28,3 +28,6 @@ def command_for(action: Action) -> Callable[..., None]:
 
     order.__doc__ = ACTIONS[action]
     return order
+
+
+COMMANDS = {action: command_for(action) for action in ACTIONS}

@@ -28,3 +28,6 @@ def export(settings: ExportSettings) -> None:
     with LiveView() as view:
         files = export_snapshots(settings, view.progress)
     print(*files, sep="\n")
+
+
+COMMANDS = {"list": show, "export": export}

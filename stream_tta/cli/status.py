@@ -6,7 +6,6 @@ from stream_tta.settings import StatusSettings
 
 
 def status(settings: StatusSettings, *, as_json: AsJson = False) -> None:
-    """Print a pipeline's error so far, by domain."""
     from rich.console import Console
 
     from stream_tta.dashboard.tables import results_report

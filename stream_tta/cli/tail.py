@@ -12,7 +12,6 @@ TopicName = Annotated[
 
 
 def tail(settings: TailSettings, *, topic: TopicName = "predictions") -> None:
-    """Print a topic's committed records as JSON lines."""
     from stream_tta.pipeline.tail import tail
 
     with suppress(*([KeyboardInterrupt] if settings.follow else [])):

@@ -16,7 +16,7 @@ from stream_tta.errors import UsageError, brief
 from stream_tta.evaluator.driver import ExactTransport
 from stream_tta.evaluator.ledger import Ledger
 from stream_tta.transport.cluster import SESSION_REFUSED, Cluster, denied
-from stream_tta.transport.log import Incoming, LogError
+from stream_tta.transport.log import LogError
 
 log = logging.getLogger(__name__)
 
@@ -46,6 +46,7 @@ def _build(cluster: Cluster, ledger: Ledger, session: float, scratch: str) -> fa
         topic_disable_leader=True,
         topic_allow_declare=False,
         stream_wait_empty=False,
+        stream_buffer_maxsize=2,
     )
     app.finalize()
     app.transport = transport = ExactTransport(app, cluster, ledger)
@@ -55,9 +56,8 @@ def _build(cluster: Cluster, ledger: Ledger, session: float, scratch: str) -> fa
         async for event in stream.events():
             # In a rebalance Faust drops records, and one from behind such a gap must not count.
             if app.consumer.flow_active:  # type: ignore[attr-defined]
-                m = event.message
-                record = Incoming(m.partition, m.offset, m.key, m.value, round(1000 * m.timestamp))
-                ledger.feed(transport.topics[m.topic], record)
+                for record in event.message.value:
+                    ledger.feed(transport.topics[event.message.topic], record)
 
     return app
 

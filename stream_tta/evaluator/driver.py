@@ -3,11 +3,13 @@
 As it comes, it reads aborted records, deals equal partitions of two topics to different
 processes, starts from its own commits, and drops fetched records when a partition is paused.
 This one reads committed records from the ledger's positions, and only what the ledger wants.
+An event costs Faust several times what a record costs us, so each holds a partition's whole fetch.
 """
 
 import asyncio
 import logging
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from aiokafka import AIOKafkaConsumer
@@ -18,7 +20,7 @@ from faust.types import TP
 
 from stream_tta.evaluator.ledger import Ledger
 from stream_tta.transport.cluster import Cluster, heartbeat_options
-from stream_tta.transport.log import Topic
+from stream_tta.transport.log import Incoming, Topic
 
 TOPICS = (Topic.LABELS, Topic.PREDICTIONS)
 _FETCH_SECONDS = 0.2
@@ -128,4 +130,11 @@ class _Consumer(stock.Consumer):
                 await self._thread.seek_all(unsought)
             except IllegalStateError:  # a rebalance took the partition, and will make us seek again
                 return {}
-        return await super()._getmany(set(wanted), _FETCH_SECONDS)
+        fetched = await super()._getmany(set(wanted), _FETCH_SECONDS)
+        return {place: [_as_one(records)] for place, records in fetched.items() if records}
+
+
+def _as_one(records: list[Any]) -> Any:
+    """The last record, with all of them as its value."""
+    batch = [Incoming(r.partition, r.offset, r.key, r.value, r.timestamp) for r in records]
+    return replace(records[-1], value=batch)

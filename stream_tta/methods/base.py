@@ -12,6 +12,7 @@ from stream_tta.errors import UsageError
 from stream_tta.methods.source_data import Preparation
 from stream_tta.methods.state import Part, gather, scatter, section
 from stream_tta.methods.training import adaptable_copy
+from stream_tta.models.acceleration import Acceleration
 from stream_tta.models.bundle import Bundle
 from stream_tta.models.classifier import Classifier
 
@@ -84,7 +85,9 @@ class Method(ABC):
 
     def copy_model(self) -> Classifier:
         """The source model, with batch statistics. No parameter asks for a gradient yet."""
-        return adaptable_copy(self.bundle.model)
+        twin = adaptable_copy(self.bundle.model)
+        twin.acceleration = Acceleration(self.bundle.bf16)
+        return twin
 
     def new_generator(self) -> torch.Generator:
         return torch.Generator().manual_seed(self.seed)

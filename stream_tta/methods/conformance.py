@@ -10,7 +10,7 @@ from torch import Tensor
 
 from stream_tta.errors import UsageError, brief
 from stream_tta.methods.base import Method
-from stream_tta.methods.state import copied, prefixed
+from stream_tta.methods.state import prefixed
 from stream_tta.models.bundle import tensors_to_bytes
 
 _TORCH = torch.__path__[0]
@@ -37,7 +37,7 @@ def inputs_are_unmodified(subject: Subject) -> None:
         prepared = prefixed("the bundle's prepared", method.bundle.prepared)
         return {"the batch": images, **weights, **prepared}
 
-    before = copied(given())
+    before = {name: tensor.clone() for name, tensor in given().items()}
     for answer in (method.step, method.predict, method.glance):
         shape, wanted = answer(images).shape, (len(images), len(method.bundle.manifest.classes))
         if shape != wanted:

@@ -74,6 +74,9 @@ class Dplot(Method):
         settings, manifest = self.settings, self.bundle.manifest
         self.mirrors = manifest.flip
         self.student, self.teacher = self.copy_model(), self.copy_model()
+        if self.bundle.compile and (rows := self.batch_size * (1 + self.mirrors)) > 1:
+            fast = replace(self.student.acceleration, compiled_rows=rows)
+            self.student.acceleration = self.teacher.acceleration = fast
         parts: dict[str, Part] = {"student": self.student.network, "teacher": self.teacher.network}
         if settings.warm_up and (warmed := self.prepared):
             scatter(parts, warmed)

@@ -29,6 +29,9 @@ class Bundle:
     """The frozen source model. It is shared: copy it before changing it."""
     prepared: Mapping[str, Tensor]
     """What methods made from source data, under names that start with the method's."""
+    bf16: bool = False
+    compile: bool = False
+    """How the methods' copies of the model are to run. Neither is stored."""
 
     @cached_property
     def anatomy(self) -> Anatomy:

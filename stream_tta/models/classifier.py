@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from stream_tta.images import Pixels
+from stream_tta.models.acceleration import Acceleration
 from stream_tta.models.manifest import Preprocessing
 
 
@@ -17,6 +18,7 @@ class Classifier(nn.Module):
         super().__init__()
         self.network = network
         self.size = preprocessing.size
+        self.acceleration = Acceleration()
         for name, values in (("mean", preprocessing.mean), ("std", preprocessing.std)):
             self.register_buffer(name, torch.tensor(values).view(1, 3, 1, 1), persistent=False)
         self.eval().requires_grad_(False)
@@ -35,13 +37,17 @@ class Classifier(nn.Module):
         return self.mean.device
 
     def forward(self, images: Tensor) -> Tensor:
-        logits: Tensor = self.network(self.normalise(images))
-        return logits
+        return self.acceleration.run(self.network, self.normalise(images))
 
     def normalise(self, images: Tensor) -> Tensor:
         """The images as the network takes them."""
         layout = torch.channels_last if self._channels_last else torch.contiguous_format
-        return ((images - self.mean) / self.std).contiguous(memory_format=layout)
+        # At a whole image's size, since arithmetic that broadcasts over 3 values is not vectorised.
+        mean, std = (
+            one.expand(1, *images.shape[1:]).contiguous(memory_format=torch.channels_last)
+            for one in (self.mean, self.std)
+        )
+        return (images - mean).div_(std).contiguous(memory_format=layout)
 
     def block_parameters(self, blocks: tuple[str, ...]) -> list[nn.Parameter]:
         return [p for name in blocks for p in self.network.get_submodule(name).parameters()]
@@ -49,4 +55,8 @@ class Classifier(nn.Module):
 
 def to_images(pixels: Pixels, device: torch.device) -> Tensor:
     """A batch of 8-bit images as the channels-last tensor that a classifier takes."""
-    return torch.tensor(pixels, device=device).permute(0, 3, 1, 2).float().div_(255)
+    return scaled(torch.tensor(pixels, device=device))
+
+
+def scaled(pixels: Tensor) -> Tensor:
+    return pixels.permute(0, 3, 1, 2).float().div_(255)

@@ -55,7 +55,7 @@ def _spare_single_values(layer: nn.Module, inputs: tuple[Tensor, ...]) -> None:
 
 
 def _go_on_training(layer: nn.Module, *_: object) -> None:
-    if vars(layer).pop("spared", False):
+    if not torch.compiler.is_compiling() and vars(layer).pop("spared", False):
         layer.training = True
 
 

@@ -42,7 +42,7 @@ class Anatomy(NamedTuple):
         seen: list[Tensor] = []
         with self.head_of(model).register_forward_pre_hook(lambda _, given: seen.append(given[0])):
             logits = model(images)
-        return seen[-1].flatten(1), logits
+        return seen[-1].flatten(1).to(logits.dtype), logits
 
 
 class _Trace(TorchFunctionMode):

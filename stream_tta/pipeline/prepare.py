@@ -28,6 +28,7 @@ from stream_tta.methods.source_data import Preparation, SourceData
 from stream_tta.methods.state import prefixed
 from stream_tta.models.bundle import Bundle, save_bundle
 from stream_tta.models.classifier import to_images
+from stream_tta.models.devices import naming_memory_settings
 from stream_tta.models.manifest import MANIFEST, Block, Manifest, default_folder, read_manifest
 from stream_tta.pipeline.source_model import SourceModel, open_source_model
 from stream_tta.progress import Progress, silent
@@ -39,6 +40,7 @@ _OWN = ("weights", "mean", "std", "input_size", "crop")
 """The settings with which a model is no longer as it was published."""
 
 
+@naming_memory_settings("Lower --batch-size.")
 def prepare(settings: PrepareSettings, progress: Progress = silent) -> Path:
     """Write a bundle, in place of any that is there, and return its folder."""
     out = (settings.out or default_folder(settings.model)).expanduser()

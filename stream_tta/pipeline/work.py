@@ -53,9 +53,15 @@ def work(settings: WorkerSettings, stop: threading.Event | None = None) -> None:
 
 @contextmanager
 def _short_collections() -> Iterator[None]:
-    """A full garbage collection would stop answers for 0.2 s, to look through PyTorch."""
+    """A full garbage collection would stop answers for 0.2 s, to look through PyTorch.
+
+    The young ones are made rarer, since a poll's thousands of records are no garbage yet.
+    """
+    usual = gc.get_threshold()
     gc.freeze()
+    gc.set_threshold(20_000)
     try:
         yield
     finally:
+        gc.set_threshold(*usual)
         gc.unfreeze()

@@ -130,6 +130,16 @@ class ModelSettings(_Compute):
     """The least seconds between a sensor's updates, by its records' time."""
     learning_rate_scale: float = Field(default=1, gt=0)
     """Multiplies the method's learning rates."""
+    adapt_every: int = Field(default=1, ge=1, le=1_000_000)
+    """Learn from one batch in so many. The others take one pass of the student."""
+    precision: Literal["float32", "bf16"] = "float32"
+    """float32 or bf16: the arithmetic of the networks that learn."""
+    compile: bool = False
+    """Compile DPLOT's passes for the full batch. It takes minutes at the start, and is for GPUs."""
+    pinned: bool = False
+    """Copy frames to a GPU, and snapshots from it, through pinned memory and beside the step."""
+    reuse_memory: bool = False
+    """Keep freed memory for the next step. Faster for large images on a CPU, at a higher peak."""
 
     @field_validator("window")
     @classmethod
@@ -219,6 +229,15 @@ class ConformSettings(_Cached, _Compute):
     """The bundle to check it on."""
     data: str = "sample"
     """Clean images that suit the bundle."""
+
+
+class BenchSettings(_Cached, ModelSettings):
+    data: str = "sample"
+    """Clean images for the frames. Only live mode's speed depends on what they show."""
+    rounds: int = Field(default=7, ge=1, le=1000)
+    """Timed steps of each kind, after two to warm up."""
+    sensor_rate: float = Field(default=5, gt=0)
+    """Frames a second from one sensor."""
 
 
 class DemoSettings(RunSettings):

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+import msgpack
 from redis import Redis
 
 from stream_tta.redis_client import partition_of, redis_errors, redis_key
@@ -15,6 +16,13 @@ if redis.call("GET", KEYS[1]) ~= ARGV[1] then return 0 end
 redis.call("HDEL", KEYS[2], ARGV[2])
 return 1
 """
+# A command for each entry would cost the client several times what the rest of a frame does.
+_APPEND = """
+for _, entry in ipairs(cmsgpack.unpack(ARGV[2])) do
+  redis.call("XADD", KEYS[1], "MAXLEN", "~", ARGV[1], unpack(entry))
+end
+"""
+_ENTRIES = 1000
 
 
 class RedisStore(PartitionStore):
@@ -45,12 +53,10 @@ class RedisStore(PartitionStore):
         with self._fenced() as transaction:
             last = self._client.xrevrange(self._predictions, count=1)
             seen = tuple(map(int, last[0][0].split(b"-"))) if last else (0, 0)
-            for offset, number, fields in answers:
-                if (offset, number) > seen:
-                    entry = {key: "" if value is None else value for key, value in fields.items()}
-                    transaction.xadd(
-                        self._predictions, entry, f"{offset}-{number}", KEPT_PREDICTIONS
-                    )
+            new = [answer for answer in answers if answer[:2] > seen]
+            for start in range(0, len(new), _ENTRIES):
+                rows = msgpack.packb([_entry(one) for one in new[start : start + _ENTRIES]])
+                transaction.eval(_APPEND, 1, self._predictions, KEPT_PREDICTIONS, rows)
 
     def forget_predictions(self) -> None:
         with self._fenced() as transaction:
@@ -89,6 +95,15 @@ class RedisStore(PartitionStore):
         with redis_errors():
             if not self._client.eval(_DELETE, 2, self._owner, self._chunks, self._token, name):
                 raise FencedError("the partition's claim is not ours")
+
+
+def _entry(answer: Answer) -> list[str]:
+    """As text, since Lua would round the numbers."""
+    entry = [f"{answer.offset}-{answer.number}"]
+    for name, value in answer.fields.items():
+        if name != "kind":
+            entry += name, "" if value is None else str(value)
+    return entry
 
 
 def find_stores(client: Redis, name: str) -> dict[int, RedisStore]:

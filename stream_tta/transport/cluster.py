@@ -59,6 +59,9 @@ class Cluster:
             # Heartbeats show that a member lives. Slow work must not get it evicted.
             max_poll_interval_ms=3_600_000,
             fetch_max_wait_ms=200,
+            # The default of 1 MiB is six frames of 224 pixels.
+            max_partition_fetch_bytes=8 * 2**20,
+            fetch_max_bytes=16 * 2**20,
             metrics_enabled=False,
         )
 

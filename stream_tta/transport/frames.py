@@ -30,7 +30,10 @@ class Picture(NamedTuple):
     pixels: Pixels
 
 
-def read_frame(record: Incoming) -> Picture | Flush | Command:
+Content = Picture | Flush | Command
+
+
+def read_frame(record: Incoming) -> Content:
     value = checked_value(record.value)
     bare = value.startswith(_SIGNATURES)
     content = Frame(image=value) if bare else unpack(value, Frame, Flush, Command)

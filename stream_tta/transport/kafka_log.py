@@ -19,6 +19,10 @@ from stream_tta.transport.transactions import TIMEOUT_SECONDS, Transactions
 log = logging.getLogger(__name__)
 
 GROUP = "workers"
+_POLL_SECONDS = 2
+"""Of work in a poll. A rebalance waits for it, and so does a snapshot."""
+_LEAST_RECORDS = 500
+_MOST_RECORDS = 10_000
 
 
 class _Phase(Enum):
@@ -36,6 +40,7 @@ class _Member(ConsumerRebalanceListener):  # type: ignore[misc]
         self.phase = _Phase.JOINING
         self.generation: Any = None
         self._positions_due = 0.0
+        self._last_poll = 0.0, 0
         self.consumer = cluster.consumer(GROUP, session=session)
         frames = cluster.named(Topic.FRAMES)
         self.consumer.partitions_for_topic(frames)  # or the first deal is made of no partitions
@@ -52,9 +57,17 @@ class _Member(ConsumerRebalanceListener):  # type: ignore[misc]
         self.generation = self.consumer.group_metadata()
         self.phase = _Phase.DEALT
 
+    def _appetite(self) -> int:
+        """As many records as the last poll's pace gets through in `_POLL_SECONDS`."""
+        when, count = self._last_poll
+        paced = count * _POLL_SECONDS / max(time.monotonic() - when, 1e-3)
+        return max(_LEAST_RECORDS, min(_MOST_RECORDS, 4 * count, int(paced)))
+
     def poll(self) -> Polled:
         # A join that completes between two polls is discarded, so joining gets longer ones.
-        fetched = self.consumer.poll(timeout_ms=1000 if self.phase is _Phase.JOINING else 200)
+        patience = 1000 if self.phase is _Phase.JOINING else 200
+        fetched = self.consumer.poll(timeout_ms=patience, max_records=self._appetite())
+        self._last_poll = time.monotonic(), sum(map(len, fetched.values()))
         if self.phase is _Phase.JOINING:
             return Polled(dealing=True)
         places = self.consumer.assignment()

@@ -1,5 +1,6 @@
 """The records of every topic, as versioned msgpack maps. docs/pipeline.md is their reference."""
 
+from functools import cache
 from typing import Annotated, Any, Literal, TypeVar
 
 import msgpack
@@ -27,7 +28,7 @@ class Record(BaseModel):
     model_config = ConfigDict(strict=True, frozen=True)
 
     def pack(self) -> bytes:
-        packed: bytes = msgpack.packb({"version": VERSION, **self.model_dump()})
+        packed: bytes = msgpack.packb({"version": VERSION, **vars(self)})
         return packed
 
 
@@ -117,7 +118,7 @@ def unpack(value: bytes | None, *kinds: type[R]) -> R:
     if type(version) is not int or version != VERSION:
         shown = version if isinstance(version, int | None) else type(version).__name__
         raise BadRecordError(f"unknown version {shown}: expected {VERSION}")
-    names = [kind.model_fields["kind"].default for kind in kinds]
+    names = _names_of(kinds)
     name = fields.get("kind", names[0])
     if name not in names:
         raise BadRecordError(f"unknown kind: expected {' or '.join(names)}")
@@ -126,6 +127,11 @@ def unpack(value: bytes | None, *kinds: type[R]) -> R:
     except ValidationError as error:
         first = error.errors(include_input=False)[0]
         raise BadRecordError(f"bad {name}: {first['loc'][0]}: {first['msg']}") from error
+
+
+@cache
+def _names_of(kinds: tuple[type[Record], ...]) -> list[str]:
+    return [kind.model_fields["kind"].default for kind in kinds]
 
 
 def unpack_map(value: bytes | None) -> dict[str, Any]:

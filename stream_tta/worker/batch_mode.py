@@ -4,7 +4,8 @@ from collections.abc import Mapping
 
 from torch import Tensor
 
-from stream_tta.methods.state import copied, prefixed, section
+from stream_tta.methods.state import prefixed, section
+from stream_tta.models.sharing import copied, unshared
 from stream_tta.transport.frames import Picture
 from stream_tta.worker.guard import finite
 from stream_tta.worker.mode import Mode, Outcome
@@ -13,9 +14,22 @@ from stream_tta.worker.recipe import Recipe
 
 class BatchMode(Mode):
     def answer(self, batch: list[Picture], images: Tensor, recipe: Recipe) -> Outcome:
+        if self._skips(recipe):
+            return Outcome(self._method.glance(images).softmax(1))
         if self._may_learn(batch[-1].time, recipe):
             return self._learn(images, recipe.learning_rate_scale)
         return Outcome(self._method.predict(images).softmax(1))
+
+    def _skips(self, recipe: Recipe) -> bool:
+        """Count a batch towards --adapt-every. The first is learned from."""
+        standing = self._standing
+        if standing.frozen or not self._method.learns:
+            return False
+        if standing.skipped is not None and standing.skipped + 1 < recipe.adapt_every:
+            standing.skipped += 1
+            return True
+        standing.skipped = 0 if recipe.adapt_every > 1 else None
+        return False
 
     def _may_learn(self, time: int, recipe: Recipe) -> bool:
         able = self._method.learns and not self._standing.frozen
@@ -23,10 +37,11 @@ class BatchMode(Mode):
 
     def _learn(self, images: Tensor, rates: float) -> Outcome:
         method, standing = self._method, self._standing
-        before = copied(method.state_dict())
+        source = self._engine.bundle.model
+        before = copied(method.state_dict(), source)
         method.scale_rates(rates)
         logits = method.step(images)
-        if finite({"logits": logits, **method.state_dict()}):
+        if finite({"logits": logits, **unshared(method.state_dict(), source)}):
             standing.model_version += 1
             return Outcome(logits.softmax(1))
         if logits.isfinite().all() or self._unanswerable(images):

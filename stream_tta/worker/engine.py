@@ -2,20 +2,27 @@
 
 import logging
 import os
+from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import asdict
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 import torch
+from torch import Tensor
 
 from stream_tta.errors import UsageError
 from stream_tta.images import Pixels
 from stream_tta.methods.base import Method
 from stream_tta.methods.choice import find_method
 from stream_tta.methods.class_statistics import expectations
+from stream_tta.models.allocator import keep_freed_memory
 from stream_tta.models.bundle import Bundle, load_bundle
-from stream_tta.models.devices import select_device
+from stream_tta.models.classifier import scaled, to_images
+from stream_tta.models.devices import naming_memory_settings, select_device
+from stream_tta.models.sharing import copied, unshared
+from stream_tta.models.transfers import HostCopy, stack_pinned
 from stream_tta.settings import ModelSettings
 from stream_tta.snapshots.shelf import Shelf
 from stream_tta.worker.advice import Advice
@@ -31,16 +38,21 @@ _SMALL_LIVE_BATCH = 32
 
 
 class Engine:
+    @naming_memory_settings()
     def __init__(self, settings: ModelSettings) -> None:
         self._settings = settings
         self._method = find_method(settings.method)
+        if settings.reuse_memory:
+            keep_freed_memory()
         bundle = load_bundle(settings.bundle, select_device(settings.device, _threads(settings)))
         manifest = bundle.manifest.model_copy(
             update={"flip": bundle.manifest.flip and settings.flip}
         )
         needed = ("classes.", f"{self._method.kind.bundle_key()}.")
         prepared = {name: t for name, t in bundle.prepared.items() if name.startswith(needed)}
-        self.bundle = Bundle(manifest, bundle.model, prepared)
+        self.bundle = Bundle(
+            manifest, bundle.model, prepared, settings.precision == "bf16", settings.compile
+        )
         trial = self.new_method()  # so that a method that cannot adapt this model says so now
         self.recipe = Recipe.model_validate(
             settings.model_dump(include=set(Recipe.model_fields))
@@ -84,6 +96,20 @@ class Engine:
     def fit(self, pixels: Pixels) -> Pixels:
         return self.bundle.manifest.preprocessing.fit(pixels)
 
+    def images_of(self, frames: Sequence[Pixels]) -> Tensor:
+        device = self.bundle.model.device
+        if self._settings.pinned:
+            return scaled(stack_pinned(frames, device))
+        return to_images(np.stack(frames), device)
+
+    def copy_to_host(self, state: Mapping[str, Tensor]) -> Mapping[str, Tensor]:
+        """A copy that later steps leave alone."""
+        model = self.bundle.model
+        if self._settings.pinned:
+            return HostCopy(copied(state, model), model.device)
+        own = unshared(state, model)
+        return {name: tensor.to("cpu", copy=name in own) for name, tensor in state.items()}
+
     def describe(self) -> dict[str, Any]:
         manifest, constants = self.bundle.manifest, self._method.settings
         return {
@@ -96,6 +122,7 @@ class Engine:
             "selected_blocks": list(manifest.selected_blocks),
             "method_settings": asdict(constants) if constants else {},
             "device": str(self.bundle.model.device),
+            **self._settings.model_dump(include={"precision", "compile"}),
             "threads": torch.get_num_threads(),
             "torch": str(torch.__version__),
         }

@@ -1,5 +1,6 @@
 """Checks that need no labels: of the frames that a model would learn from, and of the result."""
 
+import math
 from collections.abc import Mapping
 from typing import Literal
 
@@ -69,8 +70,9 @@ class Tally(nn.Module):
 
 
 def finite(tensors: Mapping[str, Tensor]) -> bool:
-    checks = [tensor.isfinite().all() for tensor in tensors.values()]
-    return not checks or bool(torch.stack([check.to(checks[0].device) for check in checks]).all())
+    """In a few operations for all of them, and with one wait for the device."""
+    floats = [t for t in tensors.values() if t.is_floating_point() and t.numel()]
+    return bool(nn.utils.get_total_norm(floats, math.inf).isfinite())
 
 
 def health(adapted: Tensor, frozen: Tensor) -> float:

@@ -3,16 +3,26 @@
 import logging
 import math
 import time
+from typing import NamedTuple
 
 from stream_tta.errors import StoreError
 from stream_tta.snapshots.store import Answer, PartitionStore
 from stream_tta.transport.log import Commit, Incoming, Outgoing, Topic
 from stream_tta.transport.records import Event, Prediction
+from stream_tta.worker.decoder import Reading
 from stream_tta.worker.keeper import Keeper
 from stream_tta.worker.mode import GOLDEN
 from stream_tta.worker.recovery import Recovered
 
 log = logging.getLogger(__name__)
+
+
+class Parcel(NamedTuple):
+    """One partition's share of a transaction."""
+
+    commit: Commit
+    records: list[Outgoing]
+    answers: list[Answer]
 
 
 class Holding:
@@ -24,7 +34,7 @@ class Holding:
         self.partition = recovered.partition
         self.committed = committed
         self.keeper = Keeper(number, store, recovered.snapshot)
-        self.uncommitted: list[Outgoing] = []
+        self._records: list[Outgoing] = []
         self._answers: list[Answer] = []
         self._last_cut = time.monotonic()
 
@@ -37,15 +47,13 @@ class Holding:
         """Whether there is anything to commit."""
         return self.partition.position > self.committed.offset
 
-    def apply(self, record: Incoming) -> None:
+    def apply(self, record: Incoming, reading: Reading = None) -> None:
         """Take in a record. What one below the committed offset triggers, Kafka has already."""
         fresh = record.offset >= self.committed.offset
-        for number, output in enumerate(self.partition.apply(record), start=1):
+        for number, output in enumerate(self.partition.apply(record, reading), start=1):
             if isinstance(output, Prediction):
                 topic, key = Topic.PREDICTIONS, record.key
-                self._answers.append(
-                    Answer(record.offset, number, output.model_dump(exclude={"kind"}))
-                )
+                self._answers.append(Answer(record.offset, number, vars(output)))
             elif isinstance(output, Event):
                 topic, key = Topic.EVENTS, record.key
                 if fresh:
@@ -53,14 +61,25 @@ class Holding:
             else:
                 topic, key = Topic.DEAD_LETTERS, record.key and record.key[:256]
             if fresh:
-                self.uncommitted.append(Outgoing(topic, key, output.pack(), self.number))
+                self._records.append(Outgoing(topic, key, output.pack(), self.number))
 
-    def settle(self, commit: Commit | None) -> None:
-        """All that was taken in is committed now, so the store may have its predictions."""
-        self.committed = commit or self.committed
+    def seal(self) -> Parcel:
+        """Hand over what has been taken in, to be committed."""
+        parcel = Parcel(self.partition.commit(), self._records, self._answers)
+        self._records, self._answers = [], []
+        return parcel
+
+    def settle(self, parcel: Parcel) -> None:
+        """It is committed, so the store may have its predictions."""
+        self.committed = parcel.commit
+        if parcel.answers:
+            self.keeper.add(parcel.answers)
+
+    def offer_replayed(self) -> None:
+        """While it is not `ahead`, its predictions are those of an earlier commit."""
         if self._answers:
             self.keeper.add(self._answers)
-        self.uncommitted, self._answers = [], []
+            self._answers = []
 
     def snapshot(self, interval: float) -> None:
         """Start a snapshot, if the state is new and committed, and `interval` has passed."""

@@ -16,6 +16,8 @@ from stream_tta.errors import StoreError, UsageError
 from stream_tta.snapshots.store import FencedError, PartitionStore
 from stream_tta.transport.log import Commit, LogError, Outgoing, Polled, Topic, WorkerLog
 from stream_tta.transport.records import Event
+from stream_tta.worker.committer import Committer
+from stream_tta.worker.decoder import Decoder
 from stream_tta.worker.engine import Engine
 from stream_tta.worker.holding import Holding
 from stream_tta.worker.recovery import recover
@@ -24,6 +26,8 @@ log = logging.getLogger(__name__)
 
 _COMMIT_SECONDS = 1
 """Answers wait no longer for the rest of their poll. Batches are not cut by it."""
+_COMMIT_RECORDS = 2500
+"""Enough that a transaction's round trips are a small part of its cost."""
 _TRICKLE = 20
 """A poll of no more records shows that the worker is waiting for the sensors."""
 _RETRY_SECONDS = 1
@@ -46,6 +50,8 @@ class Worker:
         self._engine = engine
         self._log = frames
         self._open_store = open_store
+        self._decoder = Decoder(engine.fit)
+        self._committer = Committer(frames)
         self._snapshot_interval = snapshot_interval
         self._idle_timeout = idle_timeout
         self._start_afresh = start_afresh
@@ -74,7 +80,7 @@ class Worker:
             return
         if polled.assignment is not None:
             self._reassign(polled.assignment)
-        # 2. Compute, with no transaction open.
+        # 2. Compute. In a long poll, earlier answers are committed meanwhile.
         self._compute(polled)
         # 3. Commit outputs and offsets together. Only then may the store see them.
         self._commit()
@@ -104,13 +110,16 @@ class Worker:
             self._release(holding)
 
     def _compute(self, polled: Polled) -> None:
-        began = time.monotonic()
-        for record in polled.records:
+        began, taken = time.monotonic(), 0
+        for record, reading in self._decoder.ahead(polled.records):
+            if self._stop.is_set():
+                return
+            if taken >= _COMMIT_RECORDS or time.monotonic() - began > _COMMIT_SECONDS:
+                self._committer.begin(self._held.values())
+                began, taken = time.monotonic(), 0
             if holding := self._advance(record.partition, record.offset):
-                holding.apply(record)
-            if time.monotonic() - began > _COMMIT_SECONDS:
-                self._commit()
-                began = time.monotonic()
+                holding.apply(record, reading)
+            taken += 1
         for number, position in polled.positions.items():
             self._advance(number, position)
 
@@ -136,12 +145,7 @@ class Worker:
         return holding
 
     def _commit(self) -> None:
-        ahead = [holding for holding in self._held.values() if holding.ahead]
-        commits = {holding.number: holding.partition.commit() for holding in ahead}
-        if commits:
-            self._log.commit([out for holding in ahead for out in holding.uncommitted], commits)
-        for number, holding in self._held.items():
-            holding.settle(commits.get(number))
+        self._committer.commit(self._held.values())
 
     def _advise(self, polled: Polled) -> None:
         advice, held = self._engine.advice, {n: h.partition for n, h in self._held.items()}

@@ -27,6 +27,8 @@ class Standing:
     rollbacks: int = 0
     last_update: float | None = None
     """In the records' time."""
+    skipped: int | None = None
+    """Batches since the last that --adapt-every let through. None while it lets all through."""
 
 
 class Outcome(NamedTuple):

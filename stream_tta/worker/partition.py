@@ -20,6 +20,7 @@ from stream_tta.transport.records import (
     Prediction,
     read_name,
 )
+from stream_tta.worker.decoder import Reading
 from stream_tta.worker.engine import Engine
 from stream_tta.worker.recipe import HISTORY, Note, Recipe, write_note
 from stream_tta.worker.roster import Roster
@@ -83,12 +84,12 @@ class Partition:
     def commit(self) -> Commit:
         return write_note(self.recipe, self.position, self.sensors.first_waiting())
 
-    def apply(self, record: Incoming) -> list[Output]:
+    def apply(self, record: Incoming, reading: Reading = None) -> list[Output]:
         """Take in the next record, and return the outputs that it triggers."""
         self.position = record.offset + 1
         try:
             name = read_name("key", record.key)
-            content = read_frame(record)
+            content = reading() if reading else read_frame(record)
             if new := name not in self.sensors:
                 if isinstance(content, Flush):
                     return []

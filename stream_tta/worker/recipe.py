@@ -2,8 +2,9 @@
 
 import hashlib
 from collections.abc import Mapping
+from typing import Annotated
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
 
 from stream_tta.settings import as_flag
 from stream_tta.transport.log import Commit
@@ -11,7 +12,18 @@ from stream_tta.transport.log import Commit
 _MAX_NOTE = 4096
 """Kafka's limit for an offset's metadata."""
 _SHAPING = ("bundle", "method", "mode", "batch_size", "window", "flip", "seed")
-_TUNABLE = ("frozen", "shadow", "class_prior", "update_interval", "learning_rate_scale")
+_TUNABLE = (
+    "frozen",
+    "shadow",
+    "class_prior",
+    "update_interval",
+    "learning_rate_scale",
+    "adapt_every",
+)
+_Tuning = Annotated[
+    tuple[bool, bool, bool, float, float, int],
+    BeforeValidator(lambda values: (*values, 1)[:6]),  # it may be stored without adapt_every
+]
 _KEPT_STARTS = 20
 _KEPT_TUNINGS = 10
 HISTORY = {"earlier", "retuned"}
@@ -37,11 +49,12 @@ class Recipe(BaseModel):
     class_prior: bool = True
     update_interval: float = 0
     learning_rate_scale: float = 1
+    adapt_every: int = 1
     earlier: tuple[tuple[int, int], ...] = ()
     """Each fresh start's offset, with the batch size before it. Records from before the last were
     answered by models that are gone, and a replay needs only to cut their batches as they were."""
 
-    retuned: tuple[tuple[int, tuple[bool, bool, bool, float, float]], ...] = ()
+    retuned: tuple[tuple[int, _Tuning], ...] = ()
     """Each retuning's offset, with the tunable settings before it, for a replay from before."""
 
     def at(self, offset: int) -> "Recipe":

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from stream_tta.methods.state import prefixed, section
-from stream_tta.models.classifier import to_images
+from stream_tta.models.devices import naming_memory_settings
 from stream_tta.snapshots.blobs import State
 from stream_tta.transport.frames import Picture
 from stream_tta.transport.records import Action, Flush, Prediction
@@ -21,6 +21,7 @@ from stream_tta.worker.window_mode import WindowMode
 
 
 class Sensor:
+    @naming_memory_settings()
     def __init__(self, name: str, engine: Engine) -> None:
         self._name = name
         self._engine = engine
@@ -51,10 +52,11 @@ class Sensor:
             del self._waiting[:size]
         return batches
 
+    @naming_memory_settings()
     def answer(self, batch: list[Picture], recipe: Recipe) -> tuple[list[Prediction], str | None]:
         """Predict, and learn. Also returns why the guard rolled the model back, if it did."""
-        standing, device = self._standing, self._engine.bundle.model.device
-        images = to_images(np.stack([picture.pixels for picture in batch]), device)
+        standing = self._standing
+        images = self._engine.images_of([picture.pixels for picture in batch])
         version = standing.model_version
         outcome = self._mode.answer(batch, images, recipe)
         # A live frame is answered after an update lands, and a batch before its own.
@@ -109,7 +111,7 @@ class Sensor:
             return
         if action == "reset":
             self._mode = self._mode.afresh()
-            standing.health = standing.last_update = None
+            standing.health = standing.last_update = standing.skipped = None
             standing.model_version += 1
         else:
             self._mode.roll_back()
@@ -118,15 +120,17 @@ class Sensor:
         """The sensor is not used again."""
         self._mode.abandon()
 
+    @naming_memory_settings()
     def capture(self) -> State:
         """A copy of the whole state, which later steps leave alone."""
-        live = self._mode.state_dict() | prefixed("drift", self._drift.state_dict())
-        tensors = {name: tensor.to("cpu", copy=True) for name, tensor in live.items()}
+        tensors = self._mode.state_dict() | prefixed("drift", self._drift.state_dict())
         if self._waiting:
             tensors["waiting"] = torch.from_numpy(np.stack([p.pixels for p in self._waiting]))
         waiting = [[picture.id, picture.time, picture.offset] for picture in self._waiting]
-        return State({**asdict(self._standing), "waiting": waiting}, tensors)
+        values = {**asdict(self._standing), "waiting": waiting}
+        return State(values, self._engine.copy_to_host(tensors))
 
+    @naming_memory_settings()
     def restore_model(self, state: State) -> None:
         self._mode.load_state_dict(state.tensors)
         if drift := section(state.tensors, "drift"):

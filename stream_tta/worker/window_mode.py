@@ -29,7 +29,8 @@ class WindowMode(BatchMode):
         ring, slot = self._ring, int(self._slot)
         ring.data = torch.cat([ring[:slot], images, ring[slot + 1 :]])
         self._slot.fill_((slot + 1) % self._size)
-        if slot == self._size - 1 and self._may_learn(batch[0].time, recipe):
+        come_round = slot == self._size - 1
+        if come_round and not self._skips(recipe) and self._may_learn(batch[0].time, recipe):
             rates = recipe.learning_rate_scale * self._size / recipe.batch_size
             outcome = self._learn(ring, rates)
             return outcome._replace(probabilities=outcome.probabilities[slot:])

@@ -10,9 +10,10 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from stream_tta.methods.state import copied, gather, prefixed, scatter, section
+from stream_tta.methods.state import gather, prefixed, scatter, section
 from stream_tta.methods.training import views_of
 from stream_tta.models.classifier import to_images
+from stream_tta.models.sharing import copied, share_like
 from stream_tta.transport.frames import Picture
 from stream_tta.worker.engine import Engine
 from stream_tta.worker.guard import COLLAPSED, HEALTHY, Screen, Tally
@@ -68,6 +69,9 @@ class LiveMode(Mode):
         self._period = engine.recipe.batch_size
         self._adapts = bool(self._method.networks)
         self._blend = copy.deepcopy(engine.bundle.model) if self._adapts else engine.bundle.model
+        if len(self._method.networks) == 1:
+            (network,) = self._method.networks.values()
+            share_like(self._blend, network, engine.bundle.model)
         self._screen = Screen()
         self._tally = Tally(classes)
         self._prior = ClassPrior(classes)
@@ -140,8 +144,11 @@ class LiveMode(Mode):
     def _start_if_due(self, time: int, recipe: Recipe) -> None:
         counts = self._counts
         counts.until_start = max(0, counts.until_start - 1)
+        if counts.until_start > 2 * self._period * recipe.adapt_every:  # it has been lowered
+            counts.until_start = self._period * recipe.adapt_every
         if counts.until_start == 0 and self._memory.balanced and self._claim_update(time, recipe):
-            counts.until_start, counts.until_effect = self._period, math.ceil(DELAY * self._period)
+            counts.until_start = self._period * recipe.adapt_every
+            counts.until_effect = math.ceil(DELAY * self._period)
             self._launch(self._memory.batch(), recipe.learning_rate_scale)
 
     def _launch(self, pixels: Tensor, rates: float) -> None:
@@ -160,7 +167,7 @@ class LiveMode(Mode):
         healthy = standing.health is None or standing.health >= HEALTHY
         if update.finite and update.health >= COLLAPSED:
             if healthy:
-                self._checkpoint = copied(self._model_state())
+                self._checkpoint = copied(self._model_state(), self._engine.bundle.model)
             self._method.load_state_dict(update.method)
             self._tracker.take_over(self._blend.network, update.blend, update.before)
             standing.health = update.health

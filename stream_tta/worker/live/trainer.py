@@ -8,10 +8,10 @@ import torch
 from torch import Tensor
 
 from stream_tta.methods.base import Method
-from stream_tta.methods.state import copied
 from stream_tta.methods.training import adaptable_copy
 from stream_tta.models.classifier import to_images
 from stream_tta.models.norms import Statistics, read_statistics
+from stream_tta.models.sharing import copied
 from stream_tta.worker.guard import finite, health
 from stream_tta.worker.live.lanes import background_lane
 
@@ -59,7 +59,7 @@ class Trainer:
         before = read_statistics(self._blend.network)
         method.scale_rates(rates)
         method.step(images)
-        after = copied(method.state_dict())
+        after = copied(method.state_dict(), method.bundle.model)
         with torch.no_grad():
             # Each network is judged, or a sound teacher would hide a ruined student and follow it.
             answers = {"blend": self._answer_blended(images)}
@@ -69,7 +69,7 @@ class Trainer:
             # The batch is balanced, so the verdict does not depend on what the camera sees.
             frozen = self._judge(images)
         score = min(health(logits, frozen) for logits in answers.values())
-        blend = copied(self._blend.network.state_dict())
+        blend = copied(self._blend.network.state_dict(), method.bundle.model)
         return Update(after, blend, before, score, finite(answers | after | blend))
 
     def _answer_blended(self, images: Tensor) -> Tensor:

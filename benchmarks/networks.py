@@ -1,0 +1,47 @@
+"""Networks with seeded random weights, for measuring speed with no download."""
+
+import torch
+from torch import Tensor, nn
+from torchvision import models
+
+
+def trivial() -> nn.Module:
+    return _sized(nn.Sequential(nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(3, 10)), 32)
+
+
+def resnet50() -> nn.Module:
+    torch.manual_seed(0)
+    return _sized(models.resnet50(), 224)
+
+
+def wrn_28_10() -> nn.Module:
+    """Zagoruyko and Komodakis, Wide Residual Networks, BMVC 2016."""
+    torch.manual_seed(0)
+    layers: list[nn.Module] = [nn.Conv2d(3, 16, 3, 1, 1, bias=False)]
+    for inputs, width, stride in ((16, 160, 1), (160, 320, 2), (320, 640, 2)):
+        layers += [_Wide(inputs, width, stride), *(_Wide(width, width, 1) for _ in range(3))]
+    layers += [nn.BatchNorm2d(640), nn.ReLU(True), nn.AdaptiveAvgPool2d(1), nn.Flatten()]
+    return _sized(nn.Sequential(*layers, nn.Linear(640, 10)), 32)
+
+
+class _Wide(nn.Module):
+    def __init__(self, inputs: int, width: int, stride: int) -> None:
+        super().__init__()
+        self.entry = nn.Sequential(nn.BatchNorm2d(inputs), nn.ReLU(True))
+        self.branch = nn.Sequential(
+            nn.Conv2d(inputs, width, 3, stride, 1, bias=False),
+            nn.BatchNorm2d(width),
+            nn.ReLU(True),
+            nn.Conv2d(width, width, 3, 1, 1, bias=False),
+        )
+        self.shortcut = nn.Conv2d(inputs, width, 1, stride, bias=False) if inputs != width else None
+
+    def forward(self, x: Tensor) -> Tensor:
+        entered = self.entry(x)
+        out: Tensor = self.branch(entered) + (self.shortcut(entered) if self.shortcut else x)
+        return out
+
+
+def _sized(network: nn.Module, size: int) -> nn.Module:
+    vars(network)["preprocessing"] = {"size": size, "mean": (0.5,) * 3, "std": (0.25,) * 3}
+    return network

@@ -1,0 +1,37 @@
+"""Faster ways to run a network. Each rounds differently, so each is the user's to choose."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+
+import torch
+from torch import Tensor, nn
+
+
+@dataclass(frozen=True)
+class Acceleration:
+    bf16: bool = False
+    """Of the arithmetic. The weights, their moments and the logits stay float32."""
+    compiled_rows: int | None = None
+    """The batch size to compile for. Any other, such as a flushed batch's, runs as it is."""
+
+    def run(self, network: nn.Module, inputs: Tensor) -> Tensor:
+        call = _compiled_call() if len(inputs) == self.compiled_rows else _call
+        if not self.bf16:
+            return call(network, inputs)
+        with torch.autocast(inputs.device.type, torch.bfloat16, cache_enabled=False):
+            return call(network, inputs).float()
+
+
+def _call(network: nn.Module, inputs: Tensor) -> Tensor:
+    logits: Tensor = network(inputs)
+    return logits
+
+
+@cache
+def _compiled_call() -> Callable[[nn.Module, Tensor], Tensor]:
+    """The weights are arguments, so all sensors share one compilation."""
+    from torch._functorch import config
+
+    config.donated_buffer = False  # or the first backward pass overwrites what the second needs
+    return torch.compile(_call, dynamic=False)
