@@ -8,7 +8,7 @@ COPY pyproject.toml ./
 RUN python -c "import tomllib; print(*tomllib.load(open('pyproject.toml', 'rb'))['project']['dependencies'], sep='\n')" > /tmp/requirements.txt \
     && pip install --no-cache-dir -r /tmp/requirements.txt
 
-COPY README.md ./
+COPY README.md LICENSE ./
 COPY stream_tta stream_tta
 RUN pip install --no-cache-dir --no-deps . && useradd --create-home app
 COPY producers producers

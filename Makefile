@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo install test lint chaos gpu-check services services-stop
+.PHONY: demo install test lint chaos gpu-check dist services services-stop
 
 demo: install
 	$(BIN)/stream-tta demo
@@ -16,16 +16,19 @@ install: .venv/installed
 	touch $@
 
 test: lint
-	$(BIN)/python scripts/system_packages.py --unless-docker
+	$(BIN)/python scripts/system_packages.py --unless-docker --browser
 	$(BIN)/pytest --numprocesses 2 --dist loadgroup
 
 chaos: install
-	$(BIN)/python scripts/system_packages.py
-	$(BIN)/pytest --full tests/test_chaos.py tests/test_methods_on_kafka.py tests/test_robustbench.py
+	$(BIN)/python scripts/system_packages.py --browser
+	$(BIN)/pytest --full tests/test_chaos.py tests/test_package.py tests/test_methods_on_kafka.py tests/test_robustbench.py
 	$(BIN)/pytest -p conftest -s benchmarks
 
 gpu-check: install
 	$(BIN)/python benchmarks/gpu_check.py
+
+dist: install
+	$(BIN)/python -m build --no-isolation
 
 lint: install
 	$(BIN)/ruff check .

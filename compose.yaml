@@ -100,6 +100,13 @@ services:
     command: [python, consumers/evaluator.py]
     restart: on-failure:5
 
+  dashboard:
+    <<: *role
+    # All of the container's addresses, which only the host's loopback leads to.
+    command: [stream-tta, dashboard, --host, 0.0.0.0]
+    ports:
+      - 127.0.0.1:8050:8050
+
 volumes:
   kafka:
   redis:

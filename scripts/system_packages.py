@@ -1,8 +1,9 @@
 """Make sure of redis-server, Java 17 and Maven: install what is missing, or say how to.
 
-    python scripts/system_packages.py [--unless-docker]
+    python scripts/system_packages.py [--unless-docker] [--browser]
 
 With --unless-docker, a running Docker engine will do where nothing can be installed.
+With --browser, Chromium is installed too where it can be. Its tests are skipped without it.
 """
 
 import os
@@ -12,9 +13,15 @@ import subprocess
 import sys
 
 _INSTALLERS = {
-    "apt-get": ("apt-get install -y", "redis-server", "default-jre-headless", "maven"),
-    "dnf": ("dnf install -y", "redis", "java-latest-openjdk-headless", "maven"),
-    "brew": ("brew install", "redis", "openjdk", "maven"),
+    "apt-get": (
+        "apt-get install -y --no-install-recommends",
+        "redis-server",
+        "default-jre-headless",
+        "maven",
+        "chromium",
+    ),
+    "dnf": ("dnf install -y", "redis", "java-latest-openjdk-headless", "maven", "chromium"),
+    "brew": ("brew install", "redis", "openjdk", "maven", "google-chrome"),
 }
 
 
@@ -37,24 +44,31 @@ def _java_version() -> int:
     return int(match[1]) if match else 0
 
 
-def missing() -> list[str]:
+def browser() -> str | None:
+    mac = "/Applications/Google Chrome.app/Contents/MacOS/Google Chrome"
+    names = ("chromium", "chromium-browser", "google-chrome", mac)
+    return next(filter(None, map(shutil.which, names)), None)
+
+
+def missing(*, with_browser: bool = False) -> list[str]:
     present = {
         "redis-server": shutil.which("redis-server"),
         "Java 17": _java_version() >= 17,
         "Maven": shutil.which("mvn"),
+        "Chromium": not with_browser or browser(),
     }
     return [name for name, found in present.items() if not found]
 
 
-def ensure() -> str | None:
+def ensure(*, with_browser: bool = False) -> str | None:
     """Returns what the user must do, if we cannot do it ourselves."""
-    if not (needed := missing()):
+    if not (needed := missing(with_browser=with_browser)):
         return None
     manager = next(filter(shutil.which, _INSTALLERS), None)
     if manager is None:
         return "Run: conda install -c conda-forge redis-server 'openjdk>=17' maven"
     install, *packages = _INSTALLERS[manager]
-    names = dict(zip(("redis-server", "Java 17", "Maven"), packages, strict=True))
+    names = dict(zip(("redis-server", "Java 17", "Maven", "Chromium"), packages, strict=True))
     command = " ".join([install, *(names[name] for name in needed)])
     if manager == "apt-get":
         command = f"apt-get update && DEBIAN_FRONTEND=noninteractive {command}"
@@ -72,3 +86,5 @@ if __name__ == "__main__":
     advice = ensure()
     if advice and not ("--unless-docker" in sys.argv and docker_runs()):
         sys.exit(f"Missing: {', '.join(missing())}. {advice}")
+    if "--browser" in sys.argv and ensure(with_browser=True) and not browser():
+        print("Missing: Chromium. Install it, or Google Chrome, for the tests of the page.")

@@ -44,3 +44,16 @@ def cannot_write(target: Path, error: OSError) -> UsageError:
     return UsageError(
         f"Cannot write to {target}: {brief(error)}. Give --out a folder that you can write to."
     )
+
+
+@contextmanager
+def staged_file(out: Path, suffix: str) -> Iterator[Path]:
+    """Yield a draft that takes the file's place if the block succeeds."""
+    out = out.expanduser()
+    if out.suffix.lower() != suffix or out.is_dir():
+        raise UsageError(
+            f"The output is one {suffix[1:].upper()} file. "
+            f"Give --out a name such as {out.stem or 'out'}{suffix}."
+        )
+    with staged_folder(out.parent) as scratch:
+        yield scratch / out.name

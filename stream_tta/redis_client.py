@@ -11,24 +11,31 @@ from redis import Redis, RedisError
 from stream_tta.errors import StoreError, UsageError, brief
 
 
-def connect_redis(url: SecretStr) -> Redis:
-    """A client that has answered a PING. No message shows the URL's password."""
+def open_redis(url: SecretStr) -> Redis:
+    """A client that has yet to connect. No message shows the URL's password."""
     try:
         client = Redis.from_url(url.get_secret_value(), socket_connect_timeout=3, socket_timeout=5)
         parts = urlsplit(url.get_secret_value())
         if "@" in parts.path + parts.query + parts.fragment:
             raise ValueError("The password has a character that ends the host")
-        place = parts.netloc.rpartition("@")[2] or parts.path
-        client.ping()
+        client.connection_pool.connection_class(**client.connection_pool.connection_kwargs)
     except (ValueError, TypeError):
         raise UsageError(
             "Cannot use --redis: give a URL such as redis://127.0.0.1:6379, "
             "with any password percent-encoded."
         ) from None
-    except (RedisError, OSError) as error:
+    return client
+
+
+def connect_redis(url: SecretStr) -> Redis:
+    """A client that has answered a PING."""
+    client, parts = open_redis(url), urlsplit(url.get_secret_value())
+    try:
+        client.ping()
+    except (RedisError, OSError, ValueError) as error:
         raise UsageError(
-            f"Cannot reach Redis at {place} ({brief(error)}). "
-            "Check --redis, or start a server with 'make services'."
+            f"Cannot reach Redis at {parts.netloc.rpartition('@')[2] or parts.path} "
+            f"({brief(error)}). Check --redis, or start a server with 'make services'."
         ) from error
     return client
 
@@ -38,8 +45,11 @@ def redis_key(name: str, partition: int | Literal["*"], part: str) -> str:
     return f"stream-tta:{{{name}/{partition}}}:{part}"
 
 
-def partition_of(key: bytes) -> int:
-    return int(key.partition(b"/")[2].partition(b"}")[0])
+def find_partitions(client: Redis, name: str, part: str = "*") -> list[int]:
+    """Those of a pipeline's partitions that have such a key."""
+    with redis_errors():
+        keys = list(client.scan_iter(redis_key(name, "*", part), 1000))
+    return sorted({int(key.partition(b"/")[2].partition(b"}")[0]) for key in keys})
 
 
 @contextmanager

@@ -16,6 +16,7 @@ import torch
 import containers
 import servers
 import system_packages
+from browser import chromium
 from harness import Pipeline
 from stream_tta import corrupt
 from stream_tta.data import open_data
@@ -112,6 +113,15 @@ def native_servers():
     if missing := system_packages.missing():
         message = f"Missing {', '.join(missing)}: run scripts/system_packages.py"
         (pytest.fail if os.environ.get("CI") else pytest.skip)(message)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not system_packages.browser():
+        message = "Missing Chromium: run scripts/system_packages.py --browser"
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(message)
+    with chromium() as started:
+        yield started
 
 
 def _serve(request, in_docker, natively):

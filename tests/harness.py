@@ -96,9 +96,12 @@ class Pipeline:
         if role != "producer":
             settings = {"session_timeout": 3} | settings
         command = [sys.executable, ROOT / PROGRAMS[role], *arguments(places | settings)]
+        return self.launch(role, command)
+
+    def launch(self, role, command, cwd=None):
         path = self.folder / f"{len(self.processes):02}-{role}.log"
         with path.open("wb") as log:
-            process = subprocess.Popen(command, stdout=log, stderr=log)
+            process = subprocess.Popen(command, stdout=log, stderr=log, cwd=cwd)
         process.log = path
         self.processes.append(process)
         return process

@@ -63,5 +63,13 @@ def test_each_role_imports_only_what_it_needs(names, absent):
     assert not absent & set(loaded)
 
 
+@pytest.mark.parametrize(
+    ("module", "absent"), [("cli", "pydantic"), ("pipeline.dashboard", "torch")]
+)
+def test_help_and_the_dashboard_wait_for_no_large_import(module, absent):
+    program = f"import sys, stream_tta.{module}; print({absent!r} in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", program]) == b"False\n"
+
+
 def test_every_public_name_exists():
     assert all(callable(getattr(stream_tta, name)) for name in stream_tta.__all__)

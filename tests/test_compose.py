@@ -10,6 +10,7 @@ SERVICES = yaml.safe_load((ROOT / "compose.yaml").read_text())["services"]
 
 def test_servers_are_checked_and_published_on_loopback_alone():
     published = {name: service["ports"] for name, service in SERVICES.items() if "ports" in service}
+    assert published.pop("dashboard") == ["127.0.0.1:8050:8050"]
     assert published == {"kafka": ["127.0.0.1:9092:9092"], "redis": ["127.0.0.1:6379:6379"]}
     assert all("healthcheck" in SERVICES[name] for name in published)
 

@@ -1,17 +1,24 @@
+import json
 import re
+import shlex
+import signal
 import subprocess
+import sys
 import tomllib
 from dataclasses import fields
 from itertools import pairwise
 
+import msgpack
 import pytest
 
-from harness import ROOT
+from harness import ROOT, Pipeline
 from stream_tta import ConformSettings, ProduceSettings, conform, paper, settings
+from stream_tta.cli import main
 from stream_tta.corruptions.effects import EFFECTS
 from stream_tta.methods import METHODS
 from stream_tta.methods.choice import find_method
 from stream_tta.scenarios.simulation.plan import read_plan
+from stream_tta.transport.records import Flush, Label, unpack
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 every_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -29,6 +36,62 @@ def test_the_python_examples_run(tmp_path, monkeypatch):
     for example in examples("python"):
         exec(example, scope)
     assert (scope["foggy"].shape, scope["results"]["frames"]) == ((2, 32, 32, 3), 300)
+
+
+def commands():
+    """Those that need only the sample, or the README's pipeline."""
+    lines = "".join(examples("sh")).replace("\\\n", "").splitlines()
+    found = (shlex.split(line, comments=True) for line in lines if line.startswith("stream-tta "))
+    return [words[1:] for words in found if words[1] == "demo" or {"sample", "yard"} & set(words)]
+
+
+def invoke(words, monkeypatch):
+    """In this process, which saves importing torch, and on a stream of a few frames."""
+    if words[0] in ("demo", "run", "compare", "produce"):
+        simulated = any(word.endswith(".toml") for word in words)
+        words = [*words, *(["--from", "13d 22h"] if simulated else ["--per-segment", "4"])]
+    monkeypatch.setattr(sys, "argv", ["stream-tta", *words])
+    monkeypatch.setattr(signal, "signal", lambda *_: None)
+    with pytest.raises(SystemExit) as ended:
+        main()
+    assert ended.value.code == 0, words
+
+
+@pytest.mark.parametrize("words", [w for w in commands() if "yard" not in w], ids=" ".join)
+def test_the_commands_on_the_sample_run(words, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("STREAM_TTA_PORT", "0")
+    (tmp_path / "producers").symlink_to(ROOT / "producers")
+    invoke(words, monkeypatch)
+    if "--out" in words:
+        assert (tmp_path / words[words.index("--out") + 1]).exists()
+
+
+def test_the_commands_of_the_readmes_pipeline_run(kafka, own_redis, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    for setting, value in {"KAFKA": kafka, "REDIS": own_redis.url, "PORT": "0"}.items():
+        monkeypatch.setenv(f"STREAM_TTA_{setting}", value)
+    first = {words[0]: words for words in reversed(commands()) if "yard" in words}
+    with Pipeline(kafka, own_redis.url, "yard", tmp_path) as pipeline:
+        roles = [
+            pipeline.launch(role, [sys.executable, "-m", "stream_tta", *first[role][:-1]])
+            for role in ("worker", "evaluate", "dashboard")
+        ]
+        invoke(first["produce"], monkeypatch)
+        pipeline.wait_for_scored(60)
+        for command in ("status", "report", "sensor"):
+            invoke(first[command], monkeypatch)
+        for role in roles:
+            pipeline.stop(role)
+    assert "60 of 60 frames scored" in capsys.readouterr().out
+    assert (tmp_path / "yard.html").exists()
+
+
+def test_the_bytes_for_other_languages_are_those_records():
+    rows = re.findall(r"`(\{.*\})` \| `([0-9a-f ]+)`", (ROOT / "docs/pipeline.md").read_text())
+    found = [unpack(bytes.fromhex(digits), Label, Flush) for _, digits in rows]
+    assert found == [Flush(), Label(id="a", truth=3)]
+    assert all(msgpack.packb(json.loads(text)) == bytes.fromhex(digits) for text, digits in rows)
 
 
 def test_the_example_method_conforms(tmp_path, monkeypatch):
@@ -71,7 +134,7 @@ def test_the_settings_file_is_accepted(tmp_path):
 def test_links_lead_somewhere(page):
     for path, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text()):
         target = page.parent / path if path else page
-        headings = re.findall(r"^#+ (.*)", target.read_text(), re.M)
+        headings = re.findall(r"^#+ (.*)", target.read_text(errors="ignore"), re.M)
         assert anchor in [
             "",
             *(re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings),
@@ -89,6 +152,8 @@ def test_every_flag_exists(page):
     others = {
         "--help",
         "--json",
+        "--version",
+        "--no-thumbnails",
         "--no-frozen",
         "--no-flip",
         "--no-class-prior",

@@ -176,7 +176,7 @@ def test_a_fault_in_the_measurements_is_named(tmp_path, content, cause):
         (effect("fog", CSV), "cannot read .*m.csv"),
         ('[[effects]]\neffect = "fog"', r"effects\[1\]\.severity: it is missing"),
         ('sensors = ["gate"]\n' + effect("fog", 1, 'sensors = "gaet"'), "sensors: .*mean 'gate'"),
-        ('sensors = ["=cmd()"]', "is no name"),
+        ('sensors = ["a\\nb"]', "is no name"),
         ('sensors = ["a", "a"]', "twice"),
         ("sensors = 1001", "1 to 1000"),
         (WIPE.replace("wipe", "wiep"), r"events\[1\]\.event: .*Did you mean 'wipe'"),

@@ -6,6 +6,9 @@ Only the command that is given is imported, and it imports the pipeline only whe
 
 import sys
 from importlib import import_module
+from typing import Annotated
+
+import typer
 
 from stream_tta.cli.program import as_command, execute, new_app
 
@@ -22,6 +25,8 @@ COMMANDS = {
     "evaluate": "Join predictions to labels, and keep the errors in Redis.",
     "labels": "Send labels from a CSV file to the evaluator. A frame's latest label counts.",
     "status": "Print a pipeline's error so far, by domain.",
+    "dashboard": "Serve a live page of a pipeline's error and its sensors.",
+    "report": "Write that page as one HTML file.",
     "tail": "Print a topic's committed records as JSON lines.",
     "doctor": "Check that Kafka and Redis will serve a pipeline.",
 }
@@ -33,8 +38,24 @@ GROUPS = {
 """Each is the `COMMANDS` of the module of its name."""
 
 
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print("stream-tta", version("stream-tta"))
+        raise typer.Exit
+
+
+_VERSION = typer.Option("--version", help="Print the version and exit.", callback=_print_version)
+
+
+def _options(_: Annotated[bool, _VERSION] = False) -> None:
+    pass
+
+
 def main() -> None:
     app = new_app("Keep an image classifier accurate while its sensors degrade, without labels.")
+    app.callback()(_options)
     given = next((word for word in sys.argv[1:] if not word.startswith("-")), None)
     for name, about in (COMMANDS | GROUPS).items():
         if name != given:

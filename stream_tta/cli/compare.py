@@ -11,4 +11,4 @@ def compare(settings: CompareSettings) -> None:
     with LiveView() as view:
         averages = compare(settings, view.results)
     print_comparison([Row(*item) for item in averages.items()], Console())
-    print(f"Wrote table.md, table.csv, error.png and each method's results to {settings.out}.")
+    print(f"Wrote report.html, the tables, the plot and each method's results to {settings.out}.")

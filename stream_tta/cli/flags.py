@@ -31,6 +31,7 @@ _PLACEHOLDERS = {
     "update_interval": "SECONDS",
     "idle_timeout": "SECONDS",
     "session_timeout": "SECONDS",
+    "stall_timeout": "SECONDS",
     "security_protocol": "PROTOCOL",
     "sasl_mechanism": "MECHANISM",
 }

@@ -1,7 +1,7 @@
 """What makes a function of settings a program: flags, logging and the exit status."""
 
 import inspect
-import logging
+import os
 import signal
 import sys
 from collections.abc import Callable
@@ -10,6 +10,7 @@ from typing import Any, NoReturn, get_type_hints
 
 import typer
 
+from stream_tta.cli.logs import log_as_json, say_error, set_up_logging
 from stream_tta.errors import StoreError, UsageError
 from stream_tta.transport.log import LogError
 
@@ -46,7 +47,12 @@ def as_command(function: Callable[..., object]) -> Callable[..., None]:
     @wraps(function)
     def command(**flags: object) -> None:
         own = {parameter.name: flags.pop(parameter.name) for parameter in extras}
-        function(settings(**{k: v for k, v in flags.items() if v is not None}), **own)
+        if (flags["log_format"] or os.environ.get("STREAM_TTA_LOG_FORMAT")) == "json":
+            log_as_json()  # already, for a mistake in the settings
+        given = settings(**{k: v for k, v in flags.items() if v is not None})
+        if given.log_format == "json":
+            log_as_json()
+        function(given, **own)
 
     parameters = [*flags_of(settings), *extras]
     command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
@@ -56,7 +62,7 @@ def as_command(function: Callable[..., object]) -> Callable[..., None]:
 
 def execute(app: typer.Typer) -> NoReturn:
     """Exit with 0 when done, 2 for the user's mistake, and 1 for anything else."""
-    _set_up_logging()
+    set_up_logging()
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that scratch files are removed
     try:
         interrupted = app(sys.argv[1:] or _default_arguments(app), standalone_mode=False)
@@ -78,14 +84,5 @@ def _default_arguments(app: typer.Typer) -> list[str]:
 
 
 def fail(status: int, message: str) -> NoReturn:
-    print("Error:", " ".join(message.splitlines()), file=sys.stderr)
+    say_error(" ".join(message.splitlines()))
     sys.exit(status)
-
-
-def _set_up_logging() -> None:
-    logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%H:%M:%S", level=logging.WARNING)
-    logging.getLogger("stream_tta").setLevel(logging.INFO)
-    # The clients log every retry. What matters reaches us as an exception, and is said once.
-    for library in ("kafka", "aiokafka"):
-        logging.getLogger(library).setLevel(logging.CRITICAL)
-    logging.getLogger("faust").setLevel(logging.ERROR)

@@ -12,5 +12,5 @@ def run(settings: RunSettings) -> None:
     with LiveView() as view:
         results = run(settings, view.results)
     Console().print(results_report(results))
-    print(f"Wrote results.json and predictions.csv to {settings.out}.")
+    print(f"Wrote report.html, results.json and predictions.csv to {settings.out}.")
     gate(results, settings.fail_above)

@@ -19,3 +19,8 @@ def protocol(manifest: Mapping[str, Any]) -> str:
 def text(words: str) -> Text:
     """Control characters would reach the terminal as commands."""
     return Text("".join(c if c.isprintable() else ascii(c)[1:-1] for c in words))
+
+
+def for_spreadsheet(words: str) -> str:
+    """A spreadsheet would run a cell that begins like a formula."""
+    return f"'{words}" if words.lstrip().startswith(("=", "+", "-", "@")) else words

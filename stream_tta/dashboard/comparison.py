@@ -69,7 +69,7 @@ def _figure(value: float | None) -> str:
     return "" if value is None else f"{value:.1f}"
 
 
-def _notes(rows: Sequence[Row]) -> list[str]:
+def comparison_notes(rows: Sequence[Row]) -> list[str]:
     results, manifest = rows[0].results, rows[0].results["manifest"]
     seeds = ", ".join(map(str, results["seeds"]))
     size = "" if "simulation" in manifest else f"{manifest['per_segment']:,} images a segment, "
@@ -101,19 +101,25 @@ def _notes(rows: Sequence[Row]) -> list[str]:
     return notes
 
 
+def comparison_text(rows: Sequence[Row]) -> list[list[str]]:
+    """The headers, and then each line's cells."""
+    columns, lines = _grid(rows)
+    body = ([m, *(_figure(cells.get(c)) for c in columns)] for m, cells in lines.items())
+    return [["Method", *map(_heading, columns)], *body]
+
+
 def write_tables(rows: Sequence[Row], folder: Path) -> None:
     columns, lines = _grid(rows)
     with (folder / "table.csv").open("w", newline="", encoding="utf-8") as file:
         writer = csv.DictWriter(file, ["method", *columns])
         writer.writeheader()
         writer.writerows({"method": method, **cells} for method, cells in lines.items())
-    text = [
-        ["Method", *map(_heading, columns)],
-        ["---", *["--:"] * len(columns)],
-        *([f"`{m}`", *(_figure(cells.get(c)) for c in columns)] for m, cells in lines.items()),
-    ]
+    headers, *body = comparison_text(rows)
+    text = [headers, ["---", *["--:"] * len(columns)], *([f"`{m}`", *rest] for m, *rest in body)]
     table = "".join(f"| {' | '.join(line)} |\n" for line in text)
-    (folder / "table.md").write_text(f"{table}\n{' '.join(_notes(rows))}\n", encoding="utf-8")
+    (folder / "table.md").write_text(
+        f"{table}\n{' '.join(comparison_notes(rows))}\n", encoding="utf-8"
+    )
 
 
 def print_comparison(rows: Sequence[Row], console: Console) -> None:
@@ -137,5 +143,5 @@ def print_comparison(rows: Sequence[Row], console: Console) -> None:
         for method, line in lines.items():
             table.add_row(Text(method), *(_figure(line.get(column)) for column in part))
         console.print(table)
-    for note in _notes(rows):
+    for note in comparison_notes(rows):
         console.print(Text(note))

@@ -58,7 +58,7 @@ def draw_sheet(
             if len(strip.events) <= 20:
                 axes.annotate(f" {event}", (at / length, 5), va="top", fontsize=8)
         axes.set(xlim=(start / length, end / length), ylim=(-0.15, 5.15), yticks=range(6))
-        axes.set_ylabel(f"{strip.sensor}\nseverity", fontsize=9)
+        axes.set_ylabel(f"{strip.sensor}\nseverity", fontsize=9, parse_math=False)
         axes.tick_params(labelsize=8)
     axes.set_xlabel(f"Simulated time, in {unit}")
     if lines:

@@ -36,8 +36,8 @@ def results_table(results: Mapping[str, Any], last: int | None = None) -> Table:
     return table
 
 
-def results_report(results: Mapping[str, Any]) -> Group:
-    """The table, with what a reader needs to judge it."""
+def results_notes(results: Mapping[str, Any]) -> list[str]:
+    """What a reader needs to judge the figures."""
     manifest = results["manifest"]
     lines = []
     if "method" in manifest:
@@ -75,7 +75,10 @@ def results_report(results: Mapping[str, Any]) -> Group:
         "Labels corrected": results["corrected_labels"],
         "Unreadable records": results["bad_records"],
     }
-    lines += [f"{what}: {count:,}." for what, count in counts.items() if count]
+    return lines + [f"{what}: {count:,}." for what, count in counts.items() if count]
+
+
+def results_report(results: Mapping[str, Any]) -> Group:
     head = (
         results_table(results)
         if results["frames"]
@@ -87,7 +90,7 @@ def results_report(results: Mapping[str, Any]) -> Group:
     simulated = (
         reliability_tables(results) if results["frames"] and "reliability" in results else []
     )
-    return Group(head, *sensors, *simulated, *map(text, lines))
+    return Group(head, *sensors, *simulated, *map(text, results_notes(results)))
 
 
 def sensors_table(sensors: Sequence[Mapping[str, Any]]) -> Table:

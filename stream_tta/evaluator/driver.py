@@ -61,17 +61,18 @@ class _Thread(stock.AIOKafkaConsumerThread):
 
         await self.call_thread(seek)
 
-    async def has_backlog(self, place: TP) -> bool:
-        """Whether the partition may hold records that we have not fetched."""
+    async def reached_end(self, place: TP) -> int | None:
+        """The partition's end, unless it may hold records that we have not fetched."""
 
-        async def compare() -> bool:
+        async def compare() -> int | None:
             consumer = self._ensure_consumer()
             if place not in consumer.assignment():
-                return False
-            end = consumer.last_stable_offset(place)
-            return end is None or await consumer.position(place) < end
+                return 0
+            end: int | None = consumer.last_stable_offset(place)
+            return None if end is None or await consumer.position(place) < end else end
 
-        return bool(await self.call_thread(compare))
+        reached: int | None = await self.call_thread(compare)
+        return reached
 
     async def raise_group_error(self) -> None:
         """aiokafka stops tending the group until its error is collected, which Faust never does."""
@@ -118,7 +119,7 @@ class _Consumer(stock.Consumer):
             if (
                 ahead
                 and labels in wanted
-                and (labels not in self._sought or await self._thread.has_backlog(labels))
+                and (labels not in self._sought or await self._thread.reached_end(labels) is None)
             ):
                 del wanted[place]
         if not wanted:  # to aiokafka, no partitions means all of them
@@ -131,6 +132,9 @@ class _Consumer(stock.Consumer):
             except IllegalStateError:  # a rebalance took the partition, and will make us seek again
                 return {}
         fetched = await super()._getmany(set(wanted), _FETCH_SECONDS)
+        for place in () if fetched else wanted:
+            if topics[place.topic] is Topic.PREDICTIONS:
+                ledger.fetched[place.partition] = await self._thread.reached_end(place) or 0
         return {place: [_as_one(records)] for place, records in fetched.items() if records}
 
 

@@ -3,6 +3,7 @@
 import logging
 from typing import Any, NamedTuple
 
+from stream_tta.evaluator.history import History
 from stream_tta.evaluator.scored import Domain, Score, Scored
 from stream_tta.evaluator.totals import Condition, Series, Timeline, Totals
 from stream_tta.evaluator.waiting import Guess, Key, Truth, WaitingRoom
@@ -37,10 +38,12 @@ class Join:
         totals: Totals | None = None,
         waiting: dict[str, Any] | None = None,
         scored: bytes | None = None,
+        history: bytes | None = None,
     ) -> None:
         self.totals = totals or Totals()
         self.waiting = WaitingRoom(horizon, waiting)
         self.scored = Scored(horizon, scored)
+        self.history = History(history)
         self._clock = sum(self.totals.answered.values())
         self._series = {(s.sensor, s.domain, s.severity): s for s in self.totals.series}
         self._domains = {(s.domain, s.severity) for s in self.totals.series}
@@ -108,6 +111,7 @@ class Join:
             self._rescore(key, place, first)
             self._admit(key, second, late=True)
         adapted = answer.label if answer.shadow_label is None else answer.shadow_label
+        self.history.add_answer(answer, adapted, number, record.timestamp)
         answers = adapted, answer.confidence, answer.frozen_label
         return self._admit(key, Guess(self._clock, number, *answers, answer.time, answer.drift))
 
@@ -124,6 +128,7 @@ class Join:
             timeline.add(score, guess.drift)
         self._series_of(key[0], score).add(score)
         self.scored.add(key, score)
+        self.history.add_score(key[0], guess.number, score)
         return Match(*key, truth, guess)
 
     def _truth_at(self, place: int) -> Truth:
@@ -137,6 +142,9 @@ class Join:
         self._series_of(key[0], new).add(new)
         if timeline := self.totals.timelines.get(key[0]):
             timeline.amend(old, new)
+        self.history.amend(
+            key[0], old, new.truth, timeline.time_of(old.number) if timeline else None
+        )
 
     def _count_second_label(self, earlier: Truth, later: Truth, times: int) -> None:
         if later[1:4] == earlier[1:4]:

@@ -10,6 +10,7 @@ import msgpack
 from redis import Redis
 
 from stream_tta.errors import UsageError
+from stream_tta.evaluator.history import History
 from stream_tta.evaluator.join import Join
 from stream_tta.evaluator.totals import Totals
 from stream_tta.redis_client import redis_errors, redis_key
@@ -34,6 +35,7 @@ class TotalsStore:
             "totals": totals.model_dump_json(),
             "waiting": waiting,
             "scored": join.scored.save(),
+            "history": join.history.save(),
             "records": sum(totals.positions.values()),
         }
 
@@ -47,14 +49,18 @@ class TotalsStore:
         return int(records or 0) == sum(join.totals.positions.values())
 
     def load(self, partition: int, horizon: int) -> Join:
-        totals, waiting, scored = self._read(partition, "totals", "waiting", "scored")
+        totals, waiting, *packed = self._read(partition, "totals", "waiting", "scored", "history")
         if totals is None:
             return Join(horizon)
-        return Join(horizon, Totals.model_validate_json(totals), msgpack.unpackb(waiting), scored)
+        return Join(horizon, Totals.model_validate_json(totals), msgpack.unpackb(waiting), *packed)
 
     def totals(self, partition: int) -> Totals:
         (totals,) = self._read(partition, "totals")
-        return Totals() if totals is None else Totals.model_validate_json(totals)
+        return Totals.model_validate_json(totals or "{}")
+
+    def totals_and_history(self, partition: int) -> tuple[Totals, History]:
+        totals, history = self._read(partition, "totals", "history")
+        return Totals.model_validate_json(totals or "{}"), History(history)
 
     def _read(self, partition: int, *fields: str) -> list[Any]:
         with redis_errors():

@@ -89,6 +89,9 @@ class Timeline(BaseModel):
         """What stands for a score's number, so that every window follows time."""
         return min(2**63 - 1, max(0, time) * WINDOW_FRAMES // self.length)
 
+    def time_of(self, number: int) -> int:
+        return -(-number * self.length // WINDOW_FRAMES)
+
     def add(self, score: Score, drift: float | None) -> None:
         if (number := score.number // WINDOW_FRAMES) not in self.windows:
             self.windows[number] = Window()

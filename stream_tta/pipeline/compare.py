@@ -8,6 +8,9 @@ from typing import Any
 
 from stream_tta import paper
 from stream_tta.dashboard.comparison import Row, write_tables
+from stream_tta.dashboard.curves import read_curves
+from stream_tta.dashboard.page.comparison import write_comparison
+from stream_tta.dashboard.page.html import REPORT
 from stream_tta.dashboard.plot import plot_errors
 from stream_tta.errors import UsageError, brief
 from stream_tta.evaluator.averages import average_runs
@@ -47,7 +50,7 @@ def compare(
     pending = [run for runs in zip(*plan.values(), strict=True) for run in runs if not _read(run)]
     for number, run in enumerate(pending, start=1):
         log.info("Run %d of %d: %s, seed %d.", number, len(pending), run.method, run.seed)
-        Trial(run).play(watch)
+        Trial(run).play(watch, report=False)
 
     averages: dict[str, Results] = {}
     for method, runs in plan.items():
@@ -57,9 +60,12 @@ def compare(
         with staged_folder(runs[0].out.parent) as scratch:
             write_results(averages[method], scratch)
     with staged_folder(out) as scratch:
-        write_tables([Row(*item) for item in averages.items()], scratch)
+        rows = [Row(*item) for item in averages.items()]
+        write_tables(rows, scratch)
         tables = {method: [run.out / PREDICTIONS for run in runs] for method, runs in plan.items()}
-        plot_errors(tables, next(iter(averages.values()))["manifest"], scratch / "error.png")
+        curves = read_curves(tables, about := rows[0].results["manifest"])
+        plot_errors(curves, f"{about['scenario']}, {about['architecture']}", scratch / "error.png")
+        write_comparison(rows, curves, scratch / REPORT)
     return averages
 
 

@@ -3,6 +3,10 @@
 import asyncio
 import threading
 
+from prometheus_client import CollectorRegistry
+
+from stream_tta.dashboard.metrics.evaluator import EvaluatorMetrics
+from stream_tta.dashboard.metrics.pulse import Pulse, monitored
 from stream_tta.errors import UsageError
 from stream_tta.evaluator.app import GROUP, serve
 from stream_tta.evaluator.driver import TOPICS
@@ -12,6 +16,7 @@ from stream_tta.pipeline.stopping import stop_event
 from stream_tta.redis_client import connect_redis
 from stream_tta.settings import EvaluateSettings
 from stream_tta.transport.cluster import Cluster, require_group
+from stream_tta.transport.log import Topic
 from stream_tta.transport.topics import ensure_topics
 
 
@@ -22,10 +27,11 @@ def evaluate(settings: EvaluateSettings, stop: threading.Event | None = None) ->
         store = TotalsStore(client, settings.name)
         _check_same_log(cluster, store, ensure_topics(cluster, settings.partitions, TOPICS))
         require_group(cluster, GROUP)
-        with stop_event(stop) as stopping:
-            asyncio.run(
-                serve(cluster, Ledger(store, settings.horizon), settings.session_timeout, stopping)
-            )
+        ledger, registry = Ledger(store, settings.horizon), CollectorRegistry()
+        registry.register(EvaluatorMetrics(store, lambda: ledger.footing().positions))
+        pulse = Pulse("evaluator", ledger.footing, settings.stall_timeout)
+        with stop_event(stop) as stopping, monitored(settings, Topic.PREDICTIONS, pulse, registry):
+            asyncio.run(serve(cluster, ledger, settings.session_timeout, stopping))
 
 
 def _check_same_log(cluster: Cluster, store: TotalsStore, partitions: int) -> None:

@@ -5,9 +5,8 @@ from pathlib import Path
 import numpy as np
 
 from stream_tta.dashboard.contact_sheet import Strip, draw_sheet
-from stream_tta.errors import UsageError
 from stream_tta.evaluator.reliability import events_of
-from stream_tta.files import staged_folder
+from stream_tta.files import staged_file
 from stream_tta.scenarios.stream import Stream
 from stream_tta.settings import PreviewSettings
 
@@ -19,9 +18,12 @@ GOLDEN = 0.618
 
 def preview(settings: PreviewSettings) -> Path:
     """Write a PNG of the first few sensors, each looking at one image throughout."""
-    out = settings.out.expanduser()
-    if out.suffix.lower() != ".png" or out.is_dir():
-        raise UsageError(f"The preview is a PNG file. Give --out a name such as {out.stem}.png.")
+    with staged_file(settings.out, ".png") as draft:
+        _draw(settings, draft)
+    return settings.out.expanduser()
+
+
+def _draw(settings: PreviewSettings, target: Path) -> None:
     stream = Stream(settings)
     script, simulation = stream.script, stream.describe().get("simulation")
     # A simulation's stills are unevenly apart, or all could fall at one time of day.
@@ -42,6 +44,4 @@ def preview(settings: PreviewSettings) -> Path:
     ]
     some = f", {SENSORS} of {len(script.sensors)} sensors" if len(script.sensors) > SENSORS else ""
     title = f"{Path(settings.scenario).name} on {Path(settings.data).name}{some}"
-    with staged_folder(out.parent) as scratch:
-        draw_sheet(title, strips, script.times(stills), script.times(curves), scratch / out.name)
-    return out
+    draw_sheet(title, strips, script.times(stills), script.times(curves), target)

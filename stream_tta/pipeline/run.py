@@ -11,11 +11,14 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+from stream_tta.dashboard.cells import for_spreadsheet
+from stream_tta.dashboard.page.html import REPORT, write_report
 from stream_tta.data import open_clean_data
 from stream_tta.evaluator.join import Join, Match
 from stream_tta.evaluator.results import Results, plain_number, summarise
 from stream_tta.pipeline.clean_check import CleanCheck
 from stream_tta.pipeline.replay import opening_record, paced, to_records
+from stream_tta.pipeline.run_page import RunPage
 from stream_tta.pipeline.unfinished import PREDICTIONS, Mark, Unfinished, unfinished_run
 from stream_tta.scenarios.stream import Stream
 from stream_tta.settings import RunSettings
@@ -55,11 +58,12 @@ class Trial:
         clean = self._clean and {"clean": self._settings.clean, "clean_sha256": self._clean.sha256}
         return self._stream.describe() | self.engine.describe() | (clean or {})
 
-    def play(self, watch: Callable[[Results], None] | None) -> Results:
-        engine, described = self.engine, self.describe()
+    def play(self, watch: Callable[[Results], None] | None, *, report: bool = True) -> Results:
+        engine, described, settings = self.engine, self.describe(), self._settings
         clean = CleanCheck(engine, self._clean) if self._clean else None
         identity = described | self._stream.identity() | {"stream_tta": version("stream-tta")}
-        with unfinished_run(self._settings.out.expanduser(), identity) as place:
+        page = RunPage(settings, summarise([], described))
+        with page, unfinished_run(settings.out.expanduser(), identity) as place:
             # No label waits longer than its frame's batch does.
             mark = place.resume(horizon=1000 + 2 * engine.recipe.batch_size * described["sensors"])
             if mark.played:
@@ -67,19 +71,33 @@ class Trial:
             watched = -math.inf
             with closing(self._advance(place, mark)) as marks:
                 for mark in marks:
-                    if watch and time.monotonic() - watched > _WATCH_SECONDS:
-                        watch(summarise([mark.join.totals], described))
+                    due = time.monotonic() - watched > _WATCH_SECONDS
+                    if due and (watch or settings.dashboard):
+                        results = summarise([mark.join.totals], described)
+                        page.show(results, mark.join.history, place.store)
+                        if watch:
+                            watch(results)
                         watched = time.monotonic()
             results = summarise([mark.join.totals], described)
             results["frames_per_second"] = results["answered"] / mark.seconds
             results |= clean.measure(place.store) if clean else {}
             write_results(results, place.folder)
+            if report:
+                write_report(
+                    page.finish(results, mark.join.history, place.store), place.folder / REPORT
+                )
         return results
 
     def _advance(self, place: Unfinished, mark: Mark) -> Generator[Mark, None, None]:
         """Give the three roles a turn each, until the stream ends."""
         stream, shadow, (played, earlier, records, join) = self._stream, self._settings.shadow, mark
-        worker = Worker(self.engine, records, lambda _: place.store, snapshot_interval=math.inf)
+        worker = Worker(
+            self.engine,
+            records,
+            lambda _: place.store,
+            snapshot_interval=math.inf,
+            thumbnails=self._settings.thumbnails,
+        )
         with worker, (place.folder / PREDICTIONS).open("a", newline="", encoding="utf-8") as table:
             rows = csv.writer(table)
             worker.step()  # takes up the partition
@@ -116,6 +134,6 @@ def _matches(records: MemoryLog, join: Join) -> list[Match]:
 
 def _row(match: Match, shadow: bool) -> tuple[object, ...]:
     sensor, frame_id, truth, guess = match
-    where = (frame_id, sensor, truth.domain, plain_number(truth.severity))
+    where = (*map(for_spreadsheet, (frame_id, sensor, truth.domain)), plain_number(truth.severity))
     published, scored = (guess.frozen_label, [guess.label]) if shadow else (guess.label, [])
     return (*where, truth.truth, published, guess.confidence, guess.frozen_label, *scored)

@@ -18,6 +18,7 @@ from stream_tta.evaluator.join import Join
 from stream_tta.evaluator.totals import Totals
 from stream_tta.files import cannot_write, move_entries
 from stream_tta.snapshots.directory_store import FOLDER, DirectoryStore
+from stream_tta.snapshots.notices import Notice, Posting
 from stream_tta.transport.memory import MemoryLog
 
 log = logging.getLogger(__name__)
@@ -61,7 +62,8 @@ class Unfinished:
             raise UsageError(
                 f"The stopped run in {self._home} is damaged. Delete that folder to start again."
             ) from error
-        join = Join(horizon, totals, saved["waiting"], saved["scored"])
+        join = Join(horizon, totals, saved["waiting"], saved["scored"], saved["history"])
+        self.store.post(Posting({}, [Notice(**notice) for notice in saved["notices"]]))
         return Mark(saved["played"], saved["seconds"], log, join)
 
     def save(self, mark: Mark, predictions: IO[str]) -> None:
@@ -74,6 +76,8 @@ class Unfinished:
             "totals": mark.join.totals.model_dump_json(),
             "waiting": mark.join.waiting.save(),
             "scored": mark.join.scored.save(),
+            "history": mark.join.history.save(),
+            "notices": [notice.model_dump() for notice in self.store.posted().notices],
         }
         draft = self._mark.with_suffix(".new")
         draft.write_bytes(msgpack.packb(content))

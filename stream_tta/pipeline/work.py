@@ -7,6 +7,10 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from functools import partial
 
+from prometheus_client import CollectorRegistry
+
+from stream_tta.dashboard.metrics.pulse import Pulse, monitored
+from stream_tta.dashboard.metrics.worker import SnapshotAges, WorkerMetrics
 from stream_tta.pipeline.stopping import stop_event
 from stream_tta.redis_client import connect_redis
 from stream_tta.settings import WorkerSettings
@@ -24,7 +28,7 @@ log = logging.getLogger(__name__)
 def work(settings: WorkerSettings, stop: threading.Event | None = None) -> None:
     """Answer frames until `stop` is set, or without it until SIGINT or SIGTERM."""
     engine = Engine(settings)  # before joining: the group would wait while a model loads
-    cluster = Cluster(settings)
+    cluster, registry = Cluster(settings), CollectorRegistry()
     with _short_collections(), connect_redis(settings.redis) as client:
         ensure_topics(cluster, settings.partitions, set(Topic) - {Topic.LABELS})
         require_group(cluster, GROUP)
@@ -45,9 +49,13 @@ def work(settings: WorkerSettings, stop: threading.Event | None = None) -> None:
                 snapshot_interval=settings.snapshot_interval,
                 idle_timeout=settings.idle_timeout,
                 start_afresh=settings.start_afresh,
+                thumbnails=settings.thumbnails,
                 stop=stopping,
+                on_commit=WorkerMetrics(registry).count,
             )
-            with worker:
+            registry.register(SnapshotAges(worker.snapshot_ages))
+            pulse = Pulse("worker", worker.footing, settings.stall_timeout)
+            with monitored(settings, Topic.FRAMES, pulse, registry), worker:
                 worker.run()
 
 

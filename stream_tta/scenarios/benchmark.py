@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_tta.images import Pixels
-from stream_tta.scenarios.catalogue import Order, Scenario, Segment
+from stream_tta.scenarios.catalogue import FRAME_INTERVAL, Order, Scenario, Segment
 from stream_tta.scenarios.footage import Footage
 from stream_tta.scenarios.schedule import Indices, Schedule
 from stream_tta.scenarios.script import Positions, Script, Shot
@@ -16,7 +16,7 @@ from stream_tta.settings import StreamSettings
 
 
 class Benchmark(Script):
-    interval = 100
+    interval = FRAME_INTERVAL
 
     def __init__(
         self,

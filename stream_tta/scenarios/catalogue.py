@@ -6,6 +6,9 @@ from typing import NamedTuple
 from stream_tta.corruptions import BENCHMARK
 from stream_tta.errors import unknown_name
 
+FRAME_INTERVAL = 100
+"""Milliseconds between a sensor's frames."""
+
 
 class Segment(NamedTuple):
     """A stretch of the stream under one corruption at one severity."""

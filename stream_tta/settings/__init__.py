@@ -20,7 +20,7 @@ from stream_tta.settings.base import Settings as Settings
 from stream_tta.settings.base import as_flag as as_flag
 from stream_tta.settings.base import flag as flag
 from stream_tta.settings.servers import KafkaSettings as KafkaSettings
-from stream_tta.settings.servers import MemberSettings, RoleSettings
+from stream_tta.settings.servers import MemberSettings, PageSettings, RoleSettings
 from stream_tta.settings.servers import RedisSettings as RedisSettings
 
 MAX_SENSORS = 1000
@@ -99,6 +99,11 @@ class _Gated(Settings):
         None
     )
     """Exit with 1 if the error over all frames is above so many per cent."""
+
+
+class _Shown(Settings):
+    thumbnails: bool = True
+    """Keep small copies of each sensor's latest frames, for the dashboard and the report."""
 
 
 class PreviewSettings(StreamSettings):
@@ -204,9 +209,11 @@ class _Trial(StreamSettings, ModelSettings):
     """Clean, labelled images, on which to measure the model's accuracy after the stream."""
 
 
-class RunSettings(_Gated, _Paced, _Trial):
+class RunSettings(_Gated, _Paced, _Trial, PageSettings, _Shown):
     out: Path
-    """The folder for results.json, predictions.csv and the final snapshot."""
+    """The folder for report.html, results.json, predictions.csv and the final snapshot."""
+    dashboard: bool = False
+    """Serve a live page while it runs."""
 
 
 class CompareSettings(_Trial):
@@ -248,7 +255,7 @@ class DemoSettings(RunSettings):
     per_segment: int | None = Field(default=400, ge=1)
     """Images for each corruption and severity."""
     out: Path = Path("runs/demo")
-    """The folder for results.json, predictions.csv and the final snapshot."""
+    """The folder for report.html, results.json, predictions.csv and the final snapshot."""
 
 
 class ProduceSettings(RoleSettings, _Paced, StreamSettings):
@@ -267,7 +274,7 @@ class ProduceSettings(RoleSettings, _Paced, StreamSettings):
         return rate
 
 
-class WorkerSettings(RedisSettings, MemberSettings, ModelSettings):
+class WorkerSettings(RedisSettings, MemberSettings, ModelSettings, _Shown):
     snapshot_interval: float = Field(default=10, ge=0)
     """Seconds between snapshots, and so the most work that a crash makes the worker repeat."""
     idle_timeout: float = Field(default=300, ge=0)
@@ -283,6 +290,17 @@ class EvaluateSettings(RedisSettings, MemberSettings):
 
 class StatusSettings(_Gated, RedisSettings, KafkaSettings):
     pass
+
+
+class DashboardSettings(PageSettings, RedisSettings, KafkaSettings):
+    pass
+
+
+class ReportSettings(RedisSettings, KafkaSettings):
+    kafka: str = "127.0.0.1:9092"
+    """Not used here: all that a report shows is in Redis."""
+    out: Path = Field(default=Path("report.html"), title="FILE.html")
+    """The file to write."""
 
 
 class TailSettings(KafkaSettings):

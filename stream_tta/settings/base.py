@@ -3,7 +3,7 @@
 import tomllib
 from keyword import iskeyword
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from pydantic import (
     ModelWrapValidatorHandler,
@@ -47,6 +47,8 @@ class Settings(BaseSettings):
 
     config: Path | None = None
     """A TOML file of settings. Flags and STREAM_TTA_* variables win over it."""
+    log_format: Literal["text", "json"] = "text"
+    """text, or json for one object a line."""
 
     @classmethod
     def settings_customise_sources(

@@ -88,14 +88,28 @@ class KafkaSettings(_Named):
                 )
 
 
+class Hosted(Settings):
+    host: str = Field(default="127.0.0.1", min_length=1)
+    """The address to serve on. Nothing asks for a login, so mind who can reach any other."""
+
+
+class PageSettings(Hosted):
+    port: int = Field(default=8050, ge=0, lt=2**16)
+    """The dashboard's port. 0 takes any that is free."""
+
+
 class RoleSettings(KafkaSettings):
     partitions: int = Field(default=6, ge=1, le=1000)
     """Partitions of each topic, if this role is the one to create them."""
 
 
-class MemberSettings(RoleSettings):
+class MemberSettings(RoleSettings, Hosted):
     session_timeout: float = Field(default=10, ge=1, le=300)
     """Seconds until a dead process's partitions move on. Most brokers want 6 or more."""
+    metrics_port: int | None = Field(default=None, ge=0, lt=2**16)
+    """Serve /metrics, /healthz and /readyz on this port. 0 takes any that is free."""
+    stall_timeout: float = Field(default=300, ge=2)
+    """Seconds with no progress after which /healthz fails."""
 
 
 class RedisSettings(_Named):

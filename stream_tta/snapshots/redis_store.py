@@ -3,12 +3,13 @@
 import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, get_args
 
 import msgpack
 from redis import Redis
 
-from stream_tta.redis_client import partition_of, redis_errors, redis_key
+from stream_tta.redis_client import find_partitions, redis_errors, redis_key
+from stream_tta.snapshots.notices import KEPT_NOTICES, Notice, NoticeKind, Posting
 from stream_tta.snapshots.store import KEPT_PREDICTIONS, Answer, FencedError, PartitionStore
 
 _DELETE = """
@@ -32,6 +33,10 @@ class RedisStore(PartitionStore):
             redis_key(name, partition, part)
             for part in ("owner", "manifests", "chunks", "predictions")
         )
+        self._sights = redis_key(name, partition, "sights")
+        self._notices = {
+            kind: redis_key(name, partition, f"{kind}-notices") for kind in get_args(NoticeKind)
+        }
         self._token = uuid.uuid4().hex.encode()
 
     def claim(self) -> None:
@@ -58,9 +63,28 @@ class RedisStore(PartitionStore):
                 rows = msgpack.packb([_entry(one) for one in new[start : start + _ENTRIES]])
                 transaction.eval(_APPEND, 1, self._predictions, KEPT_PREDICTIONS, rows)
 
+    def post(self, posting: Posting) -> None:
+        with self._fenced() as transaction:
+            if posting.sights:
+                transaction.hset(self._sights, mapping=posting.sights)
+            for kind, key in self._notices.items():
+                if own := [n.model_dump_json() for n in posting.notices if n.kind == kind]:
+                    transaction.rpush(key, *own).ltrim(key, -KEPT_NOTICES, -1)
+
+    def posted(self) -> Posting:
+        with redis_errors():
+            sights = self._client.hgetall(self._sights)
+            rows = [
+                row for key in self._notices.values() for row in self._client.lrange(key, 0, -1)
+            ]
+        return Posting(
+            {sensor.decode(): own for sensor, own in sights.items()},
+            [Notice.model_validate_json(row) for row in rows],
+        )
+
     def forget_predictions(self) -> None:
         with self._fenced() as transaction:
-            transaction.unlink(self._predictions)
+            transaction.unlink(self._predictions, self._sights, *self._notices.values())
 
     def manifests(self) -> list[bytes]:
         with redis_errors():
@@ -108,8 +132,5 @@ def _entry(answer: Answer) -> list[str]:
 
 def find_stores(client: Redis, name: str) -> dict[int, RedisStore]:
     """The stores of a pipeline's partitions that have a snapshot."""
-    with redis_errors():
-        numbers = {
-            partition_of(key) for key in client.scan_iter(redis_key(name, "*", "manifests"), 1000)
-        }
-    return {number: RedisStore(client, name, number) for number in sorted(numbers)}
+    numbers = find_partitions(client, name, "manifests")
+    return {number: RedisStore(client, name, number) for number in numbers}

@@ -6,6 +6,7 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from stream_tta.snapshots.manifest import Blob, CorruptSnapshotError, SnapshotManifest, checksum
+from stream_tta.snapshots.notices import Posting
 
 KEPT_SNAPSHOTS = 3
 KEPT_PREDICTIONS = 10_000
@@ -82,6 +83,13 @@ class PartitionStore(ABC):
     @abstractmethod
     def append(self, answers: Sequence[Answer]) -> None:
         """Offer the latest predictions to readers, without those that they were offered before."""
+
+    @abstractmethod
+    def post(self, posting: Posting) -> None:
+        """Replace these sensors' sights, and add the notices to the latest `KEPT_NOTICES`."""
+
+    @abstractmethod
+    def posted(self) -> Posting: ...
 
     @abstractmethod
     def forget_predictions(self) -> None: ...

@@ -47,6 +47,19 @@ class Polled(NamedTuple):
     """Whether the partitions are being dealt, so that for now none is the reader's."""
 
 
+class Footing(NamedTuple):
+    """How a role stands in the topic that it reads, for its health checks."""
+
+    positions: Mapping[int, int]
+    blocked: str | None
+    """Why it cannot work, if it cannot."""
+    impaired: str | None
+    """What is amiss, though it works."""
+
+
+WAITING = "It is waiting for its partitions"
+
+
 class LogError(Exception):
     """The log failed, or did not answer in time. A commit may or may not have happened."""
 

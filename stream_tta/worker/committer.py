@@ -11,7 +11,8 @@ from stream_tta.worker.holding import Holding, Parcel
 class Committer:
     """One transaction at a time. Until it is known to have succeeded, its holdings are `ahead`."""
 
-    def __init__(self, log: WorkerLog) -> None:
+    def __init__(self, log: WorkerLog, told: Callable[[Parcel], None]) -> None:
+        self._told = told
         self._log = log
         self._lane = ThreadPoolExecutor(1, "committer")
         self._sending: Future[None] | None = None
@@ -35,7 +36,7 @@ class Committer:
         self._parcels = {holding: holding.seal() for holding in holdings if holding.ahead}
         for holding in holdings:
             if holding not in self._parcels:
-                holding.offer_replayed()
+                holding.settle(holding.seal())
         if not self._parcels:
             return None
         records = [record for parcel in self._parcels.values() for record in parcel.records]
@@ -46,3 +47,4 @@ class Committer:
         while self._parcels:
             holding, parcel = self._parcels.popitem()
             holding.settle(parcel)
+            self._told(parcel)

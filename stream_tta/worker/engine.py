@@ -120,6 +120,7 @@ class Engine:
             "architecture": manifest.architecture,
             "preprocessing": manifest.preprocessing.model_dump(mode="json"),
             "selected_blocks": list(manifest.selected_blocks),
+            "block_scores": {block.name: block.score for block in manifest.blocks},
             "method_settings": asdict(constants) if constants else {},
             "device": str(self.bundle.model.device),
             **self._settings.model_dump(include={"precision", "compile"}),

@@ -3,12 +3,13 @@
 import logging
 import math
 import time
-from typing import NamedTuple
+from dataclasses import dataclass, field
 
 from stream_tta.errors import StoreError
 from stream_tta.snapshots.store import Answer, PartitionStore
 from stream_tta.transport.log import Commit, Incoming, Outgoing, Topic
 from stream_tta.transport.records import Event, Prediction
+from stream_tta.worker.bulletin import Bulletin, Seen
 from stream_tta.worker.decoder import Reading
 from stream_tta.worker.keeper import Keeper
 from stream_tta.worker.mode import GOLDEN
@@ -17,26 +18,40 @@ from stream_tta.worker.recovery import Recovered
 log = logging.getLogger(__name__)
 
 
-class Parcel(NamedTuple):
-    """One partition's share of a transaction."""
+@dataclass
+class Parcel:
+    """One partition's share of a transaction, and what is told once that has succeeded."""
 
-    commit: Commit
-    records: list[Outgoing]
-    answers: list[Answer]
+    commit: Commit = field(default_factory=lambda: Commit(0))
+    records: list[Outgoing] = field(default_factory=list)
+    answers: list[Answer] = field(default_factory=list)
+    events: list[tuple[Event, int | None]] = field(default_factory=list)
+    """Each with the time of the latest frame that was answered before it."""
+    seen: dict[str, list[Seen]] = field(default_factory=dict)
+    triggers: list[int] = field(default_factory=list)
+    """When each record that completed a batch was sent."""
+    updates: int = 0
 
 
 class Holding:
     def __init__(
-        self, number: int, store: PartitionStore, recovered: Recovered, committed: Commit
+        self,
+        number: int,
+        store: PartitionStore,
+        recovered: Recovered,
+        committed: Commit,
+        bulletin: Bulletin,
     ) -> None:
         self.number = number
         self.store = store
         self.partition = recovered.partition
         self.committed = committed
-        self.keeper = Keeper(number, store, recovered.snapshot)
-        self._records: list[Outgoing] = []
-        self._answers: list[Answer] = []
+        self.keeper = Keeper(number, store, recovered.snapshot, bulletin)
+        self._bulletin = bulletin
+        self._parcel = Parcel()
+        self._times: dict[str | None, int] = {}
         self._last_cut = time.monotonic()
+        bulletin.add({}, [(event, None) for event in recovered.events])
 
     @property
     def replaying(self) -> bool:
@@ -49,37 +64,40 @@ class Holding:
 
     def apply(self, record: Incoming, reading: Reading = None) -> None:
         """Take in a record. What one below the committed offset triggers, Kafka has already."""
-        fresh = record.offset >= self.committed.offset
-        for number, output in enumerate(self.partition.apply(record, reading), start=1):
+        parcel, fresh = self._parcel, record.offset >= self.committed.offset
+        updates = self.partition.updates
+        outputs = self.partition.apply(record, reading)
+        for number, output in enumerate(outputs, start=1):
             if isinstance(output, Prediction):
                 topic, key = Topic.PREDICTIONS, record.key
-                self._answers.append(Answer(record.offset, number, vars(output)))
+                parcel.answers.append(Answer(record.offset, number, vars(output)))
+                self._times[output.sensor] = output.time
             elif isinstance(output, Event):
                 topic, key = Topic.EVENTS, record.key
                 if fresh:
                     log.warning("%s", output.message)
+                    parcel.events.append((output, self._times.get(output.sensor)))
             else:
                 topic, key = Topic.DEAD_LETTERS, record.key and record.key[:256]
             if fresh:
-                self._records.append(Outgoing(topic, key, output.pack(), self.number))
+                parcel.records.append(Outgoing(topic, key, output.pack(), self.number))
+        if fresh and outputs and isinstance(outputs[0], Prediction):
+            parcel.triggers.append(record.timestamp)
+            parcel.updates += self.partition.updates - updates
 
     def seal(self) -> Parcel:
-        """Hand over what has been taken in, to be committed."""
-        parcel = Parcel(self.partition.commit(), self._records, self._answers)
-        self._records, self._answers = [], []
+        """Hand over what has been taken in. Unless it is `ahead`, that is committed already."""
+        parcel, self._parcel = self._parcel, Parcel()
+        parcel.commit = self.partition.commit() if self.ahead else self.committed
+        parcel.seen, self.partition.seen = self.partition.seen, {}
         return parcel
 
     def settle(self, parcel: Parcel) -> None:
         """It is committed, so the store may have its predictions."""
         self.committed = parcel.commit
+        self._bulletin.add(parcel.seen, parcel.events)
         if parcel.answers:
             self.keeper.add(parcel.answers)
-
-    def offer_replayed(self) -> None:
-        """While it is not `ahead`, its predictions are those of an earlier commit."""
-        if self._answers:
-            self.keeper.add(self._answers)
-            self._answers = []
 
     def snapshot(self, interval: float) -> None:
         """Start a snapshot, if the state is new and committed, and `interval` has passed."""

@@ -14,12 +14,22 @@ from typing import Self
 
 from stream_tta.errors import StoreError, UsageError
 from stream_tta.snapshots.store import FencedError, PartitionStore
-from stream_tta.transport.log import Commit, LogError, Outgoing, Polled, Topic, WorkerLog
+from stream_tta.transport.log import (
+    WAITING,
+    Commit,
+    Footing,
+    LogError,
+    Outgoing,
+    Polled,
+    Topic,
+    WorkerLog,
+)
 from stream_tta.transport.records import Event
+from stream_tta.worker.bulletin import Bulletin
 from stream_tta.worker.committer import Committer
 from stream_tta.worker.decoder import Decoder
 from stream_tta.worker.engine import Engine
-from stream_tta.worker.holding import Holding
+from stream_tta.worker.holding import Holding, Parcel
 from stream_tta.worker.recovery import recover
 
 log = logging.getLogger(__name__)
@@ -45,13 +55,17 @@ class Worker:
         snapshot_interval: float,
         idle_timeout: float = math.inf,
         start_afresh: bool = False,
+        thumbnails: bool = True,
         stop: threading.Event | None = None,
+        on_commit: Callable[[Parcel], None] = lambda _: None,
     ) -> None:
         self._engine = engine
         self._log = frames
         self._open_store = open_store
         self._decoder = Decoder(engine.fit)
-        self._committer = Committer(frames)
+        self._committer = Committer(frames, on_commit)
+        self._thumbnails = thumbnails
+        self._dealt = False
         self._snapshot_interval = snapshot_interval
         self._idle_timeout = idle_timeout
         self._start_afresh = start_afresh
@@ -68,6 +82,7 @@ class Worker:
                 self.step()
             except LogError as error:
                 log.warning("Kafka failed (%s). Resuming from the last commit.", error)
+                self._dealt = False
                 self._log.recover()
                 for holding in [h for h in self._held.values() if h.ahead]:
                     self._release(holding)
@@ -77,6 +92,7 @@ class Worker:
         # 1. Poll. If the partitions were dealt anew, let go of those that are no longer ours.
         polled = self._log.poll()
         if polled.dealing:
+            self._dealt = False
             return
         if polled.assignment is not None:
             self._reassign(polled.assignment)
@@ -97,6 +113,24 @@ class Worker:
         """Snapshot between two steps, and wait for it. Returns whether the stores have it."""
         deadline = time.monotonic() + _RETUNE_SECONDS
         return all(holding.save_now(deadline) for holding in self._held.values())
+
+    def footing(self) -> Footing:
+        """For any thread."""
+        held = self._held.copy()
+        faults = {
+            "It is replaying the log": any(one.replaying for one in held.values()),
+            "Snapshots cannot be saved": any(one.keeper.failing for one in held.values()),
+        }
+        return Footing(
+            {n: min(one.partition.position, one.committed.offset) for n, one in held.items()},
+            None if self._dealt and not self._waiting else WAITING,
+            next((fault for fault, present in faults.items() if present), None),
+        )
+
+    def snapshot_ages(self) -> dict[int, float]:
+        """In seconds, and for any thread."""
+        published = {number: one.keeper.published for number, one in self._held.copy().items()}
+        return {number: time.time() - last.created for number, last in published.items() if last}
 
     def __enter__(self) -> Self:
         return self
@@ -165,7 +199,7 @@ class Worker:
                 self._log.seek(number, holding.partition.position)
             else:
                 self._release(holding)
-        self._waiting = set(assignment) - set(self._held)
+        self._waiting, self._dealt = set(assignment) - set(self._held), True
 
     def _claim(self) -> None:
         fenced = {number for number, holding in self._held.items() if holding.keeper.fenced}
@@ -201,7 +235,8 @@ class Worker:
             store.forget_snapshots()
         start, end = found.partition.position, committed.offset
         self._log.seek(number, start)
-        self._held[number] = Holding(number, store, found, committed)
+        bulletin = Bulletin(self._engine.bundle.manifest.classes, thumbnails=self._thumbnails)
+        self._held[number] = Holding(number, store, found, committed, bulletin)
         self._held[number].snapshot(self._snapshot_interval)  # a new partition's settings
         self._waiting.remove(number)
         if end:

@@ -20,6 +20,7 @@ from stream_tta.transport.records import (
     Prediction,
     read_name,
 )
+from stream_tta.worker.bulletin import SHOWN, Seen
 from stream_tta.worker.decoder import Reading
 from stream_tta.worker.engine import Engine
 from stream_tta.worker.recipe import HISTORY, Note, Recipe, write_note
@@ -59,6 +60,10 @@ class Partition:
         self.position = snapshot.offset
         """The next unread offset."""
         self.sensors = Roster(engine)
+        self.updates = 0
+        """That have taken effect since it was loaded."""
+        self.seen: dict[str, list[Seen]] = {}
+        """Each sensor's latest answered frames. Whoever shows them empties this."""
         self._answering = not self.recipe.misfits(engine.recipe)
         self._first_unanswered: Callable[[str], int] = lambda _: 0
         for name, blob in snapshot.sensors.items():
@@ -121,7 +126,11 @@ class Partition:
         batches = sensor.cut(content, bygone or self.recipe.answered_together)
         outputs: list[Output] = []
         for batch in batches if answering else ():
+            version = sensor.model_version
             predictions, rolled_back = sensor.answer(batch, self.recipe.at(record.offset))
+            self.updates += sensor.model_version > version and not rolled_back
+            shown = zip(predictions[-SHOWN:], (p.pixels for p in batch[-SHOWN:]), strict=True)
+            self.seen[name] = [*self.seen.get(name, ()), *shown][-SHOWN:]
             outputs += predictions
             if rolled_back:
                 outputs.append(event("guard_rollback", f"is rolled back: {rolled_back}"))

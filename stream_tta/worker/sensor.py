@@ -34,6 +34,10 @@ class Sensor:
         self._waiting: list[Picture] = []
 
     @property
+    def model_version(self) -> int:
+        return self._standing.model_version
+
+    @property
     def first_waiting(self) -> int | None:
         """The offset of the oldest unanswered frame."""
         return self._waiting[0].offset if self._waiting else None

@@ -133,10 +133,9 @@ class Plan(Table):
         if not isinstance(given, list):
             raise ValueError(f"give a number from 1 to {MAX_SENSORS}, or a list of names")
         for name in given[:MAX_SENSORS]:
-            if not (isinstance(name, str) and re.fullmatch(r"\w[\w .-]{0,49}", name)):
+            if not (isinstance(name, str) and name.isprintable() and 0 < len(name) <= 50):
                 raise ValueError(
-                    f"{str(name)[:60]!r} is no name. Use up to 50 letters, digits, spaces, '.', "
-                    "'_' and '-', a letter or digit first"
+                    f"{str(name)[:60]!r} is no name. Use 1 to 50 printable characters, in quotes"
                 )
             if given.count(name) > 1:
                 raise ValueError(f"{name!r} is there twice")

@@ -1,0 +1,86 @@
+"""The dashboard over a large fleet: how long it takes to load, and what Redis holds for it."""
+
+import subprocess
+import sys
+import time
+
+import numpy as np
+
+from browser import visiting
+from harness import arguments
+from stream_tta.corruptions import BENCHMARK
+from stream_tta.evaluator.join import Join
+from stream_tta.evaluator.store import TotalsStore
+from stream_tta.snapshots.redis_store import RedisStore
+from stream_tta.transport.log import Incoming, Topic
+from stream_tta.transport.records import Label, Prediction
+from stream_tta.worker.bulletin import Bulletin
+
+SENSORS = 200
+PARTITIONS = 6
+
+
+def score(joins, start, stop):
+    """Labels and predictions through the evaluator's own join. Returns the last predictions."""
+    latest = {}
+    for number in range(start, stop):
+        position, sensor = divmod(number, SENSORS)
+        join, name = joins[sensor % PARTITIONS], f"cam-{sensor}"
+        domain = BENCHMARK[position * 15 // 5000 % 15]
+        label = Label(id=str(position), truth=0, domain=domain, severity=5)
+        latest[name] = answer = Prediction(
+            id=label.id,
+            sensor=name,
+            time=1_800_000_000_000 + 200 * position,
+            label=int(number % 7 == 0),
+            frozen_label=number % 3,
+            confidence=0.9,
+            model_version=0,
+            drift=sensor / 1000,
+        )
+        for topic, record in ((Topic.LABELS, label), (Topic.PREDICTIONS, answer)):
+            join.feed(topic, Incoming(0, join.position(topic), name.encode(), record.pack(), 0))
+    return latest
+
+
+def save(pipeline, joins):
+    """Megabytes."""
+    packed = [TotalsStore.pack(join) for join in joins]
+    for number, fields in enumerate(packed):
+        TotalsStore(pipeline.redis, pipeline.name).save(number, fields)
+    return (
+        sum(len(fields[n]) for fields in packed for n in ("totals", "waiting", "scored", "history"))
+        / 1e6
+    )
+
+
+def test_200_sensors_and_a_million_predictions(pipeline, browser, free_port):
+    joins, port = [Join(100_000) for _ in range(PARTITIONS)], free_port()
+    latest = score(joins, 0, 1_000_000)
+    sizes = [save(pipeline, joins)]
+    pixels = np.random.default_rng(0).integers(0, 256, (224, 224, 3), np.uint8)
+    for number in range(PARTITIONS):
+        bulletin = Bulletin("abc", thumbnails=True)
+        bulletin.add({n: [(latest[n], pixels)] * 4 for n in joins[number].totals.answered}, [])
+        (store := RedisStore(pipeline.redis, pipeline.name, number)).claim()
+        store.post(bulletin.take())
+
+    command = [sys.executable, "-m", "stream_tta", "dashboard", *arguments(pipeline.servers)]
+    with subprocess.Popen([*command, "--port", str(port)], stderr=subprocess.PIPE) as server:
+        server.stderr.readline()
+        loads = []
+        for _ in range(5):
+            time.sleep(2)  # so that each has Redis read anew
+            with visiting(browser, f"http://127.0.0.1:{port}/") as page:
+                page.wait_for_selector("body[data-drawn]")
+                loads.append(page.evaluate("performance.now()") / 1000)
+                assert "1,000,000" in page.inner_text("#tiles")
+        server.terminate()
+    print("\nSeconds until all charts are drawn:", *(f"{seconds:.2f}" for seconds in loads))
+
+    for start in range(1, 6):
+        score(joins, start * 10**6, (start + 1) * 10**6)
+        sizes.append(save(pipeline, joins))
+    print("MB after each million:", *(f"{size:.1f}" for size in sizes))
+    assert max(loads) < 2
+    assert sizes[-1] < 1.02 * sizes[-2]

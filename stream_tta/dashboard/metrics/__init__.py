@@ -1,0 +1,1 @@
+"""Prometheus metrics and health checks. docs/monitoring.md lists them."""

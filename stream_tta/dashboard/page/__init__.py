@@ -1,0 +1,1 @@
+"""The dashboard and the report: one page, served live or written as a file."""

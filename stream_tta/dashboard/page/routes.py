@@ -1,0 +1,49 @@
+"""The live page's routes. All of them only read."""
+
+import logging
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+
+from starlette.requests import Request
+from starlette.responses import HTMLResponse, JSONResponse, Response
+from starlette.routing import Route
+
+from stream_tta.dashboard.page.html import as_json, live_page, scripts
+from stream_tta.dashboard.page.view import View
+from stream_tta.dashboard.server import serving
+from stream_tta.errors import StoreError, UsageError
+
+log = logging.getLogger(__name__)
+
+_MOST_SIGHTS = 50
+
+
+@contextmanager
+def serving_page(read: Callable[[], View], host: str, port: int) -> Iterator[None]:
+    page = live_page()
+    routes = [
+        Route("/", lambda _: HTMLResponse(page)),
+        Route("/state", partial(_state, read)),
+        *(Route(f"/{name}", partial(_script, text.encode())) for name, text in scripts().items()),
+    ]
+    with serving(routes, host, port, "--port") as url:
+        log.info("The dashboard is at %s", url)
+        yield
+
+
+def _script(content: bytes, _: Request) -> Response:
+    return Response(content, media_type="text/javascript")
+
+
+def _state(read: Callable[[], View], request: Request) -> Response:
+    asked = request.query_params
+    try:
+        view = read()
+    except (StoreError, UsageError) as error:
+        return JSONResponse({"fault": str(error)}, 503)
+    content = view.overview() | {
+        "chart": view.chart(asked.get("sensor"), recent="recent" in asked),
+        "sights": view.sights(asked.getlist("sight")[:_MOST_SIGHTS]),
+    }
+    return Response(as_json(content), 200, {"Cache-Control": "no-store"}, "application/json")
