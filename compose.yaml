@@ -103,7 +103,7 @@ services:
   dashboard:
     <<: *role
     # All of the container's addresses, which only the host's loopback leads to.
-    command: [stream-tta, dashboard, --host, 0.0.0.0]
+    command: [stream-tta, dashboard, --host, 0.0.0.0, --allowed-hosts, "localhost,127.0.0.1"]
     ports:
       - 127.0.0.1:8050:8050
 

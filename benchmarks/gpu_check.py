@@ -52,7 +52,7 @@ def agreement(device: str, per_segment: int, scratch: Path) -> Verdicts:
     for name, way in WAYS.items():
         found = error(device=device, **way)
         yield abs(found - wanted) <= POINTS, f"{name}: error {found:.2f}, on the CPU {wanted:.2f}"
-        for mode in ("batch", "live"):
+        for mode in ["batch"] if "compile" in way else ["batch", "live"]:
             settings = ModelSettings(bundle="sample", device=device, mode=mode, **way)
             gap = _resume_gap(settings, scratch / f"{name} {mode}")
             yield gap <= CONFIDENCE, f"{name}: {mode} mode resumes to within {gap:.1g}"

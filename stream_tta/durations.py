@@ -47,3 +47,9 @@ def show_duration(milliseconds: float) -> str:
         if count or parts:
             parts.append(f"{count}{name}" if count else "")
     return " ".join(parts[:2]).strip() or "0"
+
+
+def axis_unit(span: float) -> tuple[str, int]:
+    """The name and length of the largest unit that fits twice."""
+    units = ("days", DAY), ("hours", HOUR), ("minutes", MINUTE)
+    return next((unit for unit in units if span >= 2 * unit[1]), ("seconds", SECOND))

@@ -24,3 +24,8 @@ def brief(error: BaseException) -> str:
     """The first line of a library's error, to quote inside a message of ours."""
     text = error.strerror if isinstance(error, OSError) and error.strerror else str(error)
     return (text.strip() or type(error).__name__).splitlines()[0][:200].rstrip(".")
+
+
+def reworded(message: str) -> str:
+    """One of pydantic's messages, to follow a colon in one of ours."""
+    return message.removeprefix("Value error, ").replace("Input should", "it should")

@@ -40,6 +40,8 @@ for variable in [name for name in os.environ if name.startswith("STREAM_TTA_")]:
 # and several processes share the cores.
 os.environ["OMP_NUM_THREADS"] = "1"
 torch.set_num_threads(1)
+# Some 200 children would each compile the package again.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 
 def pytest_addoption(parser):

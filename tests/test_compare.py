@@ -73,7 +73,7 @@ def test_a_stopped_comparison_goes_on_and_takes_more_rows(tmp_path):
     assert begun == [("tent", 0), ("bn", 1), ("tent", 1)]
     assert list(averages) == list(table(tmp_path)) == ["bn", "tent"]
 
-    with pytest.raises(UsageError, match="per_segment is 6, not 7"):
+    with pytest.raises(UsageError, match="--per-segment is 6, not 7"):
         compare(CompareSettings(**SMALL | {"per_segment": 7}, methods="source,bn", out=tmp_path))
     assert not (tmp_path / "source").exists()
     (tmp_path / "bn/seed-1/results.json").write_text("{")

@@ -202,6 +202,23 @@ def test_with_no_servers_the_page_says_so_and_only_reads(browser, free_port):
             dashboard(DashboardSettings(port=port, **place))
 
 
+def test_the_names_that_it_answers_to_can_be_given(free_port):
+    port, closed = free_port(), f"127.0.0.1:{free_port()}"
+    place = {"name": "yard", "kafka": closed, "redis": f"redis://{closed}"}
+    with served(port, **place, allowed_hosts="a.example, b.example") as url:
+        assert urlopen(Request(url, None, {"Host": "b.example"})).status == 200
+        assert check(port, "")[0] == 400
+
+
+def test_a_spare_evaluator_is_ready_and_reports_no_partition(line, free_port):
+    ports = free_port(), free_port()
+    for port in ports:
+        line.start("evaluator", metrics_port=port)
+    line.wait(lambda: all(listens(p) and check(p, "readyz")[0] == 200 for p in ports), 60)
+    held = [s for port in ports for s in scrape(port) if s.name.endswith("predictions_total")]
+    assert len(held) == 1
+
+
 def test_a_report_of_nothing_is_refused(redis_url, name, tmp_path):
     assert_refused(cli("report", redis=redis_url, name=name, cwd=tmp_path), "no results of")
     assert not list(tmp_path.iterdir())

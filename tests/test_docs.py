@@ -50,6 +50,8 @@ def invoke(words, monkeypatch):
     if words[0] in ("demo", "run", "compare", "produce"):
         simulated = any(word.endswith(".toml") for word in words)
         words = [*words, *(["--from", "13d 22h"] if simulated else ["--per-segment", "4"])]
+    if words[0] == "prepare":
+        words = [*words, "--blocks", "1", "--warmup-samples", "128"]
     monkeypatch.setattr(sys, "argv", ["stream-tta", *words])
     monkeypatch.setattr(signal, "signal", lambda *_: None)
     with pytest.raises(SystemExit) as ended:
@@ -62,6 +64,9 @@ def test_the_commands_on_the_sample_run(words, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("STREAM_TTA_PORT", "0")
     (tmp_path / "producers").symlink_to(ROOT / "producers")
+    (own,) = (text for text in examples("python") if "(Method)" in text)
+    (tmp_path / "mine.py").write_text(own)
+    monkeypatch.syspath_prepend(tmp_path)
     invoke(words, monkeypatch)
     if "--out" in words:
         assert (tmp_path / words[words.index("--out") + 1]).exists()

@@ -189,7 +189,8 @@ def test_a_ruinous_rate_is_rolled_back_and_without_the_guard_it_ruins(monkeypatc
 def test_one_answer_to_everything_is_a_collapse_unless_the_frozen_model_gives_it_too():
     assert feed(adapter(method="bn"), CLEAN[TRUTHS == 1][:110])[-1].rollbacks == 0
     model = adapter(method="bn")
-    model._sensor._mode._blend.network.linear.bias.data[3] = 1000
+    bias = model._sensor._mode._blend.network.linear.bias
+    bias.data = bias.index_fill(0, torch.tensor(3), 1000)  # a copy, since the bundle's is shared
     answers = feed(model, CLEAN[:160])
     assert answers[-1].rollbacks == 1
     assert error(answers[-50:], TRUTHS[110:160]) < 25 < error(answers[:50], TRUTHS[:50])

@@ -11,6 +11,8 @@ from harness import cli
 from stream_tta.dashboard.cells import for_spreadsheet
 from stream_tta.dashboard.metrics.pulse import Pulse
 from stream_tta.dashboard.page.chart import chart_of
+from stream_tta.dashboard.page.summary import headline
+from stream_tta.dashboard.page.view import Account, View
 from stream_tta.evaluator import history
 from stream_tta.evaluator.history import History
 from stream_tta.evaluator.join import Join
@@ -121,3 +123,27 @@ def test_a_mistake_is_json_too():
     result = cli("evaluate", log_format="json")
     assert result.returncode == 2
     assert json.loads(result.stderr)["message"].startswith("--name is required")
+
+
+def test_neither_an_unset_clock_nor_a_retired_sensor_stretches_the_latest():
+    joins, now = (Join(1000), Join(1000)), 1_800_000_000_000
+    for number in range(400):
+        answer(joins[0], number, number and now + 100 * number)
+        answer(joins[1], number, now - 10**10 + 100 * number)
+    view = View("", summarise([], {}), [Account(j.history, Posting({}, [])) for j in joins])
+    assert view.chart(recent=True)["range"] == [
+        "2027-01-15 08:00:09.900",
+        "2027-01-15 08:00:39.900",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("ours", "frozen", "tone"),
+    [(0, [1], "good"), (1, [0], "bad"), (0, [0], "unknown"), (1, [0, None], "unknown")],
+)
+def test_the_verdict_needs_a_clear_gap_on_the_same_frames(ours, frozen, tone):
+    join = Join(1000)
+    for number in range(100):
+        answer(join, number, label=ours, frozen_label=frozen[number % len(frozen)])
+        label(join, number, 0)
+    assert headline(summarise([join.totals], {}), [join.history])["tone"] == tone

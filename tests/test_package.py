@@ -37,10 +37,11 @@ def test_the_wheel_has_every_file_of_the_package_and_its_licences(wheel):
 
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_an_installed_copy_runs_the_demo_and_the_pipeline(
-    source, wheel, pipeline, tmp_path, request
+    source, wheel, pipeline, tmp_path, request, monkeypatch
 ):
     if source == "git" and not request.config.getoption("--full"):
         pytest.skip("it installs the last commit, under --full")
+    monkeypatch.delenv("PYTHONPATH", raising=False)
     venv.create(home := tmp_path / "venv")
     # The dependencies are gigabytes, so they are borrowed. That leaves the editable install out.
     packages = Path(sysconfig.get_path("purelib", vars={"base": str(home)}))

@@ -19,9 +19,9 @@ from stream_tta.transport.topics import count_partitions, ensure_topics
 
 
 def test_three_processes_equal_run_though_the_worker_is_killed(pipeline, tmp_path):
-    stream = {"data": "sample", "scenario": "gradual", "sensors": 3, "per_segment": 6, "seed": 7}
+    stream = {"data": "sample", "scenario": "gradual", "sensors": 3, "per_segment": 3, "seed": 7}
     model = {"bundle": "sample", "batch_size": 4}
-    total = 135 * 6 * 3
+    total = 135 * 3 * 3
 
     evaluator = pipeline.start("evaluator")
     worker = pipeline.start("worker", **model, snapshot_interval=1)

@@ -149,7 +149,7 @@ def test_a_stopped_run_resumes_without_a_gap_or_a_repeat(mode, tmp_path, monkeyp
     assert len(seen) == 3
     assert seen == sorted(set(seen))
     assert outcome(settings.out) == outcome(tmp_path / "whole")
-    assert len([*settings.out.iterdir()]) == 3
+    assert len([*settings.out.iterdir()]) == 4
 
 
 def test_a_killed_run_resumes(tmp_path):

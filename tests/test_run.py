@@ -99,7 +99,13 @@ def test_a_run_replaces_its_own_files_and_only_when_it_succeeds(tmp_path):
         run(RunSettings(**SMALL, out=tmp_path), interrupt)
     assert json.loads((tmp_path / "results.json").read_text()) == results
     names = sorted(path.name for path in tmp_path.iterdir())
-    assert names == ["notes.txt", "predictions.csv", "results.json", "stream-tta-snapshots"]
+    assert names == [
+        "notes.txt",
+        "predictions.csv",
+        "report.html",
+        "results.json",
+        "stream-tta-snapshots",
+    ]
 
 
 def test_bad_input_is_refused_before_any_work(tmp_path):

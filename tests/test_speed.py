@@ -22,11 +22,11 @@ from stream_tta.data import open_data
 from stream_tta.methods import METHODS
 from stream_tta.methods.dplot import Dplot
 from stream_tta.models.sharing import unshared
-from stream_tta.snapshots.directory_store import DirectoryStore
+from stream_tta.snapshots.directory_store import FOLDER, DirectoryStore
 from stream_tta.snapshots.manifest import SnapshotManifest
 from stream_tta.speed.baseline import PlainDplot
 from stream_tta.speed.limit import operations_per_frame
-from stream_tta.transport.log import Incoming, LogError, Outgoing, Topic
+from stream_tta.transport.log import Commit, Incoming, LogError, Outgoing, Topic
 from stream_tta.transport.memory import MemoryLog
 from stream_tta.transport.records import Frame, Prediction, unpack
 from stream_tta.worker import loop
@@ -35,6 +35,7 @@ from stream_tta.worker.engine import Engine
 from stream_tta.worker.guard import finite
 from stream_tta.worker.partition import Partition
 from stream_tta.worker.recipe import Recipe
+from stream_tta.worker.recovery import recover
 
 DATA = open_data("sample")
 
@@ -267,3 +268,11 @@ def test_the_gpu_check_fails_without_a_gpu():
     command = [sys.executable, ROOT / "benchmarks/gpu_check.py"]
     result = subprocess.run(command, capture_output=True, text=True)
     assert (result.returncode, "sees no cuda" in result.stderr) == (1, True)
+
+
+def test_a_replay_in_another_precision_is_reported(tmp_path):
+    adapter().save(tmp_path)
+    engine = Engine(ModelSettings(bundle="sample", batch_size=4, precision="bf16"))
+    store = DirectoryStore(tmp_path / FOLDER)
+    found = [recover(0, engine, store, Commit(at), 0, start_afresh=False).events for at in (0, 4)]
+    assert [[event.event for event in events] for events in found] == [[], ["rounding_changed"]]

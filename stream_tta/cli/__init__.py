@@ -26,7 +26,7 @@ COMMANDS = {
     "labels": "Send labels from a CSV file to the evaluator. A frame's latest label counts.",
     "status": "Print a pipeline's error so far, by domain.",
     "dashboard": "Serve a live page of a pipeline's error and its sensors.",
-    "report": "Write that page as one HTML file.",
+    "report": "Write a pipeline's dashboard as one HTML file.",
     "tail": "Print a topic's committed records as JSON lines.",
     "doctor": "Check that Kafka and Redis will serve a pipeline.",
 }

@@ -1,8 +1,8 @@
 from stream_tta.errors import UsageError
-from stream_tta.settings import StatusSettings
+from stream_tta.settings import DoctorSettings
 
 
-def doctor(settings: StatusSettings) -> None:
+def doctor(settings: DoctorSettings) -> None:
     from stream_tta.pipeline.doctor import doctor
 
     faults = []

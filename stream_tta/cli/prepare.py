@@ -4,12 +4,12 @@ from stream_tta.settings import PrepareSettings
 def prepare(settings: PrepareSettings) -> None:
     from rich.console import Console
 
-    from stream_tta.dashboard.live import LiveView
     from stream_tta.dashboard.tables import blocks_table
+    from stream_tta.dashboard.terminal import TerminalView
     from stream_tta.models.manifest import read_manifest
     from stream_tta.pipeline.prepare import prepare
 
-    with LiveView() as view:
+    with TerminalView() as view:
         folder = prepare(settings, view.progress)
     manifest = read_manifest(folder)
     Console().print(blocks_table(manifest.blocks))

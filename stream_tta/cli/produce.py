@@ -2,9 +2,9 @@ from stream_tta.settings import ProduceSettings
 
 
 def produce(settings: ProduceSettings) -> None:
-    from stream_tta.dashboard.live import LiveView
+    from stream_tta.dashboard.terminal import TerminalView
     from stream_tta.pipeline.produce import produce
 
-    with LiveView() as view:
+    with TerminalView() as view:
         frames = produce(settings, view.progress)
     print(f"Sent {frames:,} frames to {settings.name}.frames.")

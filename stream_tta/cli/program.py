@@ -1,5 +1,6 @@
 """What makes a function of settings a program: flags, logging and the exit status."""
 
+import gc
 import inspect
 import os
 import signal
@@ -63,6 +64,7 @@ def as_command(function: Callable[..., object]) -> Callable[..., None]:
 def execute(app: typer.Typer) -> NoReturn:
     """Exit with 0 when done, 2 for the user's mistake, and 1 for anything else."""
     set_up_logging()
+    gc.set_threshold(20_000)  # neither torch's import nor a poll's records are garbage to look for
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that scratch files are removed
     try:
         interrupted = app(sys.argv[1:] or _default_arguments(app), standalone_mode=False)

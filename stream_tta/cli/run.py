@@ -5,11 +5,11 @@ from stream_tta.settings import RunSettings
 def run(settings: RunSettings) -> None:
     from rich.console import Console
 
-    from stream_tta.dashboard.live import LiveView
     from stream_tta.dashboard.tables import results_report
+    from stream_tta.dashboard.terminal import TerminalView
     from stream_tta.pipeline.run import run
 
-    with LiveView() as view:
+    with TerminalView() as view:
         results = run(settings, view.results)
     Console().print(results_report(results))
     print(f"Wrote report.html, results.json and predictions.csv to {settings.out}.")

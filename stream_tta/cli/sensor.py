@@ -6,7 +6,7 @@ import typer
 from stream_tta.settings import SendSettings
 from stream_tta.transport.records import Action
 
-SensorName = Annotated[str, typer.Argument(metavar="ID", help="The sensor: its records' key.")]
+SensorName = Annotated[str, typer.Argument(metavar="SENSOR", help="The sensor: its records' key.")]
 
 ACTIONS: dict[Action, str] = {
     "freeze": "Stop a sensor's model from adapting. It goes on answering.",

@@ -22,10 +22,10 @@ def show(settings: RedisSettings, *, as_json: AsJson = False) -> None:
 
 def export(settings: ExportSettings) -> None:
     """Write the adapted student and teacher as plain PyTorch files."""
-    from stream_tta.dashboard.live import LiveView
+    from stream_tta.dashboard.terminal import TerminalView
     from stream_tta.pipeline.export import export_snapshots
 
-    with LiveView() as view:
+    with TerminalView() as view:
         files = export_snapshots(settings, view.progress)
     print(*files, sep="\n")
 

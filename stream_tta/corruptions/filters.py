@@ -19,6 +19,11 @@ SMALL, LARGE = 32, 224
 """The sides of CIFAR-C's images and of ImageNet-C's."""
 
 
+def benchmark_size(side: int) -> int:
+    """The one at which images of this side are corrupted."""
+    return SMALL if side <= 2 * SMALL else LARGE
+
+
 def side_of(x: Field) -> float:
     """The short side or, of a long strip, a quarter of the long one."""
     height, width = x.shape[1:3]

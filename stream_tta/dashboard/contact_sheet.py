@@ -7,10 +7,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_tta.durations import DAY, HOUR, MINUTE, SECOND, show_duration
+from stream_tta.durations import axis_unit, show_duration
 from stream_tta.images import Pixels
 
-_UNITS = (("days", DAY), ("hours", HOUR), ("minutes", MINUTE), ("seconds", SECOND))
 _WIDTH = 16
 """In inches."""
 
@@ -33,7 +32,7 @@ def draw_sheet(
     from matplotlib.figure import Figure
 
     start, end = curve_times[0], max(curve_times[-1], curve_times[0] + 1)
-    unit, length = next((pair for pair in _UNITS if end - start >= 2 * pair[1]), _UNITS[-1])
+    unit, length = axis_unit(end - start)
     count, height, width, _ = strips[0].stills.shape
     tall = min(3, _WIDTH / count * height / width) + 0.2
     figure = Figure(figsize=(_WIDTH, len(strips) * (tall + 1.25) + 1.2), layout="constrained")

@@ -14,11 +14,13 @@ from starlette.middleware.trustedhost import TrustedHostMiddleware
 from starlette.routing import BaseRoute
 
 from stream_tta.errors import UsageError, brief
+from stream_tta.settings.servers import Hosted
 
 
 @contextmanager
-def serving(routes: Sequence[BaseRoute], host: str, port: int, flag: str) -> Iterator[str]:
+def serving(routes: Sequence[BaseRoute], settings: Hosted, port: int, flag: str) -> Iterator[str]:
     """Yields the URL. `flag` is the one that sets the port."""
+    host = settings.host
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
         listener = socket.create_server((host, port), family=family)
@@ -29,10 +31,12 @@ def serving(routes: Sequence[BaseRoute], host: str, port: int, flag: str) -> Ite
     address, port = listener.getsockname()[:2]
     shown = f"[{host}]" if ":" in host else host
     # Through a name that it points at loopback, any web site could otherwise read the page.
-    local = Middleware(TrustedHostMiddleware, [shown, "localhost", "127.0.0.1", "[::1]"])
-    middleware = local if ipaddress.ip_address(address).is_loopback else Middleware(GZipMiddleware)
+    local = ipaddress.ip_address(address).is_loopback
+    names = settings.allowed_hosts or (f"{shown},localhost,127.0.0.1,[::1]" if local else "*")
+    middleware = [Middleware(TrustedHostMiddleware, names.replace(",", " ").split())]
+    middleware += [] if local else [Middleware(GZipMiddleware)]
     config = uvicorn.Config(
-        Starlette(routes=routes, middleware=[middleware]),
+        Starlette(routes=routes, middleware=middleware),
         log_config=None,
         access_log=False,
         lifespan="off",

@@ -99,6 +99,11 @@ class _Consumer(stock.Consumer):
     async def raise_group_error(self) -> None:
         await self._thread.raise_group_error()
 
+    async def on_partitions_assigned(self, assigned: set[TP], generation_id: int = 0) -> None:
+        if not assigned:  # a spare, for which Faust would not seek
+            self.transport.ledger.assign(frozenset())
+        await super().on_partitions_assigned(assigned, generation_id)
+
     async def seek_to_committed(self) -> Mapping[TP, int]:
         """Faust calls this whenever it may have dropped records. The next fetch seeks."""
         self.transport.ledger.assign({place.partition for place in self.assignment()})

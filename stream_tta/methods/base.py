@@ -15,6 +15,7 @@ from stream_tta.methods.training import adaptable_copy
 from stream_tta.models.acceleration import Acceleration
 from stream_tta.models.bundle import Bundle
 from stream_tta.models.classifier import Classifier
+from stream_tta.models.sharing import share_untrained
 
 
 class Method(ABC):
@@ -26,6 +27,8 @@ class Method(ABC):
 
     learns: ClassVar[bool] = True
     """Whether `step` changes later answers."""
+    _shares_untrained: ClassVar[bool] = False
+    """Whether only parameters that ask for a gradient change, so that the rest need no copy."""
     mirrors = False
     """Whether an answer averages over an image and its mirror image."""
     settings: Any = None
@@ -80,7 +83,7 @@ class Method(ABC):
         return self.predict(images)
 
     def glance(self, images: Tensor) -> Tensor:
-        """Return logits for a sliding window between two steps."""
+        """Return logits cheaply, between two steps of --adapt-every or of a sliding window."""
         return self.predict(images)
 
     def copy_model(self) -> Classifier:
@@ -123,6 +126,8 @@ class Method(ABC):
             if isinstance(part, nn.Module) and part.state_dict().keys() == layout
         }
         """Its copies of the bundle's network, the student first. Live, their mean answers."""
+        for network in self.networks.values() if self._shares_untrained else ():
+            share_untrained(network, self.bundle.model)
 
     def state_dict(self) -> dict[str, Tensor]:
         """The whole state. The tensors are the live ones: copy them to keep them past a step."""

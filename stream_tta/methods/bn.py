@@ -13,10 +13,10 @@ from stream_tta.errors import UsageError
 from stream_tta.methods.base import Method
 from stream_tta.methods.state import Part
 from stream_tta.models.norms import has_statistics
-from stream_tta.models.sharing import share_untrained
 
 
 class BatchNorm(Method):
+    _shares_untrained = True
     learns = False
 
     def check(self) -> None:
@@ -29,7 +29,6 @@ class BatchNorm(Method):
 
     def start(self) -> Mapping[str, Part]:
         self.student = self.copy_model()
-        share_untrained(self.student, self.bundle.model)
         return {"student": self.student}
 
     @torch.no_grad()

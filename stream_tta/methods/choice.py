@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, get_type_hints
 
 from pydantic import TypeAdapter, ValidationError
 
-from stream_tta.errors import UsageError, brief, unknown_name
+from stream_tta.errors import UsageError, brief, reworded, unknown_name
 from stream_tta.methods import METHODS
 from stream_tta.methods.base import Method
 from stream_tta.models.bundle import Bundle
@@ -104,7 +104,7 @@ def _read_options(method: str, defaults: Any, options: list[str]) -> dict[str, A
         try:
             values[key] = TypeAdapter(types[key]).validate_python(text)
         except ValidationError as error:
-            cause = error.errors()[0]["msg"].replace("Input should", "it should")
+            cause = reworded(error.errors()[0]["msg"])
             raise UsageError(f"Cannot use {method}+{option}: {cause}.") from error
     return {k: values[k] for k in known if k in values and values[k] != getattr(defaults, k)}
 

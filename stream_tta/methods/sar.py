@@ -16,7 +16,6 @@ from stream_tta.methods.training import descend, entropy, entropy_limit, follow,
 from stream_tta.models.bundle import Bundle
 from stream_tta.models.classifier import Classifier
 from stream_tta.models.norms import norm_layers
-from stream_tta.models.sharing import share_untrained
 
 
 @dataclass(frozen=True)
@@ -30,6 +29,7 @@ class SarSettings(Selection):
 
 
 class Sar(Method):
+    _shares_untrained = True
     settings = SarSettings()
 
     def start(self) -> Mapping[str, Part]:
@@ -39,7 +39,6 @@ class Sar(Method):
         slow = bundle.manifest.imagenet_scale and not bundle.anatomy.attends
         rate = given_or(self.settings.rate, 2.5e-4 if slow else 1e-3)
         self.optimiser = sgd(self.trained, rate, nesterov=False)
-        share_untrained(self.student, bundle.model)
         self.level = bundle.model.mean.new_empty(0)
         """e, the average entropy. Empty while undefined."""
         return {"student": self.student, "optimiser": self.optimiser, "level": self.level}

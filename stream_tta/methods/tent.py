@@ -13,7 +13,6 @@ from stream_tta.methods.base import Method
 from stream_tta.methods.options import Rates, Selection
 from stream_tta.methods.state import Part
 from stream_tta.methods.training import entropy, minimise
-from stream_tta.models.sharing import share_untrained
 
 
 @dataclass(frozen=True)
@@ -22,6 +21,7 @@ class TentSettings(Rates, Selection):
 
 
 class Tent(Method):
+    _shares_untrained = True
     settings = TentSettings()
 
     def start(self) -> Mapping[str, Part]:
@@ -30,7 +30,6 @@ class Tent(Method):
         self.origin = self.settings.parameters(self.bundle.model, self.bundle.manifest)
         """θ₀, for the methods that build on this one."""
         self.optimiser = self.settings.optimiser(self.trained, self.bundle.manifest)
-        share_untrained(self.student, self.bundle.model)
         return {"student": self.student, "optimiser": self.optimiser}
 
     @torch.no_grad()

@@ -16,7 +16,9 @@ class Acceleration:
     """The batch size to compile for. Any other, such as a flushed batch's, runs as it is."""
 
     def run(self, network: nn.Module, inputs: Tensor) -> Tensor:
-        call = _compiled_call() if len(inputs) == self.compiled_rows else _call
+        # Unless asked to compile, len() is not called: it would fix an export's batch size.
+        full = self.compiled_rows and len(inputs) == self.compiled_rows
+        call = _compiled_call() if full else _call
         if not self.bf16:
             return call(network, inputs)
         with torch.autocast(inputs.device.type, torch.bfloat16, cache_enabled=False):

@@ -81,6 +81,11 @@ class Manifest(_Part):
         """The benchmark's, for a stream."""
         return 64 if self.imagenet_scale else 200
 
+    @property
+    def source_batch_size(self) -> int:
+        """The paper's, for preparing."""
+        return 64 if self.imagenet_scale else 128
+
     def by_scale(self, cifar10: float, cifar100: float, imagenet: float) -> float:
         """The constant of the benchmark whose number of classes is the next up."""
         return imagenet if self.imagenet_scale else cifar100 if len(self.classes) > 10 else cifar10

@@ -58,7 +58,7 @@ def _departure_in_preparation(run: dict[str, Any], bundle: Manifest) -> str | No
     elif bundle.blocks[0].score is None:
         return "the blocks were chosen, not selected by their scores"
     else:
-        usual = _PREPARATION | {"batch_size": 64 if bundle.imagenet_scale else 128}
+        usual = _PREPARATION | {"batch_size": bundle.source_batch_size}
     if wrong := [key for key, value in usual.items() if made.get(key) != value]:
         return f"the bundle's {wrong[0]} is {made.get(wrong[0])}, not {usual[wrong[0]]}"
     return None

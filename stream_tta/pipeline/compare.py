@@ -19,7 +19,7 @@ from stream_tta.files import staged_folder
 from stream_tta.methods.choice import expand, find_method
 from stream_tta.pipeline.run import RESULTS, Trial, write_results
 from stream_tta.pipeline.unfinished import PREDICTIONS
-from stream_tta.settings import CompareSettings, RunSettings
+from stream_tta.settings import CompareSettings, RunSettings, flag
 
 log = logging.getLogger(__name__)
 
@@ -84,9 +84,10 @@ def _check(runs: Sequence[RunSettings]) -> str | None:
             )
             made = results["manifest"]
             if key := next((k for k in sorted(keys) if made.get(k) != wanted.get(k)), None):
+                what = flag(key) if key in RunSettings.model_fields else key
                 raise UsageError(
-                    f"{run.out} holds a run whose {key} is {made.get(key)}, not {wanted.get(key)}. "
-                    "Use the same settings, or give --out another folder."
+                    f"{run.out} holds a run whose {what} is {made.get(key)}, "
+                    f"not {wanted.get(key)}. Use the same settings, or give --out another folder."
                 )
     return paper.departure(wanted, trial.engine.bundle.manifest)
 

@@ -4,6 +4,7 @@ import numpy as np
 import torch
 
 from stream_tta.corruptions import corrupt
+from stream_tta.corruptions.filters import benchmark_size
 from stream_tta.data import open_clean_data
 from stream_tta.errors import UsageError
 from stream_tta.images import fit
@@ -26,7 +27,7 @@ def conform(settings: ConformSettings) -> dict[str, str | None]:
     if len(data) < count:
         raise UsageError(f"{settings.data} has {len(data)} images. Give --data at least {count}.")
     chosen, side = shuffled(range(len(data)), settings.seed)[:count], bundle.model.size
-    clean = np.stack([fit(data.read(index), 32 if side <= 64 else 224) for index in chosen])
+    clean = np.stack([fit(data.read(index), benchmark_size(side)) for index in chosen])
     noisy = corrupt(clean, "gaussian_noise", 1, [(settings.seed, index) for index in chosen])
     pixels = np.stack([bundle.manifest.preprocessing.fit(image) for image in noisy])
     batches: list[torch.Tensor] = list(to_images(pixels, bundle.model.device).split(BATCH_SIZE))

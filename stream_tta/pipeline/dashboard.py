@@ -16,6 +16,7 @@ from stream_tta.files import staged_file
 from stream_tta.pipeline.stopping import stop_event
 from stream_tta.redis_client import connect_redis, find_partitions, open_redis
 from stream_tta.settings import DashboardSettings, ReportSettings
+from stream_tta.snapshots.manifest import newest_about
 from stream_tta.snapshots.redis_store import RedisStore
 from stream_tta.transport.cluster import Cluster
 from stream_tta.transport.kafka_log import GROUP
@@ -46,7 +47,7 @@ def dashboard(settings: DashboardSettings, stop: threading.Event | None = None) 
     with (
         open_redis(settings.redis) as client,
         stop_event(stop) as stopping,
-        serving_page(read, settings.host, settings.port),
+        serving_page(read, settings),
         watch,
     ):
         stopping.wait()
@@ -78,5 +79,4 @@ def read_view(client: Redis, name: str, offsets: Offsets | None) -> View:
         totals.append(counted)
         accounts.append(Account(history, store.posted(), lag, saved[0].created if saved else None))
         snapshots += saved
-    newest = max(snapshots, key=lambda manifest: manifest.created, default=None)
-    return View(name, summarise(totals, newest.about if newest else {}), accounts)
+    return View(name, summarise(totals, newest_about(snapshots)), accounts)

@@ -9,7 +9,7 @@ from redis import RedisError
 
 from stream_tta.errors import UsageError, brief
 from stream_tta.redis_client import connect_redis, redis_key
-from stream_tta.settings import StatusSettings
+from stream_tta.settings import DoctorSettings
 from stream_tta.transport.cluster import Cluster, may_join
 from stream_tta.transport.diagnosis import KafkaFaultError
 from stream_tta.transport.log import LogError, Topic
@@ -25,7 +25,7 @@ class Finding(NamedTuple):
     detail: str
 
 
-def doctor(settings: StatusSettings) -> Iterator[Finding]:
+def doctor(settings: DoctorSettings) -> Iterator[Finding]:
     """A check that depends on one that failed is left out."""
     try:
         yield from _kafka(Cluster(settings))

@@ -42,5 +42,6 @@ def _check_same_log(cluster: Cluster, store: TotalsStore, partitions: int) -> No
             name = cluster.settings.name
             raise UsageError(
                 f"Redis has totals for {name!r} that are ahead of Kafka's topics, as if those were "
-                f"made again. Give another --name, or delete the keys stream-tta:{{{name}/*."
+                f"made again. Give another --name, or delete the keys that match "
+                f"'stream-tta:{{{name}/*'."
             )

@@ -110,7 +110,7 @@ def _learn_from_source(
         fitted = [manifest.preprocessing.fit(images.read(index)) for index in indices]
         return to_images(np.stack(fitted), model.device)
 
-    batch_size = settings.batch_size or (64 if manifest.imagenet_scale else 128)
+    batch_size = settings.batch_size or manifest.source_batch_size
     source = SourceData(load, torch.tensor(images.labels.for_classes(manifest.classes)), batch_size)
     accuracy = check_accuracy(model, source, progress)
     generator = torch.Generator().manual_seed(settings.seed)

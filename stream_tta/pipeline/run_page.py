@@ -27,7 +27,7 @@ class RunPage:
 
     def __enter__(self) -> Self:
         if (settings := self._settings).dashboard:
-            self._server.enter_context(serving_page(self._read, settings.host, settings.port))
+            self._server.enter_context(serving_page(self._read, settings))
         return self
 
     def __exit__(self, *_: object) -> None:

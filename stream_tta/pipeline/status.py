@@ -4,6 +4,7 @@ from stream_tta.evaluator.results import Results, summarise
 from stream_tta.evaluator.store import TotalsStore
 from stream_tta.redis_client import connect_redis
 from stream_tta.settings import StatusSettings
+from stream_tta.snapshots.manifest import newest_about
 from stream_tta.snapshots.redis_store import RedisStore
 from stream_tta.transport.cluster import Cluster
 from stream_tta.transport.topics import count_partitions
@@ -19,5 +20,4 @@ def status(settings: StatusSettings) -> Results:
             for number in partitions
             for manifest in RedisStore(client, settings.name, number).readable_manifests()
         ]
-    latest = max(snapshots, key=lambda manifest: manifest.created, default=None)
-    return summarise(totals, latest.about if latest else {})
+    return summarise(totals, newest_about(snapshots))

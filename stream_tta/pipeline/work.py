@@ -61,15 +61,9 @@ def work(settings: WorkerSettings, stop: threading.Event | None = None) -> None:
 
 @contextmanager
 def _short_collections() -> Iterator[None]:
-    """A full garbage collection would stop answers for 0.2 s, to look through PyTorch.
-
-    The young ones are made rarer, since a poll's thousands of records are no garbage yet.
-    """
-    usual = gc.get_threshold()
+    """A full garbage collection would stop answers for 0.2 s, to look through PyTorch."""
     gc.freeze()
-    gc.set_threshold(20_000)
     try:
         yield
     finally:
-        gc.set_threshold(*usual)
         gc.unfreeze()

@@ -7,7 +7,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from stream_tta.corruptions import APPROXIMATED, corrupt
-from stream_tta.corruptions.filters import LARGE, SMALL
+from stream_tta.corruptions.filters import LARGE, benchmark_size
 from stream_tta.data.archive import Archive
 from stream_tta.data.image_set import ImageSet
 from stream_tta.errors import UsageError
@@ -62,7 +62,7 @@ class Generated:
         self._images = images
         spread = range(0, len(images), max(1, len(images) // 15))
         typical = median_low(min(images.read(index).shape[:2]) for index in spread)
-        self.size = size or (SMALL if typical <= 2 * SMALL else LARGE)
+        self.size = size or benchmark_size(typical)
 
     def read(self, segment: Segment, indices: Sequence[int], seeds: Seeds) -> Pixels:
         clean = np.stack([self.fit(self._images.read(index)) for index in indices])

@@ -45,7 +45,8 @@ class _Compute(_Seeded):
     device: str = "auto"
     """auto (a GPU where there is one), cpu, cuda or cuda:N."""
     threads: int | None = Field(default=None, ge=1, le=1024)
-    """CPU threads, by default one for each core. Runs repeat bit for bit on the same number."""
+    """CPU threads: by default one for each core, or half as many in live mode. Runs repeat bit for
+    bit on the same number."""
 
 
 class _Cached(Settings):
@@ -55,8 +56,8 @@ class _Cached(Settings):
 
 class StreamSettings(_Cached, _Seeded):
     data: str = Field(min_length=1)
-    """sample, cifar10-c, cifar100-c, imagenet-c, such an archive's folder, an .npz file, or a
-    folder of class folders."""
+    """sample, cifar10, cifar100, cifar10-c, cifar100-c, imagenet-c, such an archive's folder, an
+    .npz file, or a folder of class folders."""
     scenario: str = "continual"
     """continual, gradual, correlated, mixed, recurring, reset-each-shift, or a TOML file."""
     from_: str | None = Field(
@@ -113,7 +114,7 @@ class PreviewSettings(StreamSettings):
 
 class ModelSettings(_Compute):
     bundle: str = Field(min_length=1)
-    """A folder made by 'stream-tta prepare', its name in checkpoints/, or sample."""
+    """A folder made by 'stream-tta prepare', its name in checkpoints/, its --model, or sample."""
     method: str = "dplot"
     """source, bn, tent, adacontrast, cotta, eata, sar, rmt, dplot, eta, rdumb, roid or
     python:MODULE:CLASS, with any options, as in dplot+consistency=off."""
@@ -153,6 +154,13 @@ class ModelSettings(_Compute):
             raise UsageError("--window is a protocol of batch mode. Leave out it or --mode live.")
         return window
 
+    @field_validator("compile")
+    @classmethod
+    def _fixed_batches(cls, compiled: bool, given: ValidationInfo) -> bool:
+        if compiled and given.data.get("mode") == "live":
+            raise UsageError("--compile is for batches of one size. Leave out it or --mode live.")
+        return compiled
+
     @field_validator("shadow")
     @classmethod
     def _needs_frozen(cls, shadow: bool, given: ValidationInfo) -> bool:
@@ -170,7 +178,7 @@ class PrepareSettings(_Cached, _Compute):
     trust_pickle: bool = False
     """Load a checkpoint that safe loading refuses. This lets the file run code."""
     source: str | None = Field(default=None, min_length=1)
-    """Clean, labelled training images, for the methods to prepare on: a path, cifar10 or
+    """Clean, labelled training images, for the methods to prepare on: a path, sample, cifar10 or
     cifar100."""
     out: Path | None = None
     """The bundle's folder. By default, checkpoints/MODEL."""
@@ -249,7 +257,7 @@ class BenchSettings(_Cached, ModelSettings):
 
 class DemoSettings(RunSettings):
     bundle: str = "sample"
-    """A folder made by 'stream-tta prepare', its name in checkpoints/, or sample."""
+    """A folder made by 'stream-tta prepare', its name in checkpoints/, its --model, or sample."""
     data: str = "sample"
     """The images, as for 'stream-tta run'."""
     per_segment: int | None = Field(default=400, ge=1)
@@ -289,6 +297,10 @@ class EvaluateSettings(RedisSettings, MemberSettings):
 
 
 class StatusSettings(_Gated, RedisSettings, KafkaSettings):
+    pass
+
+
+class DoctorSettings(RedisSettings, KafkaSettings):
     pass
 
 

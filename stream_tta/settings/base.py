@@ -13,7 +13,7 @@ from pydantic import (
 from pydantic_settings import BaseSettings, InitSettingsSource, SettingsConfigDict
 from pydantic_settings import PydanticBaseSettingsSource as Source
 
-from stream_tta.errors import UsageError, brief, unknown_name
+from stream_tta.errors import UsageError, brief, reworded, unknown_name
 
 MAX_CONFIG_BYTES = 2**20
 
@@ -76,7 +76,7 @@ class Settings(BaseSettings):
             raise unknown_name("setting", name, cls.model_fields)
         if first["type"] == "missing" and len(first["loc"]) == 1:
             raise UsageError(f"{flag(name)} is required: {cls.model_fields[name].description}")
-        cause = first["msg"].removeprefix("Value error, ").replace("Input should", "it should")
+        cause = reworded(first["msg"])
         given = "" if name in _SECRETS or "@" in str(first["input"]) else f" {first['input']!r}"
         raise UsageError(f"Cannot use {flag(name)}{given}: {cause}.")
 

@@ -91,6 +91,9 @@ class KafkaSettings(_Named):
 class Hosted(Settings):
     host: str = Field(default="127.0.0.1", min_length=1)
     """The address to serve on. Nothing asks for a login, so mind who can reach any other."""
+    allowed_hosts: str | None = None
+    """The names that requests may ask for, with commas between. By default loopback's own or, on
+    any other address, all."""
 
 
 class PageSettings(Hosted):

@@ -1,6 +1,7 @@
 """A snapshot's manifest: one partition, cut at one committed offset. Reading it needs no torch."""
 
 import hashlib
+from collections.abc import Iterable
 from typing import Any
 
 import msgpack
@@ -57,3 +58,9 @@ class SnapshotManifest(BaseModel):
                 f"version {VERSION}. Upgrade stream-tta."
             )
         return cls.model_validate(fields)
+
+
+def newest_about(manifests: Iterable[SnapshotManifest]) -> dict[str, Any]:
+    """The settings of the worker that saved last."""
+    newest = max(manifests, key=lambda manifest: manifest.created, default=None)
+    return newest.about if newest else {}

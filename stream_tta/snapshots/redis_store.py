@@ -126,7 +126,7 @@ def _entry(answer: Answer) -> list[str]:
     entry = [f"{answer.offset}-{answer.number}"]
     for name, value in answer.fields.items():
         if name != "kind":
-            entry += name, "" if value is None else str(value)
+            entry += name, "" if value is None else f"{value}"
     return entry
 
 

@@ -61,4 +61,4 @@ def _pixels(frame: Frame) -> Pixels:
         raise BadRecordError(
             f"wrong shape: {shape[:4]} for {len(frame.image)} bytes; expected [height, width, 3]"
         )
-    return np.frombuffer(frame.image, np.uint8).reshape(shape)
+    return np.ndarray(shape, np.uint8, frame.image)

@@ -50,7 +50,7 @@ class Transactions:
     ) -> None:
         """Write the records, and the group's offsets in the frames topic: all or nothing."""
         self.open()
-        producer, named = self._producer, self._cluster.named
+        producer, names = self._producer, {topic: self._cluster.named(topic) for topic in Topic}
         now = time.time_ns() // 10**6
         positions = {
             self._cluster.place(Topic.FRAMES, partition): OffsetAndMetadata(offset, note, -1)
@@ -61,7 +61,7 @@ class Transactions:
             producer.begin_transaction()
             sent = [
                 producer.send(
-                    named(r.topic), r.value, r.key, partition=r.partition, timestamp_ms=now
+                    names[r.topic], r.value, r.key, partition=r.partition, timestamp_ms=now
                 )
                 for r in records
             ]
@@ -69,7 +69,8 @@ class Transactions:
                 producer.send_offsets_to_transaction(positions, group)
             producer.flush()
             for future in sent:  # a failed send does not always fail the commit
-                future.get()
+                if not future.succeeded():
+                    future.get()
             producer.commit_transaction()
 
         try:

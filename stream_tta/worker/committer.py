@@ -1,8 +1,8 @@
 """Commits what the held partitions have taken in, at once or while the next frames are answered."""
 
+import time
 from collections.abc import Callable, Collection
 from concurrent.futures import Future, ThreadPoolExecutor
-from functools import partial
 
 from stream_tta.transport.log import WorkerLog
 from stream_tta.worker.holding import Holding, Parcel
@@ -41,7 +41,13 @@ class Committer:
             return None
         records = [record for parcel in self._parcels.values() for record in parcel.records]
         commits = {holding.number: parcel.commit for holding, parcel in self._parcels.items()}
-        return partial(self._log.commit, records, commits)
+
+        def send() -> None:
+            self._log.commit(records, commits)
+            for parcel in self._parcels.values():
+                parcel.committed_at = time.time()
+
+        return send
 
     def _settle(self) -> None:
         while self._parcels:

@@ -31,6 +31,8 @@ class Parcel:
     triggers: list[int] = field(default_factory=list)
     """When each record that completed a batch was sent."""
     updates: int = 0
+    committed_at: float = 0
+    """In seconds since 1970."""
 
 
 class Holding:

@@ -103,24 +103,14 @@ class Partition:
         except BadRecordError as error:
             return [DeadLetter(partition=record.partition, offset=record.offset, reason=str(error))]
         sensor = self.sensors.fetch(name, record.offset)
-        bygone = next((size for until, size in self.recipe.earlier if record.offset < until), None)
+        bygone = self.recipe.bygone_size(record.offset)
         answering = self._answering and not bygone
-
-        def event(kind: str, news: str) -> Event:
-            return Event(
-                event=kind,
-                partition=record.partition,
-                offset=record.offset,
-                sensor=name,
-                message=f"The sensor {name!r} {news}.",
-            )
-
         if isinstance(content, Command):
             if not answering and content.action in ("reset", "rollback"):
                 return []  # of a model that is gone. A freeze outlives it
             sensor.obey(content.action)
             unheard = ", though it has sent no frame to this partition" if new else ""
-            return [event(content.action, _OBEYED[content.action] + unheard)]
+            return [_event(record, name, content.action, _OBEYED[content.action] + unheard)]
         if record.offset < self._first_unanswered(name):
             return []
         batches = sensor.cut(content, bygone or self.recipe.answered_together)
@@ -133,7 +123,9 @@ class Partition:
             self.seen[name] = [*self.seen.get(name, ()), *shown][-SHOWN:]
             outputs += predictions
             if rolled_back:
-                outputs.append(event("guard_rollback", f"is rolled back: {rolled_back}"))
+                outputs.append(
+                    _event(record, name, "guard_rollback", f"is rolled back: {rolled_back}")
+                )
             self._engine.advice.watch_batch(predictions)
         return outputs
 
@@ -153,3 +145,13 @@ class Partition:
             created=time.time(),
         )
         return Cut(manifest, {n: self.sensors.capture(n) for n in self.sensors if n not in kept})
+
+
+def _event(record: Incoming, sensor: str, kind: str, news: str) -> Event:
+    return Event(
+        event=kind,
+        partition=record.partition,
+        offset=record.offset,
+        sensor=sensor,
+        message=f"The sensor {sensor!r} {news}.",
+    )

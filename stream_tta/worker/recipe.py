@@ -62,6 +62,13 @@ class Recipe(BaseModel):
         before = next((values for until, values in self.retuned if offset < until), None)
         return self.model_copy(update=dict(zip(_TUNABLE, before, strict=True))) if before else self
 
+    def bygone_size(self, offset: int) -> int | None:
+        """The size of this record's batch, if the model that answered it is gone."""
+        for until, size in self.earlier:
+            if offset < until:
+                return size
+        return None
+
     def followed_by(self, wanted: "Recipe", offset: int) -> "Recipe":
         """The wanted recipe from this offset on, with this one as its history."""
         earlier, retuned = self.earlier, self.retuned

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from stream_tta.errors import UsageError
+from stream_tta.settings import as_flag
 from stream_tta.snapshots.manifest import CorruptSnapshotError, SnapshotManifest
 from stream_tta.snapshots.store import PartitionStore
 from stream_tta.transport.log import Commit
@@ -55,6 +56,11 @@ def recover(
         partition = Partition(engine, snapshot, store)
         if misfits := partition.recipe.misfits(engine.recipe):
             refuse(f"was made with {' and '.join(misfits)}", "Use the same settings")
+        ours, theirs = engine.describe(), snapshot.about
+        for name in ("precision", "compile") if snapshot.offset < committed.offset else ():
+            if theirs.get(name, ours[name]) != ours[name]:
+                was = as_flag(name, theirs[name], ours[name])
+                report("rounding_changed", f"What was answered with {was} is replayed without.")
         return partition
 
     note = read_note(committed, engine.recipe)

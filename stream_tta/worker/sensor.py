@@ -25,6 +25,7 @@ class Sensor:
     def __init__(self, name: str, engine: Engine) -> None:
         self._name = name
         self._engine = engine
+        self._size = (engine.bundle.model.size,) * 2
         self._standing = Standing()
         recipe = engine.recipe
         kind = LiveMode if recipe.mode == "live" else WindowMode if recipe.window else BatchMode
@@ -48,7 +49,9 @@ class Sensor:
     def cut(self, content: Picture | Flush, size: int) -> list[list[Picture]]:
         """Take in a record, and return the batches that it completes."""
         if isinstance(content, Picture):
-            self._waiting.append(content._replace(pixels=self._engine.fit(content.pixels)))
+            if content.pixels.shape[:2] != self._size:
+                content = content._replace(pixels=self._engine.fit(content.pixels))
+            self._waiting.append(content)
         least = 1 if isinstance(content, Flush) else size
         batches = []
         while len(self._waiting) >= least:
@@ -79,27 +82,30 @@ class Sensor:
 
         confidences, labels = (frozen if recipe.shadow and frozen is not None else adapted).max(1)
         nothing = [None] * len(batch)
-        columns = {
-            "label": labels.tolist(),
-            "confidence": confidences.tolist(),
-            "frozen_label": nothing if frozen is None else frozen.argmax(1).tolist(),
-            "shadow_label": adapted.argmax(1).tolist() if recipe.shadow else nothing,
-        }
-        shared = {
-            "sensor": self._name,
-            "model_version": version,
-            "state": state,
-            "drift": drift,
-            "health": standing.health,
-            "rollbacks": standing.rollbacks,
-        }
+        rows = zip(
+            batch,
+            labels.tolist(),
+            confidences.tolist(),
+            nothing if frozen is None else frozen.argmax(1).tolist(),
+            adapted.argmax(1).tolist() if recipe.shadow else nothing,
+            strict=True,
+        )
         predictions = [
-            Prediction.model_validate(
-                {"id": picture.id, "time": picture.time}
-                | shared
-                | {name: column[row] for name, column in columns.items()}
+            Prediction(
+                id=picture.id,
+                sensor=self._name,
+                time=picture.time,
+                label=label,
+                confidence=confidence,
+                frozen_label=frozen_label,
+                model_version=version,
+                shadow_label=shadow_label,
+                state=state,
+                drift=drift,
+                health=standing.health,
+                rollbacks=standing.rollbacks,
             )
-            for row, picture in enumerate(batch)
+            for picture, label, confidence, frozen_label, shadow_label in rows
         ]
         return predictions, rolled_back
 

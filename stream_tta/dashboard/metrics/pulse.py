@@ -90,7 +90,7 @@ def monitored(
         Route("/readyz", lambda _: _verdict(pulse.unready())),
     ]
     with (
-        serving(routes, settings.host, settings.metrics_port, "--metrics-port") as url,
+        serving(routes, settings, settings.metrics_port, "--metrics-port") as url,
         OffsetWatch(Cluster(settings), topic, told=pulse.beat),
     ):
         log.info("Metrics are at %smetrics", url)

@@ -1,6 +1,5 @@
 """A worker's metrics. They count what it has committed, and so nothing that it replays."""
 
-import time
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 
@@ -34,9 +33,8 @@ class WorkerMetrics:
         self._dead_letters.inc(topics.count(Topic.DEAD_LETTERS))
         self._updates.inc(parcel.updates)
         self._rollbacks.inc(sum(event.event == "guard_rollback" for event, _ in parcel.events))
-        now = time.time()
         for sent in parcel.triggers:
-            self._latency.observe(max(0, now - sent / 1000))
+            self._latency.observe(max(0, parcel.committed_at - sent / 1000))
 
 
 class SnapshotAges:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_tta.durations import DAY, HOUR, MINUTE, SECOND
+from stream_tta.durations import axis_unit
 from stream_tta.evaluator.history import SUMS, Stretch
 from stream_tta.evaluator.totals import WINDOW_FRAMES
 from stream_tta.scenarios.catalogue import FRAME_INTERVAL
@@ -18,9 +18,9 @@ from stream_tta.snapshots.notices import Notice
 
 _POINTS = 120
 _BAND_POINTS = 600
+_JUMP = 100
 _CLOCK = (1e11, 1e14)
 """Times between these, from 1973 on, are taken for milliseconds since 1970."""
-_UNITS = {"days": DAY, "hours": HOUR, "minutes": MINUTE, "seconds": SECOND}
 
 Numbers = NDArray[np.float64]
 Chart = dict[str, Any]
@@ -42,7 +42,7 @@ def chart_of(
 ) -> Chart | None:
     if not sensors:
         return None
-    spans = [np.sort(np.array([(s.start, s.end) for s in own], float)) for own in sensors]
+    spans = list(map(_spans, sensors))
     low = min(span.min() for span in spans)
     high = max(np.nextafter(low, np.inf), low + 1, *(span.max() for span in spans))
     answered = sum(stretch.answered for own in sensors for stretch in own)
@@ -76,13 +76,22 @@ def chart_of(
     }
 
 
+def _spans(own: Sequence[Stretch]) -> Numbers:
+    """Each stretch's start and end. One across a long silence, or a clock's jump, is put after."""
+    spans = np.sort(np.array([(s.start, s.end) for s in own], float))
+    paces = (spans[:, 1] - spans[:, 0]) / [stretch.answered for stretch in own]
+    jumps = paces > _JUMP * max(1, float(np.median(paces)))
+    spans[jumps, 0] = spans[jumps, 1]
+    return spans
+
+
 def _axis(manifest: Mapping[str, Any], low: float, high: float) -> _Axis:
     if "scenario" in manifest and "simulation" not in manifest:
         return _Axis("Frames of each sensor", FRAME_INTERVAL)
     if _CLOCK[0] < low and high < _CLOCK[1]:
         return _Axis("The frames' time, UTC", None)
-    name = next((name for name, unit in _UNITS.items() if high >= 2 * unit), "seconds")
-    return _Axis(f"The frames' time, in {name}", _UNITS[name])
+    name, unit = axis_unit(high)
+    return _Axis(f"The frames' time, in {name}", unit)
 
 
 def _spread(own: Sequence[Stretch], span: Numbers, edges: Numbers) -> Numbers:

@@ -13,6 +13,7 @@ from stream_tta.dashboard.page.html import as_json, live_page, scripts
 from stream_tta.dashboard.page.view import View
 from stream_tta.dashboard.server import serving
 from stream_tta.errors import StoreError, UsageError
+from stream_tta.settings.servers import PageSettings
 
 log = logging.getLogger(__name__)
 
@@ -20,14 +21,14 @@ _MOST_SIGHTS = 50
 
 
 @contextmanager
-def serving_page(read: Callable[[], View], host: str, port: int) -> Iterator[None]:
+def serving_page(read: Callable[[], View], settings: PageSettings) -> Iterator[None]:
     page = live_page()
     routes = [
         Route("/", lambda _: HTMLResponse(page)),
         Route("/state", partial(_state, read)),
         *(Route(f"/{name}", partial(_script, text.encode())) for name, text in scripts().items()),
     ]
-    with serving(routes, host, port, "--port") as url:
+    with serving(routes, settings, settings.port, "--port") as url:
         log.info("The dashboard is at %s", url)
         yield
 

@@ -16,8 +16,8 @@ def headline(results: Results, histories: Sequence[History]) -> Content:
     """Whether adaptation is helping, in a sentence and four figures."""
     error, frozen, sensors = results["error"], results["frozen_error"], results["sensors"]
     volume = [("Frames answered", f"{results['answered']:,}"), ("Sensors", f"{len(sensors):,}")]
+    stretches = [s for history in histories for own in history.sensors.values() for s in own]
     if error is None:
-        stretches = [s for history in histories for own in history.sensors.values() for s in own]
         compared, changed = (sum(getattr(s, n) for s in stretches) for n in ("compared", "changed"))
         drifts = [row["drift"] for row in sensors if row["drift"] is not None]
         tiles = [
@@ -31,8 +31,8 @@ def headline(results: Results, histories: Sequence[History]) -> Content:
         ("Error, frozen", "-" if frozen is None else f"{frozen:.1f}%"),
     ]
     gap = f"{abs(round(error, 1) - round(frozen or 0, 1)):.1f}"  # as a reader would subtract
-    if frozen is None:
-        tone, verdict = "unknown", "The frozen model does not answer, so the gain is unknown."
+    if frozen is None or any(s.frozen_frames < s.frames for s in stretches):
+        tone, verdict = "unknown", "The gain is unknown: the frozen model has not had every frame."
     elif results["error_interval"][1] < results["frozen_error_interval"][0]:
         tone, verdict = "good", f"Adaptation is helping: {gap} points less error."
     elif results["error_interval"][0] > results["frozen_error_interval"][1]:

@@ -63,7 +63,7 @@ class View(NamedTuple):
                 sensors += held.values() if sensor is None else [held[sensor]]
                 notices += account.posted.notices
         return chart_of(
-            [own[-FINE_STRETCHES:] if recent else own for own in sensors],
+            _latest(sensors) if recent and sensors else sensors,
             (notice for notice in notices if sensor is None or notice.sensor in (None, sensor)),
             self.results["manifest"],
         )
@@ -105,3 +105,10 @@ def _times(sensor: str, account: Account | None, now: float) -> Content:
         "silent": max(0, now - account.history.heard[sensor] / 1000),
         "unsaved": account.saved and max(0, now - account.saved),
     }
+
+
+def _latest(sensors: Sequence[Sequence[Stretch]]) -> list[list[Stretch]]:
+    """As far back as the sensor that was heard last has fine stretches."""
+    since = min(s.end for s in max(sensors, key=lambda own: own[-1].end)[-FINE_STRETCHES:])
+    kept = ([s for s in own[-FINE_STRETCHES:] if s.end >= since] for own in sensors)
+    return [own for own in kept if own]

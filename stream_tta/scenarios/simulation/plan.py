@@ -10,7 +10,7 @@ from pydantic import BeforeValidator, Field, ValidationError, field_validator, m
 
 from stream_tta.corruptions.effects import EFFECTS, STAGES
 from stream_tta.durations import DAY, HOUR, MINUTE, SECOND, parse_duration, show_duration
-from stream_tta.errors import UsageError, brief, unknown_name
+from stream_tta.errors import UsageError, brief, reworded, unknown_name
 from stream_tta.scenarios.simulation.curves import AnyCurve, Csv
 from stream_tta.scenarios.simulation.table import Span, Table, Time, choose
 from stream_tta.settings import MAX_SENSORS, MAX_WINDOWS
@@ -211,7 +211,7 @@ def read_plan(path: Path, sensors: int | None) -> Plan:
         # Entries count from 1, as a person counts them.
         steps = (f"[{step + 1}]" if isinstance(step, int) else f".{step}" for step in first["loc"])
         place = "".join(steps).lstrip(".")
-        cause = first["msg"].removeprefix("Value error, ").replace("Input should", "it should")
+        cause = reworded(first["msg"])
         cause = "it is missing" if first["type"] == "missing" else cause.rstrip(".")
         if place and (stray := re.match(r"Unknown key '(\w+)'", cause)) and stray[1] in _TOP_KEYS:
             cause = f"{stray[1]} is the whole scenario's. Move it above the first table"

@@ -16,7 +16,7 @@ log = logging.getLogger(__name__)
 _LOG_SECONDS = 15
 
 
-class LiveView:
+class TerminalView:
     def __init__(self) -> None:
         self._console = Console(stderr=True)
         self._bars = progress.Progress(
