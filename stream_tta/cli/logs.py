@@ -2,6 +2,7 @@
 
 import logging
 import sys
+import threading
 from typing import Any
 
 log = logging.getLogger(__name__)
@@ -27,6 +28,7 @@ def log_as_json() -> None:
         )
     logging.captureWarnings(True)
     sys.excepthook = _log_crash
+    threading.excepthook = lambda crash: _log_crash(*crash[:3])
 
 
 def say_error(message: str) -> None:

@@ -28,6 +28,7 @@ log = logging.getLogger(__name__)
 def work(settings: WorkerSettings, stop: threading.Event | None = None) -> None:
     """Answer frames until `stop` is set, or without it until SIGINT or SIGTERM."""
     engine = Engine(settings)  # before joining: the group would wait while a model loads
+    frame_bytes = 3 * engine.bundle.model.size**2
     cluster, registry = Cluster(settings), CollectorRegistry()
     with _short_collections(), connect_redis(settings.redis) as client:
         ensure_topics(cluster, settings.partitions, set(Topic) - {Topic.LABELS})
@@ -40,7 +41,7 @@ def work(settings: WorkerSettings, stop: threading.Event | None = None) -> None:
         )
         with (
             stop_event(stop) as stopping,
-            closing(KafkaLog(cluster, settings.session_timeout)) as frames,
+            closing(KafkaLog(cluster, settings.session_timeout, frame_bytes)) as frames,
         ):
             worker = Worker(
                 engine,

@@ -45,7 +45,12 @@ class Cluster:
         }
 
     def consumer(
-        self, group: str | None = None, *, skip_deleted: bool = False, session: float = 10
+        self,
+        group: str | None = None,
+        *,
+        skip_deleted: bool = False,
+        session: float = 10,
+        fetch_bytes: int = 2**20,
     ) -> Any:
         """A consumer that sees only committed records, and commits nothing itself."""
         return KafkaConsumer(
@@ -59,9 +64,7 @@ class Cluster:
             # Heartbeats show that a member lives. Slow work must not get it evicted.
             max_poll_interval_ms=3_600_000,
             fetch_max_wait_ms=200,
-            # The default of 1 MiB is six frames of 224 pixels.
-            max_partition_fetch_bytes=8 * 2**20,
-            fetch_max_bytes=16 * 2**20,
+            max_partition_fetch_bytes=fetch_bytes,
             metrics_enabled=False,
         )
 

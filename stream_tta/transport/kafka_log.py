@@ -23,6 +23,8 @@ _POLL_SECONDS = 2
 """Of work in a poll. A rebalance waits for it, and so does a snapshot."""
 _LEAST_RECORDS = 500
 _MOST_RECORDS = 10_000
+_FETCHED_FRAMES = 800
+"""From one partition at a time. Under a backlog, the others wait until those are answered."""
 
 
 class _Phase(Enum):
@@ -36,12 +38,12 @@ class _Phase(Enum):
 class _Member(ConsumerRebalanceListener):  # type: ignore[misc]
     """One consumer's life in the group. The callbacks run on its IO thread, and must not block."""
 
-    def __init__(self, cluster: Cluster, session: float) -> None:
+    def __init__(self, cluster: Cluster, session: float, fetch_bytes: int) -> None:
         self.phase = _Phase.JOINING
         self.generation: Any = None
         self._positions_due = 0.0
         self._last_poll = 0.0, 0
-        self.consumer = cluster.consumer(GROUP, session=session)
+        self.consumer = cluster.consumer(GROUP, session=session, fetch_bytes=fetch_bytes)
         frames = cluster.named(Topic.FRAMES)
         self.consumer.partitions_for_topic(frames)  # or the first deal is made of no partitions
         self.consumer.subscribe([frames], listener=self)
@@ -89,8 +91,9 @@ class _Member(ConsumerRebalanceListener):  # type: ignore[misc]
 
 
 class KafkaLog:
-    def __init__(self, cluster: Cluster, session: float) -> None:
+    def __init__(self, cluster: Cluster, session: float, frame_bytes: int = 0) -> None:
         self._cluster = cluster
+        self._fetch_bytes = min(8 * 2**20, max(2**20, _FETCHED_FRAMES * frame_bytes))
         self._session = session
         self._transactions = Transactions(cluster, f"worker.{uuid.uuid4().hex}")
         self._joined: _Member | None = None
@@ -99,7 +102,9 @@ class KafkaLog:
     def _member(self) -> _Member:
         if self._joined is None:
             self._transactions.open()
-            self._joined = within(REQUEST_SECONDS, lambda: _Member(self._cluster, self._session))
+            self._joined = within(
+                REQUEST_SECONDS, lambda: _Member(self._cluster, self._session, self._fetch_bytes)
+            )
         return self._joined
 
     def _place(self, partition: int) -> TopicPartition:

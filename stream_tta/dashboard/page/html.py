@@ -20,8 +20,9 @@ _POLICY = (
 
 
 def scripts() -> dict[str, str]:
+    """Plotly comes last, so that the figures are fetched and shown while it loads."""
     own = {name: _read(name) for name in ("charts.js", "sensors.js", "page.js")}
-    return {"plotly.js": get_plotlyjs(), **own}
+    return {**own, "plotly.js": get_plotlyjs()}
 
 
 def as_json(content: Mapping[str, Any]) -> bytes:

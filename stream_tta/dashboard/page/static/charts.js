@@ -36,11 +36,12 @@ function shadeDomains(chart, width, named) {
   const legible = chart.bands.filter((band) => named && pixels(band.from, band.to) >= 13);
   const words = legible.map((band) => band.name.replaceAll("_", " ").slice(0, 22));
   const lines = words.map((text) => text.split(/ |(?<=\+)/));
-  const fits = legible.every((band, n) =>
+  const room = legible.map((band, n) =>
     lines[n].length <= 2 && pixels(band.from, band.to) >= 6 * Math.max(...lines[n].map((line) => line.length)));
+  const fits = room.filter(Boolean).length >= room.length / 2;
   const annotations = legible.map((band, n) => ({
-    text: fits ? lines[n].map(literal).join("<br>") : literal(words[n]),
-    textangle: fits ? 0 : -90, showarrow: false, font: { size: 10.5 },
+    text: fits && room[n] ? lines[n].map(literal).join("<br>") : literal(words[n]),
+    textangle: fits && room[n] ? 0 : -90, showarrow: false, font: { size: 10.5 },
     x: band.from, xshift: pixels(band.from, band.to) / 2, yref: "paper", y: 1, yanchor: "top", xanchor: "center",
   }));
   return { shapes, annotations, headroom: fits ? 1.15 : 1.4 };

@@ -5,6 +5,8 @@ const POLL_MS = 2000;
 const PATIENCE_MS = 12000;
 const report = byId("data") && JSON.parse(byId("data").textContent);
 
+const plotlyLoaded = new Promise((resolve) => addEventListener("DOMContentLoaded", resolve));
+
 let content = report;
 let page = 0;
 let onPage = [];
@@ -45,6 +47,7 @@ async function draw() {
     ifChanged("tables", content.tables, drawTables);
     ifChanged("manifest", content.manifest, (it) => (byId("manifest").textContent = JSON.stringify(it, null, 2)));
     [onPage, page] = drawSensors(content, page, !report);
+    await plotlyLoaded;
     const chart = new Map(content.charts).get(chosenSensor()) ?? content.chart;
     const revision = `${chosenSensor()} ${byId("recent").checked}`;
     await ifChanged("charts", [chart, innerWidth], () => drawCharts(chart, revision));
