@@ -6,7 +6,6 @@ import time
 
 import numpy as np
 
-from browser import visiting
 from harness import arguments
 from stream_tta.corruptions import BENCHMARK
 from stream_tta.evaluator.join import Join
@@ -20,12 +19,12 @@ SENSORS = 200
 PARTITIONS = 6
 
 
-def score(joins, start, stop):
+def score(joins, start, stop, sensors=SENSORS):
     """Labels and predictions through the evaluator's own join. Returns the last predictions."""
     latest = {}
-    for number in range(start, stop):
-        position, sensor = divmod(number, SENSORS)
-        join, name = joins[sensor % PARTITIONS], f"cam-{sensor}"
+    for number in range(start, stop, sensors=SENSORS):
+        position, sensor = divmod(number, sensors)
+        join, name = joins[sensor % len(joins)], f"cam-{sensor}"
         domain = BENCHMARK[position * 15 // 5000 % 15]
         label = Label(id=str(position), truth=0, domain=domain, severity=5)
         latest[name] = answer = Prediction(
@@ -54,10 +53,24 @@ def save(pipeline, joins):
     )
 
 
+def load(page, url):
+    page.goto("about:blank")
+    time.sleep(2)  # so that Redis is read anew
+    page.goto(url, wait_until="commit")
+    seconds = []
+    for sign in ("#tiles dd", "body[data-drawn]"):
+        seen = page.wait_for_function(
+            "sign => document.querySelector(sign) && performance.now()", arg=sign
+        )
+        seconds.append(seen.json_value() / 1000)
+    assert "1,000,000" in page.inner_text("#tiles")
+    return seconds
+
+
 def test_200_sensors_and_a_million_predictions(pipeline, browser, free_port):
     joins, port = [Join(100_000) for _ in range(PARTITIONS)], free_port()
     latest = score(joins, 0, 1_000_000)
-    sizes = [save(pipeline, joins)]
+    size = save(pipeline, joins)
     pixels = np.random.default_rng(0).integers(0, 256, (224, 224, 3), np.uint8)
     for number in range(PARTITIONS):
         bulletin = Bulletin("abc", thumbnails=True)
@@ -68,19 +81,23 @@ def test_200_sensors_and_a_million_predictions(pipeline, browser, free_port):
     command = [sys.executable, "-m", "stream_tta", "dashboard", *arguments(pipeline.servers)]
     with subprocess.Popen([*command, "--port", str(port)], stderr=subprocess.PIPE) as server:
         server.stderr.readline()
-        loads = []
-        for _ in range(5):
-            time.sleep(2)  # so that each has Redis read anew
-            with visiting(browser, f"http://127.0.0.1:{port}/") as page:
-                page.wait_for_selector("body[data-drawn]")
-                loads.append(page.evaluate("performance.now()") / 1000)
-                assert "1,000,000" in page.inner_text("#tiles")
+        visits = []
+        for _ in range(3):
+            with browser.new_page() as page:  # with an empty cache
+                visits.append([load(page, f"http://127.0.0.1:{port}/") for _ in range(2)])
         server.terminate()
-    print("\nSeconds until all charts are drawn:", *(f"{seconds:.2f}" for seconds in loads))
+    first, second = np.array(visits).transpose(1, 0, 2)
+    print("\nSeconds until the figures, and until all charts, are drawn.")
+    print(f"A first visit: {first.round(2).tolist()}. A second: {second.round(2).tolist()}.")
+    print(f"The evaluator's state has {size:.1f} MB.")
+    assert first.max() < 2
 
-    for start in range(1, 6):
-        score(joins, start * 10**6, (start + 1) * 10**6)
+
+def test_the_state_stops_growing(pipeline):
+    """With few sensors and the shortest horizon, so that every limit is soon reached."""
+    joins, sizes = [Join(20_000)], []
+    for start in range(0, 400_000, 100_000):
+        score(joins, start, start + 100_000, sensors=4)
         sizes.append(save(pipeline, joins))
-    print("MB after each million:", *(f"{size:.1f}" for size in sizes))
-    assert max(loads) < 2
-    assert sizes[-1] < 1.02 * sizes[-2]
+    print("\nMB after each 100,000 predictions:", *(f"{size:.3f}" for size in sizes))
+    assert sizes[-1] < 1.02 * sizes[0]

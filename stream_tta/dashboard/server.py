@@ -28,6 +28,7 @@ def serving(routes: Sequence[BaseRoute], settings: Hosted, port: int, flag: str)
         raise UsageError(
             f"Cannot serve on port {port} of {host}: {brief(error)}. Give another {flag} or --host."
         ) from error
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     address, port = listener.getsockname()[:2]
     shown = f"[{host}]" if ":" in host else host
     # Through a name that it points at loopback, any web site could otherwise read the page.

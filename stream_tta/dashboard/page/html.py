@@ -20,9 +20,8 @@ _POLICY = (
 
 
 def scripts() -> dict[str, str]:
-    """Plotly comes last, so that the figures are fetched and shown while it loads."""
-    own = {name: _read(name) for name in ("charts.js", "sensors.js", "page.js")}
-    return {**own, "plotly.js": get_plotlyjs()}
+    own = "\n".join(map(_read, ("charts.js", "sensors.js", "page.js")))
+    return {"page.js": own, "plotly.js": get_plotlyjs()}
 
 
 def as_json(content: Mapping[str, Any]) -> bytes:

@@ -26,15 +26,17 @@ def serving_page(read: Callable[[], View], settings: PageSettings) -> Iterator[N
     routes = [
         Route("/", lambda _: HTMLResponse(page)),
         Route("/state", partial(_state, read)),
-        *(Route(f"/{name}", partial(_script, text.encode())) for name, text in scripts().items()),
+        *(Route(f"/{name}", partial(_script, name, text)) for name, text in scripts().items()),
     ]
     with serving(routes, settings, settings.port, "--port") as url:
         log.info("The dashboard is at %s", url)
         yield
 
 
-def _script(content: bytes, _: Request) -> Response:
-    return Response(content, media_type="text/javascript")
+def _script(name: str, text: str, _: Request) -> Response:
+    """A browser that may keep the library keeps its compiled form too."""
+    kept = "max-age=86400" if name == "plotly.js" else "no-cache"
+    return Response(text, 200, {"Cache-Control": kept}, "text/javascript")
 
 
 def _state(read: Callable[[], View], request: Request) -> Response:

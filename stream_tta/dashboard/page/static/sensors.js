@@ -95,5 +95,5 @@ function drawTables(tables) {
   const boxes = () => [...byId("tables").querySelectorAll(".scroll")];
   const scrolled = boxes().map((box) => [box.scrollLeft, box.scrollTop]);
   byId("tables").replaceChildren(...tables.map(tableOf));
-  boxes().forEach((box, n) => box.scrollTo(...(scrolled[n] ?? [0, 0])));
+  boxes().forEach((box, n) => scrolled[n] && box.scrollTo(...scrolled[n]));
 }
