@@ -22,7 +22,7 @@ PARTITIONS = 6
 def score(joins, start, stop, sensors=SENSORS):
     """Labels and predictions through the evaluator's own join. Returns the last predictions."""
     latest = {}
-    for number in range(start, stop, sensors=SENSORS):
+    for number in range(start, stop):
         position, sensor = divmod(number, sensors)
         join, name = joins[sensor % len(joins)], f"cam-{sensor}"
         domain = BENCHMARK[position * 15 // 5000 % 15]
