@@ -7,6 +7,7 @@ import sys
 import tomllib
 from dataclasses import fields
 from itertools import pairwise
+from types import ModuleType
 
 import msgpack
 import pytest
@@ -65,8 +66,8 @@ def test_the_commands_on_the_sample_run(words, tmp_path, monkeypatch):
     monkeypatch.setenv("STREAM_TTA_PORT", "0")
     (tmp_path / "producers").symlink_to(ROOT / "producers")
     (own,) = (text for text in examples("python") if "(Method)" in text)
-    (tmp_path / "mine.py").write_text(own)
-    monkeypatch.syspath_prepend(tmp_path)
+    exec(own, vars(mine := ModuleType("mine")))
+    monkeypatch.setitem(sys.modules, "mine", mine)
     invoke(words, monkeypatch)
     if "--out" in words:
         assert (tmp_path / words[words.index("--out") + 1]).exists()

@@ -35,12 +35,16 @@ def test_the_wheel_has_every_file_of_the_package_and_its_licences(wheel):
     assert any(name.endswith("licenses/LICENSE") for name in names)
 
 
-@pytest.mark.parametrize("source", ["wheel", "git"])
+def pytest_generate_tests(metafunc):
+    """The git URL installs the last commit, and not the working tree, so it waits for --full."""
+    if "source" in metafunc.fixturenames:
+        full = metafunc.config.getoption("--full")
+        metafunc.parametrize("source", ["wheel", "git"] if full else ["wheel"])
+
+
 def test_an_installed_copy_runs_the_demo_and_the_pipeline(
-    source, wheel, pipeline, tmp_path, request, monkeypatch
+    source, wheel, pipeline, tmp_path, monkeypatch
 ):
-    if source == "git" and not request.config.getoption("--full"):
-        pytest.skip("it installs the last commit, under --full")
     monkeypatch.delenv("PYTHONPATH", raising=False)
     venv.create(home := tmp_path / "venv")
     # The dependencies are gigabytes, so they are borrowed. That leaves the editable install out.
