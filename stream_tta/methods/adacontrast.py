@@ -15,8 +15,7 @@ from stream_tta.methods.base import Method
 from stream_tta.methods.image_views import strong_views, weak_views
 from stream_tta.methods.options import Amount, Share
 from stream_tta.methods.state import Part
-from stream_tta.methods.training import adaptable_copy, minimise, sgd, update_teacher
-from stream_tta.models.acceleration import Acceleration
+from stream_tta.methods.training import minimise, sgd, update_teacher
 from stream_tta.models.norms import stored_statistics
 
 KEPT = 16_384
@@ -43,8 +42,7 @@ class AdaContrast(Method):
         model, classes = self.bundle.model, len(self.bundle.manifest.classes)
         width = self.bundle.anatomy.head_of(model).in_features
         momentum = self.settings.statistics_momentum
-        self.student, self.teacher = (adaptable_copy(model, momentum) for _ in range(2))
-        self.student.acceleration = self.teacher.acceleration = Acceleration(self.bundle.bf16)
+        self.student, self.teacher = (self.copy_model(momentum) for _ in range(2))
         rate, decay = self.settings.rate, self.settings.weight_decay
         self.optimiser = sgd(self.student.parameters(), rate, decay=decay)
         self.generator = self.new_generator()

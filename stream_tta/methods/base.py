@@ -86,9 +86,9 @@ class Method(ABC):
         """Return logits cheaply, between two steps of --adapt-every or of a sliding window."""
         return self.predict(images)
 
-    def copy_model(self) -> Classifier:
+    def copy_model(self, momentum: float = 1.0) -> Classifier:
         """The source model, with batch statistics. No parameter asks for a gradient yet."""
-        twin = adaptable_copy(self.bundle.model)
+        twin = adaptable_copy(self.bundle.model, momentum)
         twin.acceleration = Acceleration(self.bundle.bf16)
         return twin
 

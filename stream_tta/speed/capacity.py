@@ -23,7 +23,7 @@ class Capacity(NamedTuple):
 def measure_capacity(settings: BenchSettings) -> Capacity:
     """Over whole cycles of --adapt-every, after one to warm up."""
     engine = Engine(settings)
-    sensor, recipe, numbers, versions = Sensor("bench", engine), engine.recipe, count(), [0]
+    sensor, recipe, numbers = Sensor("bench", engine), engine.recipe, count()
     frames = some_frames(settings, engine.bundle.manifest.preprocessing, _DISTINCT)
     length = (recipe.window or recipe.batch_size) * recipe.adapt_every
 
@@ -33,14 +33,14 @@ def measure_capacity(settings: BenchSettings) -> Capacity:
             when = round(1000 * number / settings.sensor_rate)
             picture = Picture(str(number), when, number, frames[number % len(frames)])
             for batch in sensor.cut(picture, recipe.answered_together):
-                versions.append(sensor.answer(batch, recipe)[0][-1].model_version)
+                sensor.answer(batch, recipe)
 
     try:
         cycle()
-        before, times = versions[-1], list[float]()
+        before, times = sensor.model_version, list[float]()
         while sum(times) < _LEAST_SECONDS:
             times.append(seconds_for(cycle, engine.bundle.model.device))
         size = sum(tensor.nbytes for tensor in sensor.capture().tensors.values())
     finally:
         sensor.close()
-    return Capacity(length * len(times) / sum(times), versions[-1] - before, size)
+    return Capacity(length * len(times) / sum(times), sensor.model_version - before, size)

@@ -48,7 +48,8 @@ def write_report(view: View, target: Path) -> None:
 
 def _render(policy: str, data: str | None) -> str:
     template = Environment(autoescape=True).from_string(_read("page.html"))
-    return template.render(policy=policy, style=_read("page.css"), scripts=scripts(), data=data)
+    inline = scripts() if data else {}
+    return template.render(policy=policy, style=_read("page.css"), scripts=inline, data=data)
 
 
 def _read(name: str) -> str:

@@ -49,7 +49,6 @@ function shadeDomains(chart, width, named) {
 
 function drawCurves(id, chart, { unit, main, revision }) {
   const curves = chart?.[id] ?? [];
-  byId(`${id}-card`).hidden = !curves.length;
   if (!curves.length) return null;
   const traces = curves.map((curve, n) => ({
     name: literal(curve.name), x: chart.x, y: curve.y,
