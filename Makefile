@@ -1,7 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PYTEST := $(BIN)/python -m pytest
 
-.PHONY: demo install test lint chaos gpu-check dist services services-stop
+.PHONY: demo install lint test test-quick chaos bench gpu-check dist services services-stop
+.PHONY: servers-and-browser quick-tests all-tests
 
 demo: install
 	$(BIN)/stream-tta demo
@@ -15,26 +17,41 @@ install: .venv/installed
 	$(BIN)/python -m pip install --no-deps robustbench==1.1.1
 	touch $@
 
-test: lint
-	$(BIN)/python scripts/system_packages.py --unless-docker --browser
-	$(BIN)/pytest --numprocesses 2 --dist loadgroup
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
 
-chaos: install
+# The linters run beside the tests, which leave a core idle while they start.
+test-quick: install
+	$(MAKE) --no-print-directory -j 2 lint quick-tests
+
+test: install
+	$(BIN)/python scripts/system_packages.py --unless-docker --browser
+	$(MAKE) --no-print-directory -j 2 lint all-tests
+
+quick-tests:
+	$(PYTEST) --numprocesses 2 --dist worksteal -m 'not server'
+
+# Tests on servers mostly wait, so there are more processes than cores.
+all-tests:
+	$(PYTEST) --numprocesses 3 --dist worksteal
+
+chaos: servers-and-browser
+	$(PYTEST) --full -m 'full or lengthens'
+
+bench: servers-and-browser
+	$(PYTEST) --full -p tests.conftest benchmarks
+
+servers-and-browser: install
 	$(BIN)/python scripts/system_packages.py --browser
-	$(BIN)/pytest --full tests/test_chaos.py tests/test_package.py tests/test_methods_on_kafka.py tests/test_robustbench.py
-	$(BIN)/pytest -p conftest -s benchmarks
 
 gpu-check: install
 	$(BIN)/python benchmarks/gpu_check.py
 
 dist: install
 	$(BIN)/python -m build --no-isolation
-
-lint: install
-	$(BIN)/ruff check .
-	$(BIN)/ruff format --check .
-	$(BIN)/mypy
-	$(BIN)/lint-imports
 
 services:
 	$(PYTHON) scripts/system_packages.py

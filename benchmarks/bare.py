@@ -86,19 +86,20 @@ def agent(brokers: str, name: str, count: str) -> None:
 
 def in_process(bundle: str, count: str, sensors: str) -> None:
     """The worker's models on frames that are at hand: no log, no records and no snapshots."""
+    from stream_tta.adaptation.batching import Frame
+    from stream_tta.adaptation.factory import SensorFactory
     from stream_tta.settings import ModelSettings
-    from stream_tta.transport.frames import Picture
-    from stream_tta.worker.engine import Engine
-    from stream_tta.worker.sensor import Sensor
 
-    engine = Engine(ModelSettings(bundle=bundle))
-    size, fleet = engine.recipe.batch_size, [Sensor(str(n), engine) for n in range(int(sensors))]
+    factory = SensorFactory(ModelSettings(bundle=bundle))
+    size, fleet = factory.settings.batch_size, [factory.new(str(n)) for n in range(int(sensors))]
     pixels = np.random.default_rng(0).integers(0, 256, (size, 32, 32, 3), np.uint8)
-    batch, steps = [Picture(str(n), 0, n, one) for n, one in enumerate(pixels)], int(count) // size
-    fleet[0].answer(batch, engine.recipe)
-    began = time.monotonic()
-    for step in range(steps):
-        fleet[step % len(fleet)].answer(batch, engine.recipe)
+    steps, began = int(count) // size, 0.0
+    for step in range(-1, steps):  # the first warms up
+        began = time.monotonic() if step == 0 else began
+        for number, one in enumerate(pixels):
+            fleet[step % len(fleet)].take(
+                Frame(str(number), 0, number, one), factory.settings.tuning
+            )
     _finish(steps * size / (time.monotonic() - began))
 
 

@@ -38,6 +38,7 @@ def main() -> int:
         model = Classifier(find_architecture(spec).build(10), Preprocessing(size=side))
         pixels = np.stack([fit(data.read(index), side) for index in range(batch)])
         seeds = [(index,) for index in range(at_once)]
+        jobs: dict[str, tuple[Callable[[], object], int]]
         jobs = {n: (partial(corrupt, pixels[:at_once], n, 5, seeds), at_once) for n in BENCHMARK}
         jobs[spec] = partial(model, to_images(pixels, model.device)), batch
         rounds = [

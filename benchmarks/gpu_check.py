@@ -24,11 +24,10 @@ from stream_tta import (
     prepare,
     run,
 )
+from stream_tta.adaptation.factory import SensorFactory
+from stream_tta.commands.bench import BenchSettings, bench
 from stream_tta.data import open_clean_data
 from stream_tta.models.devices import find_device
-from stream_tta.pipeline.bench import bench
-from stream_tta.settings import BenchSettings
-from stream_tta.worker.engine import Engine
 
 WAYS: dict[str, dict[str, Any]] = {
     "float32": {},
@@ -75,9 +74,9 @@ def _resume_gap(settings: ModelSettings, folder: Path) -> float:
 
 
 def _wait_in_step(settings: ModelSettings) -> str | None:
-    engine = Engine(settings)
-    method = engine.new_method()
-    images = engine.images_of([np.zeros((32, 32, 3), np.uint8)] * engine.recipe.batch_size)
+    factory = SensorFactory(settings)
+    method, blank = factory.new_method(), np.zeros((32, 32, 3), np.uint8)
+    images = factory.transfers.to_device([blank] * factory.settings.batch_size)
     method.step(images)
     torch.cuda.set_sync_debug_mode("error")
     try:

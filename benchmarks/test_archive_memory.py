@@ -38,7 +38,7 @@ def imagenet_c(folder, images):
 
 
 @pytest.mark.parametrize(("make", "sizes"), [(cifar_c, (100, 10_000)), (imagenet_c, (50, 2000))])
-def test_memory_does_not_grow_with_the_archive(make, sizes, tmp_path):
+def test_memory_does_not_grow_with_the_archive(make, sizes, tmp_path, figure):
     peaks = []
     for images in sizes:
         (folder := tmp_path / str(images)).mkdir()
@@ -46,5 +46,5 @@ def test_memory_does_not_grow_with_the_archive(make, sizes, tmp_path):
         frames, peak = subprocess.check_output([sys.executable, "-c", REPLAY, folder]).split()
         assert int(frames) == 15 * images
         peaks.append(int(peak) / 1000)
-    print(f"{make.__name__}: {sizes} images a segment peak at {peaks} MB")
-    assert peaks[1] < peaks[0] + 50
+    what = f"{make.__name__}, from {sizes[0]} images a segment to {sizes[1]:,}: more MB"
+    figure(what, peaks[1] - peaks[0], at_most=50)

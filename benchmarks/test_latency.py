@@ -1,7 +1,5 @@
 """How long a live frame waits for its answer, through Kafka, with updates under way.
 
-    STREAM_TTA_TEST_DATA=DIR pytest -p conftest -s benchmarks/test_latency.py
-
 It wants the machine to itself: the broker, Redis, a worker, an evaluator and this sender share it.
 """
 
@@ -20,7 +18,7 @@ from stream_tta.transport.log import Topic
 
 SENSORS, RATE = 8, 5
 SETTLING, MEASURED = 60, 100
-"""Seconds. Every sensor has begun to learn by the end of the first stretch."""
+"""Seconds. Every sensor has begun to learn by the end of the first."""
 
 
 def png(pixels):
@@ -33,7 +31,7 @@ def png(pixels):
     [({}, 16), ({"update_interval": 120}, 4), ({"method": "bn"}, 0)],
     ids=["defaults", "rationed", "bn"],
 )
-def test_latency_of_eight_live_sensors(changes, least_updates, cifar10, pipeline, tmp_path):
+def test_latency_of_eight_live_sensors(changes, least_updates, cifar10, pipeline, tmp_path, figure):
     bundle = prepare(
         PrepareSettings(
             model="cifar-resnet20",
@@ -88,7 +86,7 @@ def test_latency_of_eight_live_sensors(changes, least_updates, cifar10, pipeline
     gc.unfreeze()
     p50, p99 = np.percentile(waits, [50, 99])
     updates = sum(len(seen) - 1 for seen in versions.values())
-    print(f"\np50 {p50:.0f} ms, p99 {p99:.0f} ms, worst {max(waits):.0f} ms, {updates} updates.")
-    assert updates >= least_updates
-    assert p50 < 50
-    assert p99 < 250
+    what = f"8 live sensors, {changes or 'defaults'}:"
+    figure(f"{what} median wait, ms", p50, at_most=50)
+    figure(f"{what} 99th percentile, ms", p99, at_most=250)
+    figure(f"{what} updates", updates, at_least=least_updates)

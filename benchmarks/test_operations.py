@@ -1,14 +1,11 @@
-"""What the roles cost on real servers: large snapshots, and memory. `make chaos` runs these.
+"""What the roles cost on real servers: large snapshots, and memory.
 
 They use the test suite's fixtures, and want the machine to themselves.
 """
 
 import subprocess
 import sys
-import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from itertools import pairwise
 from pathlib import Path
 
@@ -16,7 +13,6 @@ import numpy as np
 import torch
 
 from harness import Pipeline
-from stream_tta import WorkerSettings, work
 from stream_tta.methods import METHODS
 from stream_tta.methods.source import Source
 from stream_tta.transport.kafka_log import KafkaLog
@@ -42,20 +38,6 @@ def frame(number):
     return b"cam", Frame(id=str(number), shape=[32, 32, 3], image=image).pack()
 
 
-@contextmanager
-def working(pipeline, **settings):
-    stop = threading.Event()
-    with ThreadPoolExecutor() as pool:
-        running = pool.submit(
-            work, WorkerSettings(**pipeline.servers, bundle="sample", **settings), stop
-        )
-        try:
-            yield
-        finally:
-            stop.set()
-            running.result()
-
-
 class Ballast(Source):
     """Answers at once, and has 604 MB of state, in tensors as large as WRN-28-10's largest."""
 
@@ -67,7 +49,7 @@ class Ballast(Source):
         return {"ballast": self.weights}
 
 
-def test_a_600_mb_state(kafka, own_redis, name, tmp_path, monkeypatch):
+def test_a_600_mb_state(kafka, own_redis, name, tmp_path, monkeypatch, figure):
     monkeypatch.setitem(METHODS, "ballast", Ballast)
     commits, commit = [], KafkaLog.commit
     monkeypatch.setattr(
@@ -80,7 +62,7 @@ def test_a_600_mb_state(kafka, own_redis, name, tmp_path, monkeypatch):
     with pinger, Pipeline(kafka, own_redis.url, name, tmp_path) as pipeline:
         ensure_topics(pipeline.cluster, 1)
         pinger.stdout.readline()
-        with working(pipeline, **settings):
+        with pipeline.working(bundle="sample", **settings):
             producer = pipeline.start("producer", data="sample", rate=20)
             pipeline.wait(lambda: pipeline.count_streamed(1))
             for tensor in Ballast.latest.weights:
@@ -92,22 +74,21 @@ def test_a_600_mb_state(kafka, own_redis, name, tmp_path, monkeypatch):
             stall = max(b - a for a, b in pairwise(commits[since:]))
             producer.kill()
         began = time.monotonic()
-        with working(pipeline, **settings):
+        with pipeline.working(bundle="sample", **settings):
             since = len(commits)
             pipeline.wait(lambda: len(commits) > since)
             restore = time.monotonic() - began
         used = pipeline.redis.info("memory")["used_memory"]
         worst_ping = float(pinger.communicate(b"\n")[0])
-    print(f"\n{used / 1e6:.0f} MB in Redis. Longest pause in answers {stall:.2f} s,")
-    print(f"worst PING {1000 * worst_ping:.0f} ms, restart and restore {restore:.1f} s.")
+    figure("A state of 600 MB: longest pause in answers, s", stall, at_most=1)
+    figure("  Redis's slowest answer to another client, ms", 1000 * worst_ping, at_most=50)
+    figure("  restart and restore, s", restore)
     assert Ballast.latest is not saved
     assert all(map(torch.equal, Ballast.latest.weights, saved.weights))
     assert used > 600e6
-    assert stall < 1
-    assert worst_ping < 0.05
 
 
-def test_redis_memory_over_1000_snapshots(kafka, own_redis, name, tmp_path):
+def test_redis_memory_over_1000_snapshots(kafka, own_redis, name, tmp_path, figure):
     with Pipeline(kafka, own_redis.url, name, tmp_path) as pipeline:
         ensure_topics(pipeline.cluster, 1)
         store, used = pipeline.store(0), []
@@ -115,7 +96,10 @@ def test_redis_memory_over_1000_snapshots(kafka, own_redis, name, tmp_path):
         def published():
             return [manifest.offset for manifest in store.readable_manifests()[:1]]
 
-        with working(pipeline, batch_size=1, snapshot_interval=0), pipeline.producer() as producer:
+        with (
+            pipeline.working(bundle="sample", batch_size=1, snapshot_interval=0),
+            pipeline.producer() as producer,
+        ):
             for number in range(1010):
                 key, value = frame(number)
                 producer.send(pipeline.cluster.named(Topic.FRAMES), value, key)
@@ -126,8 +110,8 @@ def test_redis_memory_over_1000_snapshots(kafka, own_redis, name, tmp_path):
                 if number % 100 == 9:
                     time.sleep(1)
                     used.append(pipeline.redis.info("memory")["used_memory_dataset"] / 1e6)
-    print("\nMB in Redis after every 100 snapshots:", *(f"{mb:.1f}" for mb in used))
-    assert max(used) - min(used) < 1.8  # one snapshot's size
+    one_snapshot = 1.8
+    figure("Redis over 1,000 snapshots: range, MB", max(used) - min(used), at_most=one_snapshot)
 
 
 def peak_megabytes(process):
@@ -137,7 +121,7 @@ def peak_megabytes(process):
     return int(fields["VmHWM"].split()[0]) / 1000
 
 
-def test_memory_with_ten_times_the_backlog(kafka, redis_url, name, tmp_path):
+def test_memory_with_ten_times_the_backlog(kafka, redis_url, name, tmp_path, figure):
     peaks = []
     for count in (20_000, 200_000):
         with Pipeline(kafka, redis_url, f"{name}-{count}", tmp_path) as pipeline:
@@ -157,8 +141,6 @@ def test_memory_with_ten_times_the_backlog(kafka, redis_url, name, tmp_path):
             evaluator = pipeline.start("evaluator")
             pipeline.wait_for_scored(count, 600)
             peaks.append([peak_megabytes(worker), peak_megabytes(evaluator)])
-            print(
-                f"\n{count} frames: worker {peaks[-1][0]:.0f} MB, evaluator {peaks[-1][1]:.0f} MB."
-            )
-    for small, large in zip(*peaks, strict=True):
-        assert large < 1.1 * small
+    for role, small, large in zip(("worker", "evaluator"), *peaks, strict=True):
+        figure(f"The {role}'s peak memory under a backlog, MB", small)
+        figure("  under ten times the backlog, as a multiple", large / small, at_most=1.1)

@@ -7,13 +7,15 @@ import time
 import numpy as np
 
 from harness import arguments
+from stream_tta.adaptation.batching import Frame
 from stream_tta.corruptions import BENCHMARK
 from stream_tta.evaluator.join import Join
 from stream_tta.evaluator.store import TotalsStore
-from stream_tta.snapshots.redis_store import RedisStore
+from stream_tta.feeds.redis_store import RedisFeeds
+from stream_tta.redis_client import RedisPartition
 from stream_tta.transport.log import Incoming, Topic
 from stream_tta.transport.records import Label, Prediction
-from stream_tta.worker.bulletin import Bulletin
+from stream_tta.worker.dashboard_feed import DashboardFeed
 
 SENSORS = 200
 PARTITIONS = 6
@@ -67,16 +69,16 @@ def load(page, url):
     return seconds
 
 
-def test_200_sensors_and_a_million_predictions(pipeline, browser, free_port):
+def test_200_sensors_and_a_million_predictions(pipeline, browser, free_port, figure):
     joins, port = [Join(100_000) for _ in range(PARTITIONS)], free_port()
     latest = score(joins, 0, 1_000_000)
     size = save(pipeline, joins)
     pixels = np.random.default_rng(0).integers(0, 256, (224, 224, 3), np.uint8)
     for number in range(PARTITIONS):
-        bulletin = Bulletin("abc", thumbnails=True)
-        bulletin.add({n: [(latest[n], pixels)] * 4 for n in joins[number].totals.answered}, [])
-        (store := RedisStore(pipeline.redis, pipeline.name, number)).claim()
-        store.post(bulletin.take())
+        feed, frame = DashboardFeed("abc", thumbnails=True), Frame("0", 0, 0, pixels)
+        feed.add([(latest[name], frame) for name in joins[number].totals.answered] * 4)
+        (partition := RedisPartition(pipeline.redis, pipeline.name, number)).claim()
+        RedisFeeds(partition).post(feed.take())
 
     command = [sys.executable, "-m", "stream_tta", "dashboard", *arguments(pipeline.servers)]
     with subprocess.Popen([*command, "--port", str(port)], stderr=subprocess.PIPE) as server:
@@ -87,17 +89,17 @@ def test_200_sensors_and_a_million_predictions(pipeline, browser, free_port):
                 visits.append([load(page, f"http://127.0.0.1:{port}/") for _ in range(2)])
         server.terminate()
     first, second = np.array(visits).transpose(1, 0, 2)
-    print("\nSeconds until the figures, and until all charts, are drawn.")
-    print(f"A first visit: {first.round(2).tolist()}. A second: {second.round(2).tolist()}.")
-    print(f"The evaluator's state has {size:.1f} MB.")
-    assert first.max() < 2
+    figure("The page of 200 sensors: until its figures show, s", first[:, 0].max())
+    figure("  until all is drawn, s", first.max(), at_most=2)
+    figure("  on a second visit, s", second.max())
+    figure("  the evaluator's state, MB", size)
 
 
-def test_the_state_stops_growing(pipeline):
+def test_the_state_stops_growing(pipeline, figure):
     """With few sensors and the shortest horizon, so that every limit is soon reached."""
     joins, sizes = [Join(20_000)], []
     for start in range(0, 400_000, 100_000):
         score(joins, start, start + 100_000, sensors=4)
         sizes.append(save(pipeline, joins))
-    print("\nMB after each 100,000 predictions:", *(f"{size:.3f}" for size in sizes))
-    assert sizes[-1] < 1.02 * sizes[0]
+    what = "The evaluator's state after four times the predictions, as a multiple"
+    figure(what, sizes[-1] / sizes[0], at_most=1.02)

@@ -17,14 +17,13 @@ print(results["frames"], first[0], int(peak) / 1000)
 """
 
 
-def test_ten_times_longer(tmp_path):
+def test_ten_times_longer(tmp_path, figure):
     text, figures = (ROOT / "producers/scenarios/lens-fouling.toml").read_text(), []
     for days in (14, 140):
         (path := tmp_path / f"{days}.toml").write_text(text.replace('"14d"', f'"{days}d"'))
         output = subprocess.check_output([sys.executable, "-c", RUN, path, tmp_path / "out"])
         figures.append([float(word) for word in output.split()])
-        print("{:.0f} frames: the first after {:.2f} s, and at most {:.0f} MB".format(*figures[-1]))
     (frames, start, peak), (more, later, higher) = figures
     assert more == 10 * frames
-    assert later < start + 0.5
-    assert higher < 1.05 * peak
+    figure("A scenario ten times longer: later start, s", later - start, at_most=0.5)
+    figure("  and its peak memory, as a multiple", higher / peak, at_most=1.05)

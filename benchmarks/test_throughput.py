@@ -55,19 +55,19 @@ def all_cores(monkeypatch):
     monkeypatch.delenv("OMP_NUM_THREADS")
 
 
-def test_a_backlog_against_one_process(pipeline, cifar10, tmp_path):
+def test_a_backlog_against_one_process(pipeline, cifar10, tmp_path, figure):
     given = {"model": "cifar-resnet20", "weights": cifar10 / "resnet20.pt", "blocks": "7"}
     bundle, count, sensors = prepare(PrepareSettings(**given, out=tmp_path / "bundle")), 9600, 6
     send_frames(pipeline, count, sensors)
     before = bare("in-process", bundle, count // 2, sensors)
     ours = drain(pipeline, count, bundle=bundle)
     alone = (before + bare("in-process", bundle, count // 2, sensors)) / 2
-    print(f"\nThrough Kafka {ours:.0f} frames a second, in one process {alone:.0f}.")
+    figure("A backlog through Kafka, frames a second", ours)
+    figure("  as a share of the rate in one process", ours / alone, at_least=0.9)
     assert len(pipeline.models()) == sensors
-    assert ours >= 0.9 * alone
 
 
-def test_a_trivial_model_against_a_bare_loop(pipeline, tmp_path, monkeypatch):
+def test_a_trivial_model_against_a_bare_loop(pipeline, tmp_path, monkeypatch, figure):
     monkeypatch.setenv("PYTHONPATH", str(HERE), prepend=":")
     monkeypatch.syspath_prepend(HERE)
     bundle = prepare(PrepareSettings(model="python:networks:trivial", out=tmp_path / "bundle"))
@@ -79,11 +79,11 @@ def test_a_trivial_model_against_a_bare_loop(pipeline, tmp_path, monkeypatch):
     before = bare("loop", *loop)
     ours = drain(pipeline, count, bundle=bundle, method="source")
     alone = max(before, bare("loop", *loop))
-    print(f"\nThe worker {ours:,.0f} frames a second, a bare loop {alone:,.0f}.")
-    assert ours >= 0.5 * alone
+    figure("A worker with a trivial model, frames a second", ours)
+    figure("  as a share of a bare loop's rate", ours / alone, at_least=0.5)
 
 
-def test_the_evaluator_against_an_idle_agent(pipeline):
+def test_the_evaluator_against_an_idle_agent(pipeline, figure):
     count = 90_000
     answer = {"time": 0, "label": 1, "confidence": 0.5, "frozen_label": 2, "model_version": 0}
     names = [(f"cam-{n % 12}", str(n)) for n in range(count)]
@@ -102,6 +102,6 @@ def test_the_evaluator_against_an_idle_agent(pipeline):
     first, began = pipeline.wait(taken), time.monotonic()
     pipeline.wait(lambda: taken() == 2 * count, 600)
     ours = (2 * count - first) / (time.monotonic() - began)
-    print(f"\nThe evaluator {ours:,.0f} records a second, an idle agent {alone:,.0f}.")
+    figure("The evaluator, records a second", ours)
+    figure("  as a share of an idle Faust agent's rate", ours / alone, at_least=0.8)
     assert pipeline.status()["frames"] == count
-    assert ours >= 0.8 * alone

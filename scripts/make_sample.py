@@ -11,6 +11,7 @@ import sys
 import tempfile
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -18,16 +19,14 @@ from numpy.typing import NDArray
 from safetensors.torch import save_file
 from torch.nn import functional
 
+from stream_tta import PrepareSettings, prepare
 from stream_tta.images import Pixels
 from stream_tta.models.bundle import load_bundle, save_bundle
 from stream_tta.models.classifier import Classifier, to_images
 from stream_tta.models.specs import CIFAR_INPUTS, find_architecture
-from stream_tta.pipeline.prepare import prepare
 from stream_tta.sample import SAMPLE_BUNDLE, SAMPLE_SOURCE, SAMPLE_STREAM
-from stream_tta.settings import PrepareSettings
 
 MODEL = "cifar-resnet8"
-EPOCHS = 4
 BATCH_SIZE = 128
 CLASSES = "t-shirt trouser pullover dress coat sandal shirt sneaker bag ankle-boot"
 
@@ -55,16 +54,17 @@ def as_batch(grey: Pixels) -> torch.Tensor:
     return to_images(grey[..., None].repeat(3, axis=3), torch.device("cpu"))
 
 
-def train(split: Split) -> Classifier:
+def train(split: Split, side: int = 32, epochs: int = 4) -> Classifier:
     """Plain supervised training. Mirroring is the only augmentation, since DPLOT relies on it."""
     images, labels = split
     torch.manual_seed(0)
     architecture = find_architecture(MODEL)
-    model = Classifier(architecture.build(10), CIFAR_INPUTS).train().requires_grad_()
+    inputs = CIFAR_INPUTS.model_copy(update={"size": side})
+    model = Classifier(architecture.build(10), inputs).train().requires_grad_()
     steps = len(images) // BATCH_SIZE
     optimiser = torch.optim.SGD(model.parameters(), 0.1, 0.9, weight_decay=5e-4, nesterov=True)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 0.1, total_steps=EPOCHS * steps)
-    for epoch in range(EPOCHS):
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 0.1, total_steps=epochs * steps)
+    for epoch in range(epochs):
         for batch in torch.randperm(len(images)).split(BATCH_SIZE)[:steps]:
             x = as_batch(images[batch.numpy()])
             x = torch.where(torch.rand(len(x), 1, 1, 1) < 0.5, x.flip(3), x)
@@ -73,8 +73,20 @@ def train(split: Split) -> Classifier:
             loss.backward()
             optimiser.step()
             schedule.step()
-        print(f"Epoch {epoch + 1} of {EPOCHS}: last loss {loss.item():.3f}", flush=True)
+        print(f"Epoch {epoch + 1} of {epochs}: last loss {loss.item():.3f}", flush=True)
     return model.eval().requires_grad_(False)
+
+
+def write_bundle(model: Classifier, out: Path, **given: Any) -> None:
+    with tempfile.TemporaryDirectory() as scratch:
+        weights = Path(scratch) / "weights.safetensors"
+        save_file({k: v.contiguous() for k, v in model.network.state_dict().items()}, weights)
+        prepare(PrepareSettings(model=MODEL, weights=weights, source="sample", out=out, **given))
+    # RMT's warm-up is four times the model's size, which the sample has no room for.
+    bundle = load_bundle(str(out), torch.device("cpu"))
+    warmed = ("rmt.student.", "rmt.teacher.", "rmt.optimiser.")
+    kept = {name: t for name, t in bundle.prepared.items() if not name.startswith(warmed)}
+    save_bundle(replace(bundle, prepared=kept), out)
 
 
 def main(folder: Path) -> None:
@@ -85,16 +97,7 @@ def main(folder: Path) -> None:
     model = train(training)
     answers = np.concatenate([model(as_batch(part)).argmax(1) for part in np.split(test[0], 50)])
     print(f"Error on the clean test set: {100 * (answers != test[1]).mean():.2f}%")
-
-    with tempfile.TemporaryDirectory() as scratch:
-        weights = Path(scratch) / "weights.safetensors"
-        save_file({k: v.contiguous() for k, v in model.network.state_dict().items()}, weights)
-        prepare(PrepareSettings(model=MODEL, weights=weights, source="sample", out=SAMPLE_BUNDLE))
-    # RMT's warm-up is four times the model's size, which the sample has no room for.
-    bundle = load_bundle("sample", torch.device("cpu"))
-    warmed = ("rmt.student.", "rmt.teacher.", "rmt.optimiser.")
-    kept = {name: t for name, t in bundle.prepared.items() if not name.startswith(warmed)}
-    save_bundle(replace(bundle, prepared=kept), SAMPLE_BUNDLE)
+    write_bundle(model, SAMPLE_BUNDLE)
 
 
 if __name__ == "__main__":

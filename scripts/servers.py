@@ -1,6 +1,8 @@
 """Apache Kafka and redis-server as processes on loopback, for `make services` and the tests."""
 
 import hashlib
+import os
+import shutil
 import socket
 import subprocess
 import time
@@ -88,9 +90,9 @@ def kafka_server(
     format_options: Sequence[str] = (),
 ) -> Server:
     """A KRaft node whose storage is formatted. Data from an earlier start is kept."""
-    # Java's first compiler alone starts sooner, and leaves the cores to the model.
+    # Java's first compiler and its simplest collector start sooner, and leave the model the cores.
     java = ["java", "-XX:TieredStopAtLevel=1", "-Djava.net.preferIPv4Stack=true", "-Xmx512m"]
-    java += ["-cp", f"{_kafka_jars()}/*"]
+    java += ["-XX:+UseSerialGC", "-cp", f"{_kafka_jars()}/*"]
     config = folder / "server.properties"
     server = Server(folder, port, [*java, "-Dlog4j2.level=WARN", "kafka.Kafka", str(config)])
     properties = {
@@ -113,12 +115,15 @@ def _kafka_jars() -> Path:
     jars = HOME / f"jars-{hashlib.sha256(_POM.read_bytes()).hexdigest()[:8]}"
     if not jars.exists():
         print("Fetching Apache Kafka with Maven (54 MB).", flush=True)
-        draft = jars.with_suffix(".partial")
+        draft = jars.with_suffix(f".partial-{os.getpid()}")
         goal = [
             "dependency:copy-dependencies",
             "-DincludeScope=runtime",
             f"-DoutputDirectory={draft}",
         ]
         subprocess.run(["mvn", "-B", "-q", "-f", str(_POM), *goal], check=True)
-        draft.rename(jars)
+        try:
+            draft.rename(jars)
+        except OSError:  # another process has fetched them meanwhile
+            shutil.rmtree(draft)
     return jars

@@ -12,12 +12,28 @@ class StoreError(Exception):
     """The place where state is kept is down or full. It may be back later."""
 
 
+class FencedError(Exception):
+    """Another has claimed the partition, or the store has lost what we wrote."""
+
+
+class CheckFailedError(Exception):
+    """A command has done its work, and the result is not as the user demanded."""
+
+
 def unknown_name(kind: str, name: str, choices: Iterable[str]) -> UsageError:
     """An error that gives the nearest spelling of `name` and every valid choice."""
     valid = list(choices)
     nearest = get_close_matches(name.lower(), valid, n=1)
     hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
     return UsageError(f"Unknown {kind} {name!r}.{hint} Choose from: {', '.join(valid)}.")
+
+
+def check_version(what: str, found: int, known: int) -> None:
+    if found != known:
+        raise UsageError(
+            f"{what} has format version {found}, and this release reads version {known}. "
+            "Upgrade stream-tta."
+        )
 
 
 def brief(error: BaseException) -> str:

@@ -1,14 +1,16 @@
 """Reaching Redis, and the names of our keys in it."""
 
+import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Literal
+from functools import partial
+from typing import Any, Literal
 from urllib.parse import urlsplit
 
 from pydantic import SecretStr
 from redis import Redis, RedisError
 
-from stream_tta.errors import StoreError, UsageError, brief
+from stream_tta.errors import FencedError, StoreError, UsageError, brief
 
 
 def open_redis(url: SecretStr) -> Redis:
@@ -50,6 +52,30 @@ def find_partitions(client: Redis, name: str, part: str = "*") -> list[int]:
     with redis_errors():
         keys = list(client.scan_iter(redis_key(name, "*", part), 1000))
     return sorted({int(key.partition(b"/")[2].partition(b"}")[0]) for key in keys})
+
+
+class RedisPartition:
+    """One partition's keys, as one would-be owner sees them. Only the latest claimant can write."""
+
+    def __init__(self, client: Redis, name: str, number: int) -> None:
+        self.client: Any = client  # its annotations describe the async client too
+        self.key = partial(redis_key, name, number)
+        self.token = uuid.uuid4().hex.encode()
+
+    def claim(self) -> None:
+        with redis_errors():
+            self.client.set(self.key("owner"), self.token)
+
+    @contextmanager
+    def fenced(self) -> Iterator[Any]:
+        """A transaction that takes effect only while the claim is ours."""
+        with redis_errors(), self.client.pipeline() as pipeline:
+            pipeline.watch(self.key("owner"))
+            if pipeline.get(self.key("owner")) != self.token:
+                raise FencedError("the partition's claim is not ours")
+            pipeline.multi()
+            yield pipeline
+            pipeline.execute()
 
 
 @contextmanager

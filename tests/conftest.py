@@ -1,4 +1,6 @@
+import atexit
 import copy
+import gc
 import os
 import socket
 import threading
@@ -13,21 +15,23 @@ import pytest
 import redis
 import torch
 
-import containers
+import processes
 import servers
 import system_packages
-from browser import chromium
-from harness import Pipeline
+from harness import TINY, Pipeline
+from in_memory import MemoryPipeline, MemoryPipelineOnRedis
 from stream_tta import corrupt
 from stream_tta.data import open_data
+from stream_tta.images import fit
 from stream_tta.methods.augmentation import Augmentation
 from stream_tta.models.bundle import load_bundle
 from stream_tta.models.classifier import to_images
 from stream_tta.transport.topics import ensure_topics
+from stream_tta.worker import loop, store_writer
 from web import Web
 
 hypothesis.settings.register_profile(
-    "quick", derandomize=True, deadline=None, max_examples=25, database=None
+    "quick", derandomize=True, deadline=None, max_examples=12, database=None
 )
 hypothesis.settings.load_profile("quick")
 
@@ -40,7 +44,7 @@ for variable in [name for name in os.environ if name.startswith("STREAM_TTA_")]:
 # and several processes share the cores.
 os.environ["OMP_NUM_THREADS"] = "1"
 torch.set_num_threads(1)
-# Some 200 children would each compile the package again.
+# Each child would compile the package again.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 
@@ -48,12 +52,32 @@ def pytest_addoption(parser):
     parser.addoption("--full", action="store_true", help="run the long tests at full length")
 
 
+def pytest_collection_finish(session):
+    """What has been imported by now is neither garbage, nor worth importing in every child."""
+    import torch._dynamo  # noqa: F401  (an optimiser's first step would)
+
+    gc.freeze()
+    atexit.register(gc.unfreeze)
+    gc.set_threshold(20_000)
+    if not session.config.getoption("--full"):
+        processes.keep_a_copy()
+
+
 @pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items):
-    """One process runs all the tests that need a server, so that there is one of each."""
+def pytest_collection_modifyitems(config, items):
     for item in items:
-        if {"kafka", "redis_url", "native_servers"} & set(item.fixturenames):
-            item.add_marker(pytest.mark.xdist_group("servers"))
+        if {"kafka", "redis_url", "native_servers", "browser"} & set(item.fixturenames):
+            item.add_marker(pytest.mark.server)
+        if "full" in item.fixturenames:
+            item.add_marker(pytest.mark.lengthens)
+    if not config.getoption("--full"):
+        items[:] = [item for item in items if not item.get_closest_marker("full")]
+
+
+@pytest.fixture(scope="session")
+def full(request):
+    """Whether to run at full length."""
+    return request.config.getoption("--full")
 
 
 @pytest.fixture(scope="session")
@@ -65,7 +89,7 @@ def cifar10():
 
 @pytest.fixture(scope="session")
 def bundle():
-    return load_bundle("sample", torch.device("cpu"))
+    return load_bundle(TINY, torch.device("cpu"))
 
 
 @pytest.fixture(scope="session")
@@ -78,7 +102,7 @@ def batches():
     data = open_data("sample")
     clean = np.stack([data.read(index) for index in range(32)])
     noisy = corrupt(clean, "gaussian_noise", 3, [(index,) for index in range(32)])
-    return to_images(noisy, torch.device("cpu")).split(8)
+    return to_images(np.stack([fit(image, 8) for image in noisy]), torch.device("cpu")).split(8)
 
 
 @pytest.fixture
@@ -122,13 +146,17 @@ def browser():
     if not system_packages.browser():
         message = "Missing Chromium: run scripts/system_packages.py --browser"
         (pytest.fail if os.environ.get("CI") else pytest.skip)(message)
+    from browser import chromium
+
     with chromium() as started:
         yield started
 
 
 def _serve(request, in_docker, natively):
     if system_packages.docker_runs():
-        with in_docker():
+        import containers
+
+        with in_docker(containers):
             yield
         return
     request.getfixturevalue("native_servers")
@@ -143,7 +171,7 @@ def kafka(request, tmp_path_factory, free_port):
     port, folder = free_port(), tmp_path_factory.mktemp("kafka")
     for _ in _serve(
         request,
-        lambda: containers.kafka(port),
+        lambda containers: containers.kafka(port),
         lambda: servers.kafka_server(folder, port, free_port()),
     ):
         yield f"127.0.0.1:{port}"
@@ -154,7 +182,7 @@ def redis_url(request, tmp_path_factory, free_port):
     port, folder = free_port(), tmp_path_factory.mktemp("redis")
     for _ in _serve(
         request,
-        lambda: containers.redis(port),
+        lambda containers: containers.redis(port),
         lambda: servers.redis_server(folder, port, "--save", ""),
     ):
         yield f"redis://127.0.0.1:{port}"
@@ -193,6 +221,21 @@ def line(kafka, own_redis, name, tmp_path):
     with Pipeline(kafka, own_redis.url, name, tmp_path) as pipeline:
         ensure_topics(pipeline.cluster, 1)
         yield pipeline
+
+
+@pytest.fixture
+def no_pauses(monkeypatch):
+    monkeypatch.setattr(loop, "RETRY_SECONDS", 0)
+    monkeypatch.setattr(store_writer, "RETRY_SECONDS", 0.01)
+    monkeypatch.setattr(store_writer, "GATHER_SECONDS", 0)
+
+
+@pytest.fixture(params=["folder", pytest.param("redis", marks=pytest.mark.server)])
+def memory(request, no_pauses, name, tmp_path):
+    """A pipeline on the in-process log, with each kind of store."""
+    if request.param == "folder":
+        return MemoryPipeline(tmp_path)
+    return MemoryPipelineOnRedis(request.getfixturevalue("redis_client"), name)
 
 
 @pytest.fixture

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from harness import answers, read_csv
+from harness import TINY, answers, read_csv
 from stream_tta import Adapter, ModelSettings, RunSettings, UsageError, run
 from stream_tta.scenarios.stream import Stream
 
@@ -13,7 +13,7 @@ IMAGE = np.random.default_rng(0).integers(0, 256, (32, 32, 3), np.uint8)
 @pytest.mark.parametrize("mode", ["batch", "live"])
 def test_it_answers_as_run_does_and_takes_over_where_a_run_ends(mode, tmp_path):
     settings = RunSettings(
-        bundle="sample", data="sample", per_segment=5, batch_size=12, mode=mode, out=tmp_path
+        bundle=TINY, data="sample", per_segment=3, batch_size=12, mode=mode, out=tmp_path
     )
     run(settings)
     model, ours = Adapter(settings), []
@@ -27,7 +27,7 @@ def test_it_answers_as_run_does_and_takes_over_where_a_run_ends(mode, tmp_path):
 
 
 def test_shadow_publishes_the_frozen_answer_and_scores_the_adapted_one(tmp_path):
-    small = {"bundle": "sample", "data": "sample", "per_segment": 20, "method": "bn"}
+    small = {"bundle": TINY, "data": "sample", "per_segment": 20, "method": "bn"}
     plain, frozen, shadow = (
         run(RunSettings(**small | changes, out=tmp_path / name))
         for name, changes in (("p", {}), ("f", {"method": "source"}), ("s", {"shadow": True}))
@@ -37,11 +37,11 @@ def test_shadow_publishes_the_frozen_answer_and_scores_the_adapted_one(tmp_path)
     assert answers(rows) == answers(read_csv(tmp_path / "f"))
     assert [r["shadow_label"] for r in rows] == [r["label"] for r in read_csv(tmp_path / "p")]
     with pytest.raises(UsageError, match="--no-frozen"):
-        ModelSettings(bundle="sample", shadow=True, frozen=False)
+        ModelSettings(bundle=TINY, shadow=True, frozen=False)
 
 
 def test_what_cannot_be_used_is_named_and_changes_nothing(tmp_path):
-    model = Adapter(ModelSettings(bundle="sample", batch_size=2))
+    model = Adapter(ModelSettings(bundle=TINY, batch_size=2))
     model.feed(IMAGE)
     model.save(tmp_path / "state")
     for image in (IMAGE / 255, IMAGE.transpose(2, 0, 1), b"junk", tmp_path / "absent.png", None):
@@ -50,11 +50,9 @@ def test_what_cannot_be_used_is_named_and_changes_nothing(tmp_path):
     with pytest.raises(UsageError, match="no saved state"):
         model.restore(tmp_path)
     with pytest.raises(UsageError, match=r"--mode batch \(not live\)"):
-        Adapter(ModelSettings(bundle="sample", batch_size=2, mode="live")).restore(
-            tmp_path / "state"
-        )
+        Adapter(ModelSettings(bundle=TINY, batch_size=2, mode="live")).restore(tmp_path / "state")
     with pytest.raises(UsageError, match="holds the state of 'sensor-0'"):
-        Adapter(ModelSettings(bundle="sample"), "other").save(tmp_path / "state")
+        Adapter(ModelSettings(bundle=TINY), "other").save(tmp_path / "state")
     next(tmp_path.glob("state/*/chunks/*")).write_bytes(b"rot")
     with pytest.raises(UsageError, match="damaged"):
         model.restore(tmp_path / "state")

@@ -9,45 +9,23 @@ from pydantic.fields import FieldInfo
 
 from stream_tta.settings import Settings, flag
 
-AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
-
 _PLACEHOLDERS = {
-    "config": "FILE",
-    "weights": "FILE",
-    "out": "DIR",
-    "cache": "DIR",
-    "clean": "DATA",
-    "from_": "TIME",
-    "fail_above": "PERCENT",
+    **dict.fromkeys(("config", "weights"), "FILE"),
+    **dict.fromkeys(("out", "cache"), "DIR"),
+    **dict.fromkeys(("clean", "source"), "DATA"),
+    **dict.fromkeys(("mean", "std"), "R,G,B"),
+    **dict.fromkeys(("interval", "timeout"), "SECONDS"),
+    "from": "TIME",
+    "above": "PERCENT",
     "methods": "A,B,C",
     "seeds": "N,N,N",
     "model": "SPEC",
-    "source": "DATA",
     "kafka": "HOST:PORT",
     "redis": "URL",
-    "mean": "R,G,B",
-    "std": "R,G,B",
-    "snapshot_interval": "SECONDS",
-    "update_interval": "SECONDS",
-    "idle_timeout": "SECONDS",
-    "session_timeout": "SECONDS",
-    "stall_timeout": "SECONDS",
-    "security_protocol": "PROTOCOL",
-    "sasl_mechanism": "MECHANISM",
 }
-_FIRST = (
-    "model",
-    "weights",
-    "source",
-    "bundle",
-    "data",
-    "scenario",
-    "methods",
-    "out",
-    "kafka",
-    "redis",
-    "name",
-)
+"""By a flag's last word. A field's title overrides it."""
+_INPUTS = ("model", "weights", "source", "bundle", "data", "scenario", "methods")
+_FIRST = (*_INPUTS, "out", "kafka", "redis", "name")
 
 
 def flags_of(settings: type[Settings]) -> list[Parameter]:
@@ -68,18 +46,18 @@ def _option(name: str, field: FieldInfo) -> object:
         default = default.get_secret_value()
     if field.annotation is bool:
         names = f"{flag(name)}/{flag('no_' + name)}" if default else flag(name)
-        return Annotated[
-            bool | None, typer.Option(names, help=field.description, show_default=False)
-        ]
+        switch = typer.Option(names, help=field.description, show_default=False)
+        return Annotated[bool | None, switch]
     note = (
         " Required." if field.is_required() else "" if default is None else f" Default: {default}."
     )
     numeric = field.annotation in (int, float, int | None, float | None)
+    word = flag(name).rpartition("-")[2]
     option = typer.Option(
         flag(name),
         help=f"{field.description}{note}",
-        metavar=field.title
-        or _PLACEHOLDERS.get(name, "N" if numeric else name.rpartition("_")[2].upper()),
+        metavar=field.title or _PLACEHOLDERS.get(word, "N" if numeric else word.upper()),
         show_default=False,
+        hidden=bool(field.exclude),
     )
     return Annotated[str | None, option]

@@ -12,7 +12,7 @@ from typing import Any, NoReturn, get_type_hints
 import typer
 
 from stream_tta.cli.logs import log_as_json, say_error, set_up_logging
-from stream_tta.errors import StoreError, UsageError
+from stream_tta.errors import CheckFailedError, StoreError, UsageError
 from stream_tta.transport.log import LogError
 
 
@@ -39,7 +39,7 @@ def new_app(about: str | None) -> typer.Typer:
 
 def as_command(function: Callable[..., object]) -> Callable[..., None]:
     """The first parameter's settings become flags. So do keyword-only parameters."""
-    from stream_tta.cli.flags import flags_of
+    from stream_tta.cli.flags import flags_of  # which would keep --help waiting for pydantic
 
     first, *others = inspect.signature(function).parameters.values()
     settings = get_type_hints(function)[first.name]
@@ -69,15 +69,15 @@ def execute(app: typer.Typer) -> NoReturn:
     try:
         interrupted = app(sys.argv[1:] or _default_arguments(app), standalone_mode=False)
     except UsageError as error:
-        fail(2, str(error))
+        _fail(2, str(error))
     except typer.TyperException as error:
-        fail(2, f"{error.format_message().rstrip('.')}. See --help.".replace("?.", "?"))
+        _fail(2, f"{error.format_message().rstrip('.')}. See --help.".replace("?.", "?"))
     except LogError as error:
-        fail(1, f"Kafka failed: {error}.")
-    except StoreError as error:
-        fail(1, f"{error}.")
+        _fail(1, f"Kafka failed: {error}.")
+    except (StoreError, CheckFailedError) as error:
+        _fail(1, f"{error}.")
     if interrupted:
-        fail(1, "Interrupted.")
+        _fail(1, "Interrupted.")
     sys.exit(0)
 
 
@@ -85,6 +85,6 @@ def _default_arguments(app: typer.Typer) -> list[str]:
     return ["--help"] if len(app.registered_commands) > 1 else []
 
 
-def fail(status: int, message: str) -> NoReturn:
+def _fail(status: int, message: str) -> NoReturn:
     say_error(" ".join(message.splitlines()))
     sys.exit(status)

@@ -7,7 +7,7 @@ from scipy import ndimage
 from stream_tta.corruptions.draws import Draws
 from stream_tta.corruptions.filters import Field, gaussian, scale_of, streak, truncate, zoom
 
-_LARGEST_DIRECT = 49
+LARGEST_DIRECT = 49
 """A kernel with more weights goes through the FFT."""
 
 
@@ -26,7 +26,7 @@ def defocus_blur(x: Field, draws: Draws, radius: float, sigma: float) -> Field:
     )
     used = kernel.any(axis=0)
     kernel = kernel[used][:, used][None, :, :, None]
-    if kernel.size <= _LARGEST_DIRECT:
+    if kernel.size <= LARGEST_DIRECT:
         blurred: Field = ndimage.correlate(x, kernel, mode="mirror")
         return blurred
     from scipy import signal  # it is slow to import

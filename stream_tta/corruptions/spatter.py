@@ -32,13 +32,13 @@ def spatter(
         mask = gaussian((layers > 0).astype(np.float32), amount)
         mask = stretch(np.where(mask < 0.8, 0, mask), x)
         return x * (1 - mask) + mask * in_channels_of(x, _MUD)
-    glints = np.stack([_glints(np.floor(255 * one[..., 0].clip(0, 1))) for one in layers])
+    glints = np.stack([glints_of(np.floor(255 * one[..., 0].clip(0, 1))) for one in layers])
     return x + amount * stretch(glints[..., None], x) * in_channels_of(x, _WATER)
 
 
-def _glints(layer: Field) -> Field:
+def glints_of(layer: Field) -> Field:
     """Light on the drops' rims, from 0 to 1."""
-    depth = _equalised(np.floor(_box(_distance_to(_edges(layer))) + 1e-4).astype(np.intp))
+    depth = _equalised(np.floor(_box(_distance_to(edges_of(layer))) + 1e-4).astype(np.intp))
     relief = ndimage.correlate(depth, _RELIEF, mode="mirror").clip(0, 255)
     glints = layer * np.rint(_box(relief))
     scaled: Field = (glints / max(1, glints.max())).astype(np.float32)
@@ -50,7 +50,7 @@ def _box(field: Field) -> Field:
     return blurred
 
 
-def _edges(layer: Field) -> NDArray[np.bool_]:
+def edges_of(layer: Field) -> NDArray[np.bool_]:
     """Canny's, with thresholds of 50 and 150 on the sum of Sobel's two gradients."""
     down, across = (ndimage.sobel(layer, axis, mode="nearest") for axis in (0, 1))
     strength = np.abs(down) + np.abs(across)

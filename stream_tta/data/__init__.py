@@ -2,11 +2,10 @@
 
 from pathlib import Path
 
-from stream_tta.data.archive import Archive
 from stream_tta.data.cifar import LAYOUTS, open_cifar
 from stream_tta.data.cifar_c import CifarC, find_cifar_c
 from stream_tta.data.folders import open_class_folders
-from stream_tta.data.image_set import ImageSet
+from stream_tta.data.image_sets import Archive, ImageSet
 from stream_tta.data.imagenet_c import ImageNetC, find_imagenet_c
 from stream_tta.data.npz import open_npz
 from stream_tta.data.official import ARCHIVES, locate
@@ -59,8 +58,3 @@ def open_clean_data(name: str, cache: Path | None = None, *, training: bool = Fa
         wanted = "--source clean training images" if training else "clean ones"
         raise UsageError(f"{name} holds corrupted images. Give {wanted}.")
     return data
-
-
-def open_source_data(name: str, cache: Path | None = None) -> ImageSet:
-    """Open clean images to prepare a model on."""
-    return open_clean_data(name, cache, training=True)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_tta.data.image_set import ImageSet
+from stream_tta.data.image_sets import ImageSet
 from stream_tta.data.labels import Labels
 from stream_tta.errors import UsageError, brief
 from stream_tta.images import Pixels

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_tta.data.archive import SEVERITIES
+from stream_tta.data.image_sets import SEVERITIES
 from stream_tta.data.labels import Labels
 from stream_tta.errors import UsageError, brief
 from stream_tta.images import Pixels

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from PIL import Image
 
-from stream_tta.data.image_set import ImageSet
+from stream_tta.data.image_sets import ImageSet
 from stream_tta.data.labels import Labels
 from stream_tta.errors import UsageError
 from stream_tta.images import FILE_FORMATS, BadImageError, Pixels, decode

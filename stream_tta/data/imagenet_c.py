@@ -9,8 +9,8 @@ from pathlib import Path
 
 import numpy as np
 
-from stream_tta.data.archive import SEVERITIES
 from stream_tta.data.folders import image_files, read_image, visible_entries
+from stream_tta.data.image_sets import SEVERITIES
 from stream_tta.data.labels import Labels, wordnet_ids
 from stream_tta.errors import UsageError
 from stream_tta.images import Pixels

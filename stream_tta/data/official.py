@@ -1,7 +1,6 @@
 """The data sets that go by a name, and where in the cache they are."""
 
 from pathlib import Path
-from typing import NamedTuple
 
 from stream_tta.data.cifar import LAYOUTS
 from stream_tta.downloads import Remote, cache_folder, unpack
@@ -45,21 +44,16 @@ _FOLDERS = {
 }
 
 
-class Located(NamedTuple):
-    folder: Path
-    verified: bool
-
-
-def locate(name: str, cache: Path | None) -> Located:
-    """What we unpack from an archive with its checksum lies apart from what the user unpacks."""
+def locate(name: str, cache: Path | None) -> tuple[Path, bool]:
+    """Its folder, and whether that is one that we unpacked from an archive with its checksum."""
     root = cache_folder(cache)
     by_hand, ours = root / _FOLDERS[name], root / "verified" / name
     files = {remote.url.rpartition("/")[2]: remote for remote in ARCHIVES[name]}
     parts = {file: ours / file.partition(".")[0] for file in files}
     if by_hand.is_dir() and not all(p.is_dir() or (root / f).is_file() for f, p in parts.items()):
-        return Located(by_hand, verified=False)
+        return by_hand, False
     for file, part in parts.items():
         if not part.is_dir():
             unpack(files[file], root / file, part)
     first, *others = parts.values()
-    return Located(ours if others else first / _FOLDERS[name], verified=True)
+    return ours if others else first / _FOLDERS[name], True

@@ -13,14 +13,14 @@ from aiokafka import errors
 from faust.app.base import BootStrategy
 
 from stream_tta.errors import UsageError, brief
-from stream_tta.evaluator.driver import ExactTransport
+from stream_tta.evaluator.driver import TOPICS, ExactTransport
 from stream_tta.evaluator.ledger import Ledger
+from stream_tta.evaluator.store import TotalsStore
 from stream_tta.transport.cluster import SESSION_REFUSED, Cluster, denied
-from stream_tta.transport.log import LogError
+from stream_tta.transport.log import Group, LogError
 
 log = logging.getLogger(__name__)
 
-GROUP = "evaluators"
 _SAVE_SECONDS = 0.5
 _STOP_SECONDS = 10
 
@@ -36,7 +36,7 @@ class _App(faust.App):
 
 def _build(cluster: Cluster, ledger: Ledger, session: float, scratch: str) -> faust.App:
     app = _App(
-        cluster.named(GROUP),
+        cluster.named(Group.EVALUATORS),
         broker=[f"kafka://{broker}" for broker in cluster.settings.kafka.split(",")],
         broker_session_timeout=session,
         datadir=scratch,
@@ -62,11 +62,24 @@ def _build(cluster: Cluster, ledger: Ledger, session: float, scratch: str) -> fa
     return app
 
 
+def check_same_log(cluster: Cluster, store: TotalsStore, partitions: int) -> None:
+    saved = [store.totals(number).positions for number in range(partitions)]
+    for topic in TOPICS:
+        ends = cluster.end_offsets(topic, partitions)
+        if any(at.get(topic, 0) > end for at, end in zip(saved, ends, strict=True)):
+            name = cluster.settings.name
+            raise UsageError(
+                f"Redis has totals for {name!r} that are ahead of Kafka's topics, as if those were "
+                f"made again. Give another --name, or delete the keys that match "
+                f"'stream-tta:{{{name}/*'."
+            )
+
+
 async def serve(cluster: Cluster, ledger: Ledger, session: float, stop: threading.Event) -> None:
     """Run the app until `stop` is set."""
     with tempfile.TemporaryDirectory() as scratch:  # Faust wants a folder, even with no tables
         app = _build(cluster, ledger, session, scratch)
-        starting = asyncio.create_task(app.start())  # it returns only once partitions are dealt
+        starting = asyncio.create_task(app.start())  # it returns only once partitions are assigned
         try:
             while not stop.is_set():
                 await _check_health(app, starting)

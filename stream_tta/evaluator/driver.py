@@ -1,6 +1,6 @@
 """Faust's Kafka driver, made exact.
 
-As it comes, it reads aborted records, deals equal partitions of two topics to different
+As it comes, it reads aborted records, assigns equal partitions of two topics to different
 processes, starts from its own commits, and drops fetched records when a partition is paused.
 This one reads committed records from the ledger's positions, and only what the ledger wants.
 An event costs Faust several times what a record costs us, so each holds a partition's whole fetch.

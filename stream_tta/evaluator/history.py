@@ -1,25 +1,29 @@
 """Each sensor's predictions over time, in bounded space: the latest finely, the older coarsely."""
 
-import math
 from bisect import bisect_right
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from itertools import pairwise
 from operator import attrgetter
 
 import msgpack
 
+from stream_tta.errors import check_version
 from stream_tta.evaluator.scored import Score
-from stream_tta.evaluator.totals import WINDOW_FRAMES
+from stream_tta.evaluator.totals import BUCKET_FRAMES, DriftCounts
 from stream_tta.transport.records import Prediction
 
-MOST_STRETCHES = 200
-FINE_STRETCHES = 50
+VERSION = 1
+MOST_INTERVALS = 200
+FINE_INTERVALS = 50
 """The latest so many are never merged."""
+_OF_ANSWERS = ("answered", "compared", "changed", "drift", "drift_frames")
+SUMS = (*_OF_ANSWERS, "frames", "wrong", "frozen_frames", "frozen_wrong")
+_ROW = ("first", "start", "end", "domain", "lead", *SUMS)
 
 
-@dataclass(slots=True)
-class Stretch:
-    """Consecutive predictions of one sensor."""
+@dataclass(slots=True, kw_only=True)
+class Interval(DriftCounts):
+    """Consecutive predictions of one sensor. `frames` are those that have met their label."""
 
     first: int
     """The first one's number among the sensor's."""
@@ -33,91 +37,77 @@ class Stretch:
     compared: int = 0
     changed: int = 0
     """Of those that were `compared`, the answers that are not the frozen model's."""
-    drift: float = 0
-    """The sum over the `drift_frames` that have one."""
-    drift_frames: int = 0
-    frames: int = 0
-    """Those that have met their label."""
-    wrong: int = 0
-    frozen_frames: int = 0
-    frozen_wrong: int = 0
 
     def vote(self, domain: str | None, votes: int) -> None:
         self.lead += votes if domain == self.domain else -votes
         if self.lead < 0:
             self.domain, self.lead = domain, -self.lead
 
-    def absorb(self, later: "Stretch") -> None:
+    def absorb(self, later: "Interval") -> None:
         self.end = later.end
         self.vote(later.domain, later.lead)
         for name in SUMS:
             setattr(self, name, getattr(self, name) + getattr(later, name))
 
 
-_FIELDS = [field.name for field in fields(Stretch)]
-SUMS = _FIELDS[_FIELDS.index("answered") :]
-
-
 class History:
     def __init__(self, saved: bytes | None = None) -> None:
         content = msgpack.unpackb(saved) if saved else {"heard": {}, "sensors": {}}
+        check_version("A history", content.get("version", 1), VERSION)
         self.heard: dict[str, int] = content["heard"]
         """When each sensor's latest prediction was sent, in milliseconds since 1970."""
         self.sensors = {
-            name: [Stretch(*row) for row in rows] for name, rows in content["sensors"].items()
+            name: [Interval(**dict(zip(_ROW, row, strict=True))) for row in rows]
+            for name, rows in content["sensors"].items()
         }
 
     def save(self) -> bytes:
-        row = attrgetter(*_FIELDS)
+        row = attrgetter(*_ROW)
         sensors = {name: list(map(row, own)) for name, own in self.sensors.items()}
-        packed: bytes = msgpack.packb({"heard": self.heard, "sensors": sensors})
+        packed: bytes = msgpack.packb({"version": VERSION, "heard": self.heard, "sensors": sensors})
         return packed
 
     def add_answer(self, answer: Prediction, adapted: int, number: int, sent: int) -> None:
         own = self.sensors.setdefault(answer.sensor, [])
-        if not own or own[-1].answered >= WINDOW_FRAMES:
-            own.append(Stretch(number, answer.time, answer.time))
+        if not own or own[-1].answered >= BUCKET_FRAMES:
+            own.append(Interval(first=number, start=answer.time, end=answer.time))
             _coarsen(own)
-        stretch, self.heard[answer.sensor] = own[-1], sent
-        stretch.end = answer.time
-        stretch.answered += 1
+        interval, self.heard[answer.sensor] = own[-1], sent
+        interval.end = answer.time
+        interval.answered += 1
         if answer.frozen_label is not None:
-            stretch.compared += 1
-            stretch.changed += adapted != answer.frozen_label
-        if answer.drift is not None and math.isfinite(answer.drift):
-            stretch.drift += answer.drift
-            stretch.drift_frames += 1
+            interval.compared += 1
+            interval.changed += adapted != answer.frozen_label
+        interval.add_drift(answer.drift)
 
     def add_score(self, sensor: str, number: int, score: Score) -> None:
-        if stretch := self._find(sensor, "first", number):
-            stretch.vote(score.domain[0], 1)
-            stretch.frames += 1
-            stretch.wrong += score.label != score.truth
-            if score.frozen_label is not None:
-                stretch.frozen_frames += 1
-                stretch.frozen_wrong += score.frozen_label != score.truth
+        if interval := self._find(sensor, "first", number):
+            interval.vote(score.domain[0], 1)
+            interval.count(score, 1)
 
     def amend(self, sensor: str, old: Score, truth: int, time: int | None) -> None:
-        """Correct a truth. Where scores go by `time`, that is rounded, and may miss its stretch."""
+        """Correct a truth. A `time` is rounded, and may miss its interval."""
         place = ("first", old.number) if time is None else ("start", time)
-        if stretch := self._find(sensor, *place):
+        if interval := self._find(sensor, *place):
             change = (old.label != truth) - (old.label != old.truth)
-            stretch.wrong = min(stretch.frames, max(0, stretch.wrong + change))
+            interval.wrong = min(interval.frames, max(0, interval.wrong + change))
             change = (old.frozen_label != truth) - (old.frozen_label != old.truth)
-            stretch.frozen_wrong = min(stretch.frozen_frames, max(0, stretch.frozen_wrong + change))
+            interval.frozen_wrong = min(
+                interval.frozen_frames, max(0, interval.frozen_wrong + change)
+            )
 
-    def _find(self, sensor: str, field: str, value: int) -> Stretch | None:
+    def _find(self, sensor: str, field: str, value: int) -> Interval | None:
         own = self.sensors.get(sensor, [])
         place = bisect_right(own, value, key=attrgetter(field))
         return own[place - 1] if place else None
 
 
-def _coarsen(own: list[Stretch]) -> None:
+def _coarsen(own: list[Interval]) -> None:
     """Merge the two shortest neighbours, and rather two of one domain."""
-    if len(own) > MOST_STRETCHES:
+    if len(own) > MOST_INTERVALS:
         costs = [
             (a.answered + b.answered) * (1 if a.domain == b.domain else 4)
-            for a, b in pairwise(own[:-FINE_STRETCHES])
+            for a, b in pairwise(own[:-FINE_INTERVALS])
         ]
         place = costs.index(min(costs))
         own[place].absorb(own.pop(place + 1))

@@ -7,16 +7,9 @@ from stream_tta.evaluator.history import History
 from stream_tta.evaluator.scored import Domain, Score, Scored
 from stream_tta.evaluator.totals import Condition, Series, Timeline, Totals
 from stream_tta.evaluator.waiting import Guess, Key, Truth, WaitingRoom
+from stream_tta.transport import records
 from stream_tta.transport.log import Incoming, Topic
-from stream_tta.transport.records import (
-    NO_DOMAIN,
-    BadRecordError,
-    Label,
-    Prediction,
-    Replay,
-    read_name,
-    unpack,
-)
+from stream_tta.transport.records import BadRecordError, Label, Prediction, Replay
 
 log = logging.getLogger(__name__)
 
@@ -52,10 +45,6 @@ class Join:
         return self.totals.positions.get(topic, 0)
 
     @property
-    def labels_ahead(self) -> bool:
-        return self.waiting.labels_ahead
-
-    @property
     def predictions_ahead(self) -> bool:
         return self.waiting.predictions_ahead(self._clock)
 
@@ -76,12 +65,12 @@ class Join:
         return match
 
     def _label(self, record: Incoming) -> Match | None:
-        label = unpack(record.value, Label, Replay)
+        label = records.unpack(record.value, Label, Replay)
         if isinstance(label, Replay):
             self.totals.replay = label.manifest
         if not isinstance(label, Label):
             return None
-        key = (read_name("key", record.key), label.id)
+        key = (records.read_name("key", record.key), label.id)
         truth = Truth(self._clock, label.truth, label.domain, label.severity, label.window)
         if earlier := self.waiting.label_for(key):
             truth = _amended(earlier, truth)
@@ -97,7 +86,7 @@ class Join:
         return self._admit(key, truth, late=label.late)
 
     def _prediction(self, record: Incoming) -> Match | None:
-        answer = unpack(record.value, Prediction)
+        answer = records.unpack(record.value, Prediction)
         key, number = (answer.sensor, answer.id), self.totals.answered.get(answer.sensor, 0)
         self.totals.answered[answer.sensor] = number + 1
         self.totals.note_time(record.timestamp)
@@ -184,6 +173,6 @@ class Join:
 
 def _amended(earlier: Truth, later: Truth) -> Truth:
     """A frame's second label stands. If it names no domain, the first one's does."""
-    if (later.domain, later.severity) == (NO_DOMAIN, 0):
+    if (later.domain, later.severity) == (records.NO_DOMAIN, 0):
         later = later._replace(domain=earlier.domain, severity=earlier.severity)
     return later._replace(window=later.window or earlier.window)

@@ -7,7 +7,7 @@ from collections.abc import Set
 from stream_tta.errors import StoreError
 from stream_tta.evaluator.join import Join
 from stream_tta.evaluator.store import TotalsStore
-from stream_tta.transport.log import WAITING, Footing, Incoming, Topic
+from stream_tta.transport.log import WAITING, Incoming, Progress, Topic
 
 log = logging.getLogger(__name__)
 
@@ -16,10 +16,9 @@ class Ledger:
     """It lives on the event loop. Only the calls to Redis leave it."""
 
     def __init__(self, store: TotalsStore, horizon: int) -> None:
-        self._store = store
-        self._horizon = horizon
+        self._store, self._horizon = store, horizon
         self._assigned: Set[int] = frozenset()
-        self._dealt = False
+        self._joined = False
         self.fetched: dict[int, int] = {}
         """Where the predictions had run dry, which is past a transaction's marker."""
         self._joins: dict[int, Join] = {}
@@ -29,25 +28,25 @@ class Ledger:
         """A join that we keep is still a true account of the log, whatever others have done."""
         if partitions != self._assigned:
             log.info("Holding partitions: %s.", ", ".join(map(str, sorted(partitions))) or "none")
-        self._assigned, self._dealt = partitions, True
+        self._assigned, self._joined = partitions, True
         self._joins = {number: join for number, join in self._joins.items() if number in partitions}
 
-    def footing(self) -> Footing:
+    def progress(self) -> Progress:
         """For any thread."""
         positions = {
             number: max(join.position(Topic.PREDICTIONS), self.fetched.get(number, 0))
             for number, join in self._joins.copy().items()
         }
-        return Footing(
+        return Progress(
             positions,
-            None if self._dealt and positions.keys() == self._assigned else WAITING,
+            None if self._joined and positions.keys() == self._assigned else WAITING,
             "The totals cannot be saved" if self._failing else None,
         )
 
     def wanted_from(self, topic: Topic, partition: int) -> int | None:
         """The offset to read next, or None if nothing should be read for now."""
         join = self._joins.get(partition)
-        if join is None or (topic is Topic.LABELS and join.labels_ahead):
+        if join is None or (topic is Topic.LABELS and join.waiting.labels_ahead):
             return None
         return join.position(topic)
 

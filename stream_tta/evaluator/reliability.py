@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from itertools import groupby
 from typing import Any, NamedTuple
 
-from stream_tta.evaluator.totals import Timeline, Window
+from stream_tta.evaluator.totals import Timeline, TimeWindow
 
 _SIDES = {"": "error", "frozen_": "frozen_error"}
 """The prefix of each model's results, and its error's name."""
@@ -37,7 +37,7 @@ def assess(timelines: Mapping[str, Timeline], simulation: Mapping[str, Any]) -> 
                 **_alarms(spans, simulation["drift_limit"]),
             }
         )
-    fleet = _spans({number: Window.pooled(parts) for number, parts in together.items()}, length)
+    fleet = _spans({number: TimeWindow.pooled(parts) for number, parts in together.items()}, length)
     shown = ("start", "frames", "error", "frozen_error", "drift")
     return {
         **_endurance(fleet, limit),
@@ -57,7 +57,7 @@ def events_of(sensor: str, simulation: Mapping[str, Any]) -> list[tuple[int, str
     )
 
 
-def _spans(windows: Mapping[int, Window], length: int) -> list[_Span]:
+def _spans(windows: Mapping[int, TimeWindow], length: int) -> list[_Span]:
     """A window with under a quarter of the fullest's frames is too noisy to judge by."""
     least = max([1, *(window.frames / 4 for window in windows.values())])
     return [

@@ -4,6 +4,7 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from importlib.metadata import version
+from statistics import mean, stdev
 from typing import Any
 
 from stream_tta.evaluator.reliability import assess
@@ -12,9 +13,12 @@ from stream_tta.evaluator.totals import Condition, Counts, Series, Totals
 VERSION = 1
 _Z = 1.959964
 """For 95%."""
-_LABEL_COUNTS = ("waiting_labels", "unmatched_labels", "repeated_labels", "corrected_labels")
+_LABELS = ("waiting_labels", "unmatched_labels", "repeated_labels", "corrected_labels")
+_COUNTS = (*_LABELS, "bad_records")
 
 Results = dict[str, Any]
+
+_MEASURES = ("error", "frozen_error", "clean_accuracy", "frozen_clean_accuracy")
 
 
 def summarise(partitions: Sequence[Totals], worker: Mapping[str, Any]) -> Results:
@@ -26,31 +30,20 @@ def summarise(partitions: Sequence[Totals], worker: Mapping[str, Any]) -> Result
     replay = next((totals.replay for totals in partitions if totals.replay), {})
     answered = sum(sum(totals.answered.values()) for totals in partitions)
     timelines = {name: one for totals in partitions for name, one in totals.timelines.items()}
+    simulation = replay.get("simulation")
     return {
         "version": VERSION,
         **_scores(series),
         "frames_per_second": _frames_per_second(partitions, answered),
         "answered": answered,
         "coverage": _per_cent(sum(one.cumulative.frames for one in series), answered),
-        **{
-            name: sum(getattr(totals, name) for totals in partitions)
-            for name in (*_LABEL_COUNTS, "bad_records")
-        },
+        **{name: sum(getattr(totals, name) for totals in partitions) for name in _COUNTS},
         "domains": [
-            {
-                "domain": domain,
-                "severity": plain_number(severity),
-                **_scores(group),
-                **_rolling(group),
-            }
-            for (domain, severity), group in domains.items()
+            {"domain": domain, "severity": plain_number(severity), **_scores(own), **_rolling(own)}
+            for (domain, severity), own in domains.items()
         ],
         **({"levels": _levels(series)} if replay.get("scenario") == "gradual" else {}),
-        **(
-            {"reliability": assess(timelines, replay["simulation"])}
-            if "simulation" in replay
-            else {}
-        ),
+        **({"reliability": assess(timelines, simulation)} if simulation else {}),
         "sensors": _sensors(partitions, series),
         "manifest": {"stream_tta": version("stream-tta"), **replay, **worker},
     }
@@ -108,7 +101,7 @@ def _interval(wrong: int, frames: int) -> list[float] | None:
 
 
 def _rolling(series: Sequence[Series]) -> dict[str, float | None]:
-    counts = Counts.pooled(window for one in series for window in one.windows.values())
+    counts = Counts.pooled(bucket for one in series for bucket in one.windows.values())
     return {f"rolling_{name}": value for name, value in _errors(counts).items()}
 
 
@@ -130,3 +123,40 @@ def _frames_per_second(partitions: Sequence[Totals], answered: int) -> float | N
         return None
     early = sum(p.answered_at_first for p in partitions if p.first_time == min(times))
     return 1000 * (answered - early) / (max(times) - min(times))
+
+
+def average_runs(runs: Sequence[Results]) -> Results:
+    """`frames` are one run's. A `spread` is a sample's standard deviation, and None for one run."""
+    first = runs[0]
+    by_domain = defaultdict(list)  # a simulation's seeds need not all reach the same ones
+    for domain in (domain for run in runs for domain in run["domains"]):
+        by_domain[domain["domain"], domain["severity"]].append(domain)
+    levels = {
+        level: _averages([run["levels"][level] for run in runs])
+        for level in first.get("levels", ())
+    }
+    return {
+        "version": VERSION,
+        **_averages(runs),
+        "frames_per_second": mean(run["frames_per_second"] for run in runs),
+        "domains": [
+            {"domain": domain, "severity": severity, **_averages(scores)}
+            for (domain, severity), scores in by_domain.items()
+        ],
+        **({"levels": levels} if levels else {}),
+        "seeds": [run["manifest"]["seed"] for run in runs],
+        "manifest": first["manifest"],
+    }
+
+
+def _averages(scores: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+    errors = [score["error"] for score in scores]
+    return {
+        "frames": scores[0]["frames"],
+        **{
+            name: None if scores[0][name] is None else mean(score[name] for score in scores)
+            for name in _MEASURES
+            if name in scores[0]
+        },
+        "spread": stdev(errors) if len(errors) > 1 else None,
+    }

@@ -9,7 +9,7 @@ from typing import Any
 import msgpack
 from redis import Redis
 
-from stream_tta.errors import UsageError
+from stream_tta.errors import check_version
 from stream_tta.evaluator.history import History
 from stream_tta.evaluator.join import Join
 from stream_tta.evaluator.totals import Totals
@@ -28,15 +28,13 @@ class TotalsStore:
 
     @staticmethod
     def pack(join: Join) -> dict[str, bytes | str | int]:
-        waiting = msgpack.packb(join.waiting.save())
-        totals = join.totals
         return {
             "version": VERSION,
-            "totals": totals.model_dump_json(),
-            "waiting": waiting,
+            "totals": join.totals.model_dump_json(),
+            "waiting": msgpack.packb(join.waiting.save()),
             "scored": join.scored.save(),
             "history": join.history.save(),
-            "records": sum(totals.positions.values()),
+            "records": sum(join.totals.positions.values()),
         }
 
     def save(self, partition: int, packed: dict[str, bytes | str | int]) -> None:
@@ -65,9 +63,5 @@ class TotalsStore:
     def _read(self, partition: int, *fields: str) -> list[Any]:
         with redis_errors():
             version, *values = self._client.hmget(self._key(partition), ["version", *fields])
-        if version is not None and int(version) != VERSION:
-            raise UsageError(
-                f"The evaluator's state has format version {int(version)}, and this release reads "
-                f"version {VERSION}. Upgrade stream-tta."
-            )
+        check_version("The evaluator's state", int(version or VERSION), VERSION)
         return list(values)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable
+from dataclasses import dataclass, fields
 from typing import Any, Self
 
 from pydantic import BaseModel
@@ -10,12 +11,13 @@ from stream_tta.evaluator.scored import Score
 from stream_tta.settings import MAX_WINDOWS
 from stream_tta.transport.records import CLEAN
 
-WINDOW_FRAMES = 100
-"""A sensor's predictions are cut into windows of so many, whenever their labels come."""
-ROLLING_WINDOWS = 5
+BUCKET_FRAMES = 100
+"""A sensor's predictions are counted in buckets of so many, whenever their labels come."""
+ROLLING_BUCKETS = 5
 
 
-class Counts(BaseModel):
+@dataclass(slots=True)
+class Counts:
     frames: int = 0
     wrong: int = 0
     frozen_frames: int = 0
@@ -31,7 +33,7 @@ class Counts(BaseModel):
     @classmethod
     def pooled(cls, parts: Iterable[Self]) -> Self:
         counted = list(parts)
-        return cls(**{name: sum(getattr(c, name) for c in counted) for name in cls.model_fields})
+        return cls(**{f.name: sum(getattr(c, f.name) for c in counted) for f in fields(cls)})
 
 
 class Series(BaseModel):
@@ -44,36 +46,42 @@ class Series(BaseModel):
     """The number of its earliest frame among the sensor's, which puts the domains in order."""
     cumulative: Counts = Counts()
     windows: dict[int, Counts] = {}
-    """The latest few, by number."""
+    """The latest few buckets, by number, under the name that they were released with."""
 
     def add(self, score: Score) -> None:
         self.first = min(self.first, score.number)
         self.cumulative.count(score, 1)
-        window = score.number // WINDOW_FRAMES
-        if window not in self.windows:
-            self.windows[window] = Counts()
-        self.windows[window].count(score, 1)
-        if len(self.windows) > ROLLING_WINDOWS:
+        self.windows.setdefault(score.number // BUCKET_FRAMES, Counts()).count(score, 1)
+        if len(self.windows) > ROLLING_BUCKETS:
             del self.windows[min(self.windows)]
 
     def take_back(self, score: Score) -> None:
         self.cumulative.count(score, -1)
-        # An emptied window stays, or an older one could come back with part of its frames.
-        if window := self.windows.get(score.number // WINDOW_FRAMES):
-            window.count(score, -1)
+        # An emptied bucket stays, or an older one could come back with part of its frames.
+        if bucket := self.windows.get(score.number // BUCKET_FRAMES):
+            bucket.count(score, -1)
 
 
-class Window(Counts):
-    touched: int = 0
-    """Frames under any effect, however faint."""
-    degraded: int = 0
-    """Frames of severity 1 or more."""
+@dataclass(slots=True)
+class DriftCounts(Counts):
     drift: float = 0
     """The sum over the `drift_frames` that have one."""
     drift_frames: int = 0
 
+    def add_drift(self, drift: float | None) -> None:
+        if drift is not None and math.isfinite(drift):
+            self.drift, self.drift_frames = self.drift + drift, self.drift_frames + 1
+
+
+@dataclass(slots=True)
+class TimeWindow(DriftCounts):
+    touched: int = 0
+    """Frames under any effect, however faint."""
+    degraded: int = 0
+    """Frames of severity 1 or more."""
+
     def count(self, score: Score, times: int) -> None:
-        super().count(score, times)
+        Counts.count(self, score, times)
         self.touched += times * (score.domain[0] != CLEAN)
         self.degraded += times * (score.domain[1] >= 1)
 
@@ -83,27 +91,24 @@ class Timeline(BaseModel):
 
     length: int
     """Of a window, in milliseconds."""
-    windows: dict[int, Window] = {}
+    windows: dict[int, TimeWindow] = {}
 
     def number_at(self, time: int) -> int:
         """What stands for a score's number, so that every window follows time."""
-        return min(2**63 - 1, max(0, time) * WINDOW_FRAMES // self.length)
+        return min(2**63 - 1, max(0, time) * BUCKET_FRAMES // self.length)
 
     def time_of(self, number: int) -> int:
-        return -(-number * self.length // WINDOW_FRAMES)
+        return -(-number * self.length // BUCKET_FRAMES)
 
     def add(self, score: Score, drift: float | None) -> None:
-        if (number := score.number // WINDOW_FRAMES) not in self.windows:
-            self.windows[number] = Window()
-        window = self.windows[number]
+        window = self.windows.setdefault(score.number // BUCKET_FRAMES, TimeWindow())
         window.count(score, 1)
-        if drift is not None and math.isfinite(drift):
-            window.drift, window.drift_frames = window.drift + drift, window.drift_frames + 1
+        window.add_drift(drift)
         if len(self.windows) > MAX_WINDOWS:
             del self.windows[min(self.windows)]
 
     def amend(self, old: Score, new: Score) -> None:
-        if window := self.windows.get(old.number // WINDOW_FRAMES):
+        if window := self.windows.get(old.number // BUCKET_FRAMES):
             window.count(old, -1)
             window.count(new, 1)
 

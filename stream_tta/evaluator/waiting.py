@@ -43,20 +43,15 @@ class WaitingRoom:
         saved = saved or {"last_match": 0, "early": [], "overdue": [], "guesses": []}
         self._horizon = horizon
         self._last_match: int = saved["last_match"]
-        self._early = OrderedDict(((s, i), Truth(*row)) for s, i, *row in saved["early"])
-        self._overdue = OrderedDict(((s, i), Truth(*row)) for s, i, *row in saved["overdue"])
-        self._guesses = OrderedDict(((s, i), Guess(*row)) for s, i, *row in saved["guesses"])
-        self._replaced = OrderedDict(
-            ((s, i), Truth(*row)) for s, i, *row in saved.get("replaced", ())
+        self._early, self._overdue, self._replaced = (
+            OrderedDict(((s, i), Truth(*row)) for s, i, *row in saved.get(side, ()))
+            for side in ("early", "overdue", "replaced")
         )
+        self._guesses = OrderedDict(((s, i), Guess(*row)) for s, i, *row in saved["guesses"])
 
     def save(self) -> dict[str, Any]:
-        sides: dict[str, OrderedDict[Key, Any]] = {
-            "early": self._early,
-            "overdue": self._overdue,
-            "guesses": self._guesses,
-            "replaced": self._replaced,
-        }
+        sides: dict[str, OrderedDict[Key, Any]] = {"early": self._early, "overdue": self._overdue}
+        sides |= {"guesses": self._guesses, "replaced": self._replaced}
         rows = {name: [(*key, *row) for key, row in side.items()] for name, side in sides.items()}
         return {"last_match": self._last_match, **rows}
 

@@ -4,17 +4,16 @@ Chen et al., Contrastive Test-Time Adaptation, CVPR 2022.
 """
 
 import math
-from collections.abc import Mapping
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy, normalize
 
+from stream_tta.methods.augmentation import strong_views, weak_views
 from stream_tta.methods.base import Method
-from stream_tta.methods.image_views import strong_views, weak_views
 from stream_tta.methods.options import Amount, Share
-from stream_tta.methods.state import Part
+from stream_tta.methods.state import Parts
 from stream_tta.methods.training import minimise, sgd, update_teacher
 from stream_tta.models.norms import stored_statistics
 
@@ -38,7 +37,7 @@ class AdaContrastSettings:
 class AdaContrast(Method):
     settings = AdaContrastSettings()
 
-    def start(self) -> Mapping[str, Part]:
+    def start(self) -> Parts:
         model, classes = self.bundle.model, len(self.bundle.manifest.classes)
         width = self.bundle.anatomy.head_of(model).in_features
         momentum = self.settings.statistics_momentum
@@ -57,8 +56,7 @@ class AdaContrast(Method):
     @torch.no_grad()
     def predict(self, images: Tensor) -> Tensor:
         with stored_statistics(self.student):
-            logits: Tensor = self.student(images)
-        return logits
+            return self.student(images)
 
     def step(self, images: Tensor) -> Tensor:
         forward, flip = self.bundle.anatomy.features_and_logits, self.bundle.manifest.flip

@@ -1,9 +1,11 @@
-"""The benchmark's augmentation A, of which one draw serves a whole batch."""
+"""Random views: the benchmark's augmentation A, drawn once for a batch, and AdaContrast's."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 
+import numpy as np
 import torch
+from PIL import Image, ImageFilter
 from torch import Tensor
 
 VIEWS = 32
@@ -15,6 +17,8 @@ COLOUR = {
     "gamma": (0.7, 1.3),
 }
 """Each of torchvision's adjustments, and the range of its factor."""
+
+JITTER = dict.fromkeys(("brightness", "contrast", "saturation"), (0.6, 1.4)) | {"hue": (-0.1, 0.1)}
 
 
 @dataclass(frozen=True)
@@ -74,3 +78,30 @@ def draw_adjustments(
 def on_device(generator: torch.Generator, device: torch.device) -> torch.Generator:
     """A generator for large draws. State stays in the CPU's, so a snapshot suits any device."""
     return torch.Generator(device).manual_seed(int(torch.randint(2**62, (), generator=generator)))
+
+
+def weak_views(images: Tensor, generator: torch.Generator, flip: bool) -> Tensor:
+    if not flip:
+        return images
+    flipped = torch.rand(len(images), 1, 1, 1, generator=generator) < 0.5
+    return torch.where(flipped.to(images.device), images.flip(3), images)
+
+
+def strong_views(images: Tensor, generator: torch.Generator, flip: bool) -> Tensor:
+    """Drawn for each image, on 8-bit pixels."""
+    pixels = (255 * images.clamp(0, 1)).round().byte().permute(0, 2, 3, 1).numpy(force=True)
+    views = np.stack([np.asarray(_distort(Image.fromarray(one), generator)) for one in pixels])
+    return weak_views(torch.from_numpy(views).to(images).permute(0, 3, 1, 2) / 255, generator, flip)
+
+
+def _distort(image: Image.Image, generator: torch.Generator) -> Image.Image:
+    from torchvision.transforms.v2 import functional as ops  # it takes a second to import
+
+    if uniform(0, 1, generator) < 0.8:
+        for name, factor in draw_adjustments(JITTER, generator):
+            image = getattr(ops, f"adjust_{name}")(image, factor)
+    if uniform(0, 1, generator) < 0.2:
+        image = image.convert("L").convert("RGB")
+    if uniform(0, 1, generator) < 0.5:
+        image = image.filter(ImageFilter.GaussianBlur(uniform(0.1, 2, generator)))
+    return image

@@ -10,7 +10,7 @@ from torch.optim import Optimizer
 
 from stream_tta.errors import UsageError
 from stream_tta.methods.source_data import Preparation
-from stream_tta.methods.state import Part, gather, scatter, section
+from stream_tta.methods.state import Part, Parts, gather, scatter, section
 from stream_tta.methods.training import adaptable_copy
 from stream_tta.models.acceleration import Acceleration
 from stream_tta.models.bundle import Bundle
@@ -71,7 +71,7 @@ class Method(ABC):
         """Raise a `UsageError` if the method cannot adapt this model."""
 
     @abstractmethod
-    def start(self) -> Mapping[str, Part]:
+    def start(self) -> Parts:
         """Make the networks, optimisers, generators and tensors that can change, and name them."""
 
     @abstractmethod

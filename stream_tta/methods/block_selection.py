@@ -7,13 +7,12 @@ import torch
 from torch.nn.functional import cosine_similarity
 
 from stream_tta.errors import UsageError, unknown_name
-from stream_tta.methods.prototypes import prototypes
-from stream_tta.methods.source_data import SourceData
+from stream_tta.methods.source_data import SourceData, prototypes
 from stream_tta.methods.training import adam, adaptable_copy, entropy, minimise
 from stream_tta.models.classifier import Classifier
 from stream_tta.models.manifest import Block
 from stream_tta.models.structure import find_anatomy, find_blocks
-from stream_tta.progress import Progress
+from stream_tta.progress import OnProgress
 
 PROTOTYPE_BATCHES = 501
 TRAINING_BATCHES = 2000
@@ -28,7 +27,7 @@ def measure_blocks(
     blocks: Sequence[str],
     source: SourceData,
     generator: torch.Generator,
-    progress: Progress,
+    progress: OnProgress,
 ) -> dict[str, float]:
     """For each block, the prototypes' mean cosine before and after training it on noisy images."""
     clean = source.one_pass(generator, PROTOTYPE_BATCHES)

@@ -4,14 +4,12 @@ Schneider et al., Improving Robustness against Common Corruptions by Covariate S
 NeurIPS 2020.
 """
 
-from collections.abc import Mapping
-
 import torch
 from torch import Tensor
 
 from stream_tta.errors import UsageError
 from stream_tta.methods.base import Method
-from stream_tta.methods.state import Part
+from stream_tta.methods.state import Parts
 from stream_tta.models.norms import has_statistics
 
 
@@ -27,11 +25,10 @@ class BatchNorm(Method):
                 "Use --method tent or dplot."
             )
 
-    def start(self) -> Mapping[str, Part]:
+    def start(self) -> Parts:
         self.student = self.copy_model()
         return {"student": self.student}
 
     @torch.no_grad()
     def predict(self, images: Tensor) -> Tensor:
-        logits: Tensor = self.student(images)
-        return logits
+        return self.student(images)

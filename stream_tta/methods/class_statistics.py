@@ -4,12 +4,12 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from stream_tta.methods.source_data import SourceData
 from stream_tta.models.classifier import Classifier
-from stream_tta.models.norms import channel_moments, has_statistics, norm_layers, watching
-from stream_tta.progress import Progress
+from stream_tta.models.norms import Probe, has_statistics, norm_layers
+from stream_tta.progress import OnProgress
 
 IMAGES_PER_CLASS = 500
 DOUBT = 2
@@ -49,27 +49,20 @@ def divergence(
 
 @torch.no_grad()
 def measure_classes(
-    model: Classifier, source: SourceData, classes: int, progress: Progress
+    model: Classifier, source: SourceData, classes: int, progress: OnProgress
 ) -> dict[str, Tensor]:
     """Each norm layer's moments by class, (2, classes, channels), named for a bundle."""
-    names = norm_layers(model)
+    probe = Probe(model, norm_layers(model))
     members = [(source.labels == c).nonzero()[:IMAGES_PER_CLASS, 0] for c in range(classes)]
     batches = [
         (c, b) for c in range(classes) for b in members[c].split(source.batch_size) if len(b)
     ]
     sums: dict[str, Tensor] = {}
-
-    def add(name: str, layer: nn.Module, x: Tensor) -> None:
-        seen[name] = channel_moments(layer, x).cpu()
-
     for done, (label, batch) in enumerate(batches, start=1):
-        seen: dict[str, Tensor] = {}
-        with watching(model.network, names, add):
-            model(source.load(batch.tolist()))
-        for name, moments in seen.items():
+        for name, moments in probe(source.load(batch.tolist()))[1].items():
             if name not in sums:
                 sums[name] = torch.zeros(2, classes, moments.shape[1])
-            sums[name][:, label] += len(batch) * moments
+            sums[name][:, label] += len(batch) * moments.cpu()
         progress("Measuring the classes", done, len(batches))
     counts = torch.tensor([len(indices) for indices in members]).view(-1, 1)
     return {

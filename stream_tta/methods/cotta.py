@@ -3,7 +3,6 @@
 Wang et al., Continual Test-Time Domain Adaptation, CVPR 2022.
 """
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 
 import torch
@@ -12,7 +11,7 @@ from torch import Tensor
 from stream_tta.methods.augmentation import Augmentation, mean_over_views, on_device
 from stream_tta.methods.base import Method
 from stream_tta.methods.options import Amount, Rates, Share, given_or
-from stream_tta.methods.state import Part
+from stream_tta.methods.state import Parts
 from stream_tta.methods.training import (
     cross_entropy,
     minimise,
@@ -34,7 +33,7 @@ class CottaSettings(Rates):
 class Cotta(Method):
     settings = CottaSettings()
 
-    def start(self) -> Mapping[str, Part]:
+    def start(self) -> Parts:
         manifest = self.bundle.manifest
         self.gate = given_or(self.settings.gate, manifest.by_scale(0.92, 0.72, 0.1))
         self.restore = given_or(self.settings.restore, manifest.by_scale(0.01, 0.01, 0.001))
@@ -43,17 +42,12 @@ class Cotta(Method):
         self.student, self.teacher, self.anchor = (self.copy_model() for _ in range(3))
         self.optimiser = self.settings.optimiser(self.student.parameters(), manifest)
         self.generator = self.new_generator()
-        return {
-            "student": self.student,
-            "teacher": self.teacher,
-            "optimiser": self.optimiser,
-            "generator": self.generator,
-        }
+        networks = {"student": self.student, "teacher": self.teacher}
+        return {**networks, "optimiser": self.optimiser, "generator": self.generator}
 
     @torch.no_grad()
     def predict(self, images: Tensor) -> Tensor:
-        logits: Tensor = self.teacher(images)
-        return logits
+        return self.teacher(images)
 
     def step(self, images: Tensor) -> Tensor:
         if self.anchor(images).softmax(1).amax(1).mean() < self.gate:

@@ -16,7 +16,7 @@ from stream_tta.methods.augmentation import Augmentation, mean_over_views
 from stream_tta.methods.base import Method
 from stream_tta.methods.options import Amount, Selection, Share
 from stream_tta.methods.source_data import Preparation
-from stream_tta.methods.state import Part, gather, scatter
+from stream_tta.methods.state import Part, Parts, gather, scatter
 from stream_tta.methods.training import (
     adam,
     descend,
@@ -70,7 +70,7 @@ class Dplot(Method):
         )
         return gather({name: part for name, part in warmed.items() if name != "optimiser"})
 
-    def start(self) -> Mapping[str, Part]:
+    def start(self) -> Parts:
         settings, manifest = self.settings, self.bundle.manifest
         self.mirrors = manifest.flip
         self.student, self.teacher = self.copy_model(), self.copy_model()
@@ -94,8 +94,7 @@ class Dplot(Method):
 
     @torch.no_grad()
     def glance(self, images: Tensor) -> Tensor:
-        logits: Tensor = self.student(images)
-        return logits
+        return self.student(images)
 
     def step(self, images: Tensor) -> Tensor:
         views = views_of(images, self.mirrors)

@@ -13,7 +13,7 @@ from torch.nn import functional
 from stream_tta.errors import UsageError
 from stream_tta.methods.options import Amount, Share, given_or
 from stream_tta.methods.source_data import Preparation
-from stream_tta.methods.state import Part
+from stream_tta.methods.state import Parts
 from stream_tta.methods.tent import Tent, TentSettings
 from stream_tta.methods.training import (
     adaptable_copy,
@@ -45,7 +45,7 @@ class Eta(Tent):
     settings: EtaSettings = EtaSettings()
     similarity_limits = (0.4, 0.1, 0.05)
 
-    def start(self) -> Mapping[str, Part]:
+    def start(self) -> Parts:
         usual = self.bundle.manifest.by_scale(*self.similarity_limits)
         self.similarity_limit = given_or(self.settings.similarity_limit, usual)
         self.seen = self.bundle.model.mean.new_empty(0)
@@ -53,7 +53,7 @@ class Eta(Tent):
         return {**super().start(), "seen": self.seen}
 
     def step(self, images: Tensor) -> Tensor:
-        logits: Tensor = self.student(images)
+        logits = self.student(images)
         h, p, limit = entropy(logits), logits.detach().softmax(1), entropy_limit(logits)
         kept = h < limit
         if self.seen.numel():
@@ -91,7 +91,7 @@ class Eata(Eta):
     def check(self) -> None:
         self.require_prepared("its Fisher weights")
 
-    def start(self) -> Mapping[str, Part]:
+    def start(self) -> Parts:
         parts, fisher = super().start(), self.prepared
         names = {parameter: name for name, parameter in self.student.network.named_parameters()}
         if missing := [names[p] for p in self.trained if names[p] not in fisher]:

@@ -4,7 +4,6 @@ Press et al., RDumb: A Simple Approach that Questions Our Progress in Continual 
 Adaptation, NeurIPS 2023.
 """
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 
 import torch
@@ -12,7 +11,7 @@ from pydantic import PositiveInt
 from torch import Tensor
 
 from stream_tta.methods.eata import Eta, EtaSettings
-from stream_tta.methods.state import Part
+from stream_tta.methods.state import Parts
 
 
 @dataclass(frozen=True)
@@ -25,7 +24,7 @@ class RDumb(Eta):
     settings: RDumbSettings = RDumbSettings()
     similarity_limits = (0.4, 0.4, 0.05)
 
-    def start(self) -> Mapping[str, Part]:
+    def start(self) -> Parts:
         self.batches = torch.tensor(0)
         return {**super().start(), "batches": self.batches}
 

@@ -16,9 +16,8 @@ from torch.nn.functional import normalize
 from stream_tta.methods.augmentation import Augmentation
 from stream_tta.methods.base import Method
 from stream_tta.methods.options import Amount, Rates, Share
-from stream_tta.methods.prototypes import prototypes
-from stream_tta.methods.source_data import Preparation
-from stream_tta.methods.state import Part, gather, scatter, section
+from stream_tta.methods.source_data import Preparation, prototypes
+from stream_tta.methods.state import Part, Parts, gather, scatter, section
 from stream_tta.methods.training import (
     adaptable_copy,
     minimise,
@@ -65,7 +64,7 @@ class Rmt(Method):
     def check(self) -> None:
         self.require_prepared("the classes' prototypes")
 
-    def start(self) -> Mapping[str, Part]:
+    def start(self) -> Parts:
         prepared, like = self.prepared, self.bundle.model.mean
         self.augment = Augmentation(flip=self.bundle.manifest.flip)
         self.prototypes = prepared["prototypes"].to(like)
@@ -90,14 +89,13 @@ class Rmt(Method):
 
     @torch.no_grad()
     def predict(self, images: Tensor) -> Tensor:
-        logits: Tensor = (self.student(images) + self.teacher(images)) / 2
-        return logits
+        return (self.student(images) + self.teacher(images)) / 2
 
     def step(self, images: Tensor) -> Tensor:
         forward = partial(self.bundle.anatomy.features_and_logits, self.student)
         features, logits = forward(images)
         view_features, view_logits = forward(self.augment(images, self.generator))
-        target: Tensor = self.teacher(images)
+        target = self.teacher(images)
 
         nearest = (features.detach() @ normalize(self.prototypes).T).argmax(1)
         triples = torch.cat([self.prototypes[nearest], features, view_features])

@@ -4,7 +4,6 @@ Marsden et al., Universal Test-time Adaptation through Weight Ensembling, Divers
 Prior Correction, WACV 2024.
 """
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 
 import torch
@@ -13,7 +12,7 @@ from torch.nn.functional import cosine_similarity
 
 from stream_tta.methods.augmentation import Augmentation
 from stream_tta.methods.options import Share
-from stream_tta.methods.state import Part
+from stream_tta.methods.state import Parts
 from stream_tta.methods.tent import Tent, TentSettings
 from stream_tta.methods.training import entropy, follow, minimise, symmetric_cross_entropy
 
@@ -28,7 +27,7 @@ class RoidSettings(TentSettings):
 class Roid(Tent):
     settings: RoidSettings = RoidSettings()
 
-    def start(self) -> Mapping[str, Part]:
+    def start(self) -> Parts:
         manifest = self.bundle.manifest
         self.augment = Augmentation(padding="reflect", noise_and_blur=False, flip=manifest.flip)
         self.seen = self.bundle.model.mean.new_ones(len(manifest.classes)) / len(manifest.classes)
@@ -43,7 +42,7 @@ class Roid(Tent):
         return super().predict(images)
 
     def step(self, images: Tensor) -> Tensor:
-        logits: Tensor = self.student(images)
+        logits = self.student(images)
         p = logits.detach().softmax(1)
         diversity = _scaled(1 - cosine_similarity(p, self.seen[None]))
         certainty = _scaled(-entropy(logits.detach()))

@@ -3,7 +3,7 @@
 Niu et al., Towards Stable Test-Time Adaptation in Dynamic Wild World, ICLR 2023.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from stream_tta.methods.base import Method
 from stream_tta.methods.options import Amount, Selection, given_or
-from stream_tta.methods.state import Part
+from stream_tta.methods.state import Parts
 from stream_tta.methods.training import descend, entropy, entropy_limit, follow, gradient, sgd
 from stream_tta.models.bundle import Bundle
 from stream_tta.models.classifier import Classifier
@@ -32,7 +32,7 @@ class Sar(Method):
     _shares_untrained = True
     settings = SarSettings()
 
-    def start(self) -> Mapping[str, Part]:
+    def start(self) -> Parts:
         bundle = self.bundle
         self.student = self.copy_model()
         self.trained, self.origin = self._parameters(self.student), self._parameters(bundle.model)
@@ -51,11 +51,10 @@ class Sar(Method):
 
     @torch.no_grad()
     def predict(self, images: Tensor) -> Tensor:
-        logits: Tensor = self.student(images)
-        return logits
+        return self.student(images)
 
     def step(self, images: Tensor) -> Tensor:
-        logits: Tensor = self.student(images)
+        logits = self.student(images)
         h, limit = entropy(logits), entropy_limit(logits)
         reliable = h < limit
         uphill = gradient(_mean(h[reliable]), self.optimiser)

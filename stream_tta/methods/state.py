@@ -8,9 +8,10 @@ from torch.optim import Optimizer
 
 Part = nn.Module | Optimizer | torch.Generator | Tensor
 """A tensor is changed in place, or through `.data` if its shape is to change."""
+Parts = Mapping[str, Part]
 
 
-def gather(parts: Mapping[str, Part]) -> dict[str, Tensor]:
+def gather(parts: Parts) -> dict[str, Tensor]:
     state: dict[str, Tensor] = {}
     for name, part in parts.items():
         match part:
@@ -25,7 +26,7 @@ def gather(parts: Mapping[str, Part]) -> dict[str, Tensor]:
     return state
 
 
-def scatter(parts: Mapping[str, Part], state: Mapping[str, Tensor]) -> None:
+def scatter(parts: Parts, state: Mapping[str, Tensor]) -> None:
     for name, part in parts.items():
         match part:
             case nn.Module():

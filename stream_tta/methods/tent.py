@@ -3,7 +3,6 @@
 Wang et al., Tent: Fully Test-Time Adaptation by Entropy Minimization, ICLR 2021.
 """
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 
 import torch
@@ -11,7 +10,7 @@ from torch import Tensor
 
 from stream_tta.methods.base import Method
 from stream_tta.methods.options import Rates, Selection
-from stream_tta.methods.state import Part
+from stream_tta.methods.state import Parts
 from stream_tta.methods.training import entropy, minimise
 
 
@@ -24,7 +23,7 @@ class Tent(Method):
     _shares_untrained = True
     settings = TentSettings()
 
-    def start(self) -> Mapping[str, Part]:
+    def start(self) -> Parts:
         self.student = self.copy_model()
         self.trained = self.settings.parameters(self.student, self.bundle.manifest)
         self.origin = self.settings.parameters(self.bundle.model, self.bundle.manifest)
@@ -34,10 +33,9 @@ class Tent(Method):
 
     @torch.no_grad()
     def predict(self, images: Tensor) -> Tensor:
-        logits: Tensor = self.student(images)
-        return logits
+        return self.student(images)
 
     def step(self, images: Tensor) -> Tensor:
-        logits: Tensor = self.student(images)
+        logits = self.student(images)
         minimise(entropy(logits).mean(), self.optimiser)
         return logits.detach()

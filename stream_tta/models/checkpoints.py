@@ -14,6 +14,8 @@ from stream_tta.models.architecture import Architecture
 
 _WRAPPER_KEYS = ("state_dict", "model_state_dict", "model", "net", "last")
 _WRAPPER_PREFIXES = ("module.", "_orig_mod.", "model.")
+_ODD_CLASSES = 997
+"""A prime, which is the width of no other layer."""
 
 
 def read_checkpoint(
@@ -85,8 +87,8 @@ def count_classes(architecture: Architecture, weights: Mapping[str, Tensor]) -> 
     """How many classes the weights were trained for, from the tensor that grows with them."""
     if architecture.fixed_classes:
         return 0
-    two, three = (architecture.build(classes).state_dict() for classes in (2, 3))
-    head = next(name for name in two if two[name].shape != three[name].shape)
+    probe = architecture.build(_ODD_CLASSES).state_dict()
+    head = next(name for name, tensor in probe.items() if tensor.shape[:1] == (_ODD_CLASSES,))
     if head not in weights or weights[head].ndim == 0:
         raise _misfit(architecture, f"{head} is missing")
     if len(weights[head]) < 2:

@@ -1,5 +1,7 @@
 """A network together with its input normalisation, and the way images reach it."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor, nn
 
@@ -13,6 +15,7 @@ class Classifier(nn.Module):
 
     mean: Tensor
     std: Tensor
+    __call__: Callable[..., Tensor]
 
     def __init__(self, network: nn.Module, preprocessing: Preprocessing) -> None:
         super().__init__()

@@ -1,5 +1,7 @@
-"""Choosing the device and the number of threads, and running out of its memory."""
+"""Choosing the device and the number of threads, and looking after the memory."""
 
+import ctypes
+import platform
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,6 +10,7 @@ import torch
 
 from stream_tta.errors import UsageError, unknown_name
 
+_M_MXFAST, _M_TRIM_THRESHOLD, _M_MMAP_MAX = 1, -1, -4
 _FIX = (
     "Lower --batch-size, or use --precision bf16. "
     "With many sensors, lower --idle-timeout or start more workers."
@@ -41,3 +44,15 @@ def naming_memory_settings(fix: str = _FIX) -> Iterator[None]:
         yield
     except torch.OutOfMemoryError as error:
         raise UsageError(f"The GPU is out of memory. {fix}") from error
+
+
+def keep_freed_memory() -> None:
+    """--reuse-memory, for the whole process and for good.
+
+    glibc maps each block of over 32 MiB anew, and the kernel then faults in and zeroes every page:
+    millions in a step at 224 pixels. On the heap that happens once, but the heap fragments.
+    """
+    if platform.libc_ver()[0] != "glibc":
+        raise UsageError("--reuse-memory tunes glibc, which this system lacks. Leave it out.")
+    for option, value in ((_M_MMAP_MAX, 0), (_M_TRIM_THRESHOLD, -1), (_M_MXFAST, 0)):
+        ctypes.CDLL(None).mallopt(option, value)

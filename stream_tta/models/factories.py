@@ -29,6 +29,8 @@ def python_architecture(target: str) -> Architecture:
         raise UsageError(f"{spec} is incomplete. Give python:MODULE:FACTORY.")
 
     def build(_: int = 0) -> nn.Module:
+        if unused:
+            return unused.pop()
         try:
             network = import_from_user(target)()
         except Exception as error:  # the user's code can raise anything
@@ -40,7 +42,8 @@ def python_architecture(target: str) -> Architecture:
             raise UsageError(f"{spec} returns {type(network).__name__}. Return a torch.nn.Module.")
         return network
 
-    network = build()
+    unused: list[nn.Module] = []
+    unused.append(network := build())  # to read its attributes. It serves the first caller too
     classes = getattr(network, "classes", None)
     names = [str(name) for name in classes] if isinstance(classes, list | tuple) else None
     preprocessing = _preprocessing(spec, getattr(network, "preprocessing", None))

@@ -92,7 +92,7 @@ class Manifest(_Part):
 
     @property
     def fingerprint(self) -> str:
-        """Equal for bundles that answer alike. Snapshots hold it, so its recipe must not change."""
+        """Equal for bundles that answer alike. Snapshots hold it, so its formula must stay."""
         inputs = self.preprocessing
         facts: list[object] = [self.architecture, inputs.size, inputs.crop, inputs.mean, inputs.std]
         facts += inputs.model_dump(
@@ -117,6 +117,10 @@ def locate_bundle(name: str) -> Path:
         f"No bundle at {name} (a folder with {MANIFEST}). "
         "Make one with 'stream-tta prepare', or use --bundle sample."
     )
+
+
+def classes_of(bundle: str | None) -> list[str] | None:
+    return read_manifest(locate_bundle(bundle)).classes if bundle else None
 
 
 def read_manifest(folder: Path) -> Manifest:

@@ -1,7 +1,9 @@
 """Norm layers: their parameters, and the statistics that they normalise with."""
 
+import copy
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from functools import partial
 
 import torch
 from torch import Tensor, nn
@@ -102,6 +104,29 @@ def watching(
                 )
             )
         yield
+
+
+class Probe:
+    """Runs a model, and notes the moments of some layers' inputs, in the order in which they run.
+
+    Its hooks stay on a twin that shares the weights, so no other user of the model meets them.
+    """
+
+    def __init__(self, model: Classifier, names: Iterable[str]) -> None:
+        self._twin = copy.deepcopy(
+            model, {id(t): t for t in (*model.parameters(), *model.buffers())}
+        )
+        self._moments: dict[str, Tensor] = {}
+        for name in names:
+            layer = self._twin.network.get_submodule(name)
+            layer.register_forward_pre_hook(partial(self._note, name))
+
+    def _note(self, name: str, layer: nn.Module, inputs: tuple[Tensor, ...]) -> None:
+        self._moments[name] = channel_moments(layer, inputs[0])
+
+    def __call__(self, images: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
+        self._moments = {}
+        return self._twin(images), self._moments
 
 
 def norm_layers(model: Classifier) -> list[str]:

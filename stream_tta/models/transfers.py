@@ -1,4 +1,4 @@
-"""Copies between the host and a GPU that the step does not wait for: --pinned."""
+"""Copies between the host and the device. With --pinned, the step does not wait for them."""
 
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -7,14 +7,31 @@ import torch
 from torch import Tensor
 
 from stream_tta.images import Pixels
+from stream_tta.models.classifier import Classifier, scaled, to_images
+from stream_tta.models.sharing import copied, unshared
 
 
-def stack_pinned(frames: Sequence[Pixels], device: torch.device) -> Tensor:
-    """The frames on the device, still 8-bit. PyTorch reuses the staging memory once it is free."""
-    shape = (len(frames), *frames[0].shape)
-    staged = torch.empty(shape, dtype=torch.uint8, pin_memory=device.type == "cuda")
-    np.stack(frames, out=staged.numpy())
-    return staged.to(device, non_blocking=True)
+class Transfers:
+    def __init__(self, model: Classifier, *, pinned: bool) -> None:
+        self._model, self._pinned = model, pinned
+
+    def to_device(self, frames: Sequence[Pixels]) -> Tensor:
+        """As the model takes them. They travel as 8 bits."""
+        device = self._model.device
+        if not self._pinned:
+            return to_images(np.stack(frames), device)
+        shape = (len(frames), *frames[0].shape)
+        # PyTorch reuses the staging memory once it is free.
+        staged = torch.empty(shape, dtype=torch.uint8, pin_memory=device.type == "cuda")
+        np.stack(frames, out=staged.numpy())
+        return scaled(staged.to(device, non_blocking=True))
+
+    def to_host(self, state: Mapping[str, Tensor]) -> Mapping[str, Tensor]:
+        """A copy that later steps leave alone."""
+        if self._pinned:
+            return HostCopy(copied(state, self._model), self._model.device)
+        own = unshared(state, self._model)
+        return {name: tensor.to("cpu", copy=name in own) for name, tensor in state.items()}
 
 
 class HostCopy(Mapping[str, Tensor]):

@@ -68,10 +68,10 @@ def figures_for(run: dict[str, Any]) -> dict[str, float]:
     """Error in per cent, by what it is the mean over. Empty if the paper has no such row."""
     model = run["architecture"].removeprefix("robustbench:")
     key = [model, run["scenario"], run["method"], str(run["window"] or "")]
-    return {over: float(error) for _, *row, over, error in _rows() if row == key}
+    return {over: float(error) for _, *row, over, error in published_rows() if row == key}
 
 
 @cache
-def _rows() -> list[list[str]]:
+def published_rows() -> list[list[str]]:
     with _FIGURES.open(newline="", encoding="utf-8") as file:
         return list(csv.reader(file))[1:]

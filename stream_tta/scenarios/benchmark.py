@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from stream_tta.images import Pixels
 from stream_tta.scenarios.catalogue import FRAME_INTERVAL, Order, Scenario, Segment
-from stream_tta.scenarios.footage import Footage
+from stream_tta.scenarios.corrupted_images import CorruptedImages
 from stream_tta.scenarios.schedule import Indices, Schedule
 from stream_tta.scenarios.script import Positions, Script, Shot
 from stream_tta.settings import StreamSettings
@@ -21,13 +21,13 @@ class Benchmark(Script):
     def __init__(
         self,
         scenario: Scenario,
-        footage: Footage,
+        corrupted: CorruptedImages,
         chosen: Sequence[int],
         truths: Indices,
         settings: StreamSettings,
     ) -> None:
-        footage.check(scenario.segments, chosen)
-        self._scenario, self._footage, self._truths = scenario, footage, truths
+        corrupted.check(scenario.segments, chosen)
+        self._scenario, self._images, self._truths = scenario, corrupted, truths
         self._seed = settings.seed
         self._lapping = {"laps": settings.laps} if scenario.order is Order.LAPS else {}
         self._schedules = [
@@ -35,13 +35,13 @@ class Benchmark(Script):
             for sensor in range(settings.sensors)
         ]
         self.sensors = [f"sensor-{sensor}" for sensor in range(settings.sensors)]
-        self.shape = footage.size, footage.size
+        self.shape = corrupted.size, corrupted.size
         self.positions = len(scenario.segments) * len(chosen) * self._lapping.get("laps", 1)
         # A mixed stream's segments all end together.
         self.span = self.positions if scenario.order is Order.MIXED else len(chosen)
 
     def describe(self) -> dict[str, Any]:
-        return {**self._lapping, "size": self._footage.size, **self._footage.describe()}
+        return {**self._lapping, "size": self._images.size, **self._images.describe()}
 
     def shoot(self, sensors: Positions, positions: Positions) -> list[Shot]:
         slots = list(zip(sensors.tolist(), positions.tolist(), strict=True))
@@ -85,6 +85,6 @@ class Benchmark(Script):
         frames: dict[int, Pixels] = {}
         for segment, rows in by_segment.items():
             seeds = [(self._seed, *slots[row]) for row in rows]
-            images = self._footage.read(segment, [seen[row][1] for row in rows], seeds)
+            images = self._images.read(segment, [seen[row][1] for row in rows], seeds)
             frames |= zip(rows, images, strict=True)
         return [frames[row] for row in range(len(seen))]

@@ -13,7 +13,7 @@ from stream_tta.durations import parse_duration, show_duration
 from stream_tta.errors import UsageError
 from stream_tta.scenarios.benchmark import Benchmark
 from stream_tta.scenarios.catalogue import SCENARIOS, find_scenario
-from stream_tta.scenarios.footage import open_footage
+from stream_tta.scenarios.corrupted_images import open_corrupted
 from stream_tta.scenarios.schedule import Indices, shuffled
 from stream_tta.scenarios.script import Script, Shot
 from stream_tta.scenarios.simulation.plan import read_plan
@@ -21,16 +21,7 @@ from stream_tta.scenarios.simulation.script import Simulation
 from stream_tta.settings import StreamSettings
 
 _PIXELS_AT_ONCE = 200_000
-_IDENTIFYING = (
-    "scenario",
-    "per_segment",
-    "sensors",
-    "seed",
-    "size",
-    "laps",
-    "from",
-    "scenario_hash",
-)
+_IDENTIFYING = ("scenario", "per_segment", "sensors", "seed", "size", "laps", "from")
 
 
 class Stream:
@@ -53,8 +44,8 @@ class Stream:
             scenario = find_scenario(settings.scenario)
             data = open_data(settings.data, settings.cache)
             chosen = self._choose(data.labels.for_classes(classes), data.sha256)
-            footage = open_footage(data, settings.size)
-            return Benchmark(scenario, footage, chosen, self._truths, settings)
+            corrupted = open_corrupted(data, settings.size)
+            return Benchmark(scenario, corrupted, chosen, self._truths, settings)
         plan = read_plan(path, settings.sensors if "sensors" in settings.model_fields_set else None)
         images = open_clean_data(settings.data, settings.cache)
         chosen = self._choose(images.labels.for_classes(classes), images.sha256)
@@ -104,7 +95,8 @@ class Stream:
         content = hashlib.sha256(self._sha256.encode() + self._truths.tobytes()).hexdigest()
         if "scenario_hash" in described:
             described["scenario"] = "FILE"
-        return {**{name: described.get(name) for name in _IDENTIFYING}, "content": content}
+        facts = {name: described.get(name) for name in (*_IDENTIFYING, "scenario_hash")}
+        return facts | {"content": content}
 
     def play(self, start: int = 0) -> Iterator[list[Shot]]:
         """The frames from number `start` on, counted over all sensors, a handful at a time."""

@@ -5,11 +5,7 @@ from keyword import iskeyword
 from pathlib import Path
 from typing import Any, Literal, Self
 
-from pydantic import (
-    ModelWrapValidatorHandler,
-    ValidationError,
-    model_validator,
-)
+from pydantic import ModelWrapValidatorHandler, ValidationError, model_validator
 from pydantic_settings import BaseSettings, InitSettingsSource, SettingsConfigDict
 from pydantic_settings import PydanticBaseSettingsSource as Source
 
@@ -95,6 +91,10 @@ def _read_config(path: Path) -> dict[str, Any]:
         raise UsageError(
             f"Cannot read {path}: {brief(error)}. Give --config a TOML file in UTF-8."
         ) from error
+    from stream_tta.commands import COMMANDS, load_command
+
+    for command in COMMANDS:  # each declares its own settings
+        load_command(command)
     known = sorted(_fields_below(Settings) - {"config"})
     values = {}
     for key, value in content.items():

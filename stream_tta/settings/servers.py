@@ -4,11 +4,7 @@ import re
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import (
-    Field,
-    SecretStr,
-    field_validator,
-)
+from pydantic import Field, SecretStr, field_validator
 
 from stream_tta.errors import UsageError
 from stream_tta.settings.base import Settings, flag
@@ -99,6 +95,11 @@ class Hosted(Settings):
 class PageSettings(Hosted):
     port: int = Field(default=8050, ge=0, lt=2**16)
     """The dashboard's port. 0 takes any that is free."""
+
+
+class SendSettings(KafkaSettings):
+    partition: int | None = Field(default=None, ge=0)
+    """The sensor's partition, if its frames are not placed by Kafka's default partitioner."""
 
 
 class RoleSettings(KafkaSettings):

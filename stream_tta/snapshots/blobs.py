@@ -6,12 +6,13 @@ the interpreter's lock for long, or from doubling the state in memory.
 """
 
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgpack
 from safetensors.torch import load
 from torch import Tensor
 
+from stream_tta.adaptation.state import SensorState
 from stream_tta.models.bundle import tensors_to_bytes
 
 CHUNK_BYTES = 2 * 2**20 - 256
@@ -19,12 +20,7 @@ CHUNK_BYTES = 2 * 2**20 - 256
 room for Redis's header: a full 2 MiB would be rounded up to 2.5 by the allocator."""
 
 
-class State(NamedTuple):
-    values: Mapping[str, Any]
-    tensors: Mapping[str, Tensor]
-
-
-def to_chunks(state: State) -> Iterator[bytes]:
+def to_chunks(state: SensorState) -> Iterator[bytes]:
     pending = bytearray(msgpack.packb(state.values))
     for group in _groups(state.tensors):
         pending += msgpack.packb(tensors_to_bytes(group))
@@ -46,10 +42,10 @@ def _groups(tensors: Mapping[str, Tensor]) -> Iterator[dict[str, Tensor]]:
     yield group
 
 
-def from_chunks(chunks: Iterable[bytes]) -> State:
+def from_chunks(chunks: Iterable[bytes]) -> SensorState:
     objects = _objects(chunks)
     values = next(objects)
-    return State(values, {name: t for file in objects for name, t in load(file).items()})
+    return SensorState(values, {name: t for file in objects for name, t in load(file).items()})
 
 
 def values_of(chunks: Iterable[bytes]) -> Mapping[str, Any]:

@@ -3,52 +3,30 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import get_args
 
 import msgpack
 
 from stream_tta.errors import StoreError, brief
-from stream_tta.snapshots.notices import KEPT_NOTICES, NoticeKind, Posting
-from stream_tta.snapshots.store import Answer, PartitionStore
+from stream_tta.snapshots.store import SnapshotStore
 
 FOLDER = "stream-tta-snapshots"
 """The store's name within a folder of the user's."""
 
 
-class DirectoryStore(PartitionStore):
-    """It has one writer, so it needs no fence.
-
-    Predictions go to the run's CSV file, not here, and postings stay in memory for its report.
-    """
+class DirectoryStore(SnapshotStore):
+    """It has one writer, so it needs no fence."""
 
     def __init__(self, folder: Path) -> None:
         self._manifests = folder / "manifests"
         self._chunks = folder / "chunks"
-        self._posted = Posting({}, [])
 
     def claim(self) -> None:
         with self._disk_errors():
             self._chunks.mkdir(parents=True, exist_ok=True)
 
-    def append(self, answers: Sequence[Answer]) -> None:
-        pass
-
-    def post(self, posting: Posting) -> None:
-        notices = [*self._posted.notices, *posting.notices]
-        kinds = ([n for n in notices if n.kind == kind] for kind in get_args(NoticeKind))
-        kept = [notice for own in kinds for notice in own[-KEPT_NOTICES:]]
-        self._posted = Posting({**self._posted.sights, **posting.sights}, kept)
-
-    def posted(self) -> Posting:
-        return self._posted
-
-    def forget_predictions(self) -> None:
-        pass
-
     def manifests(self) -> list[bytes]:
-        return (
-            list(msgpack.unpackb(self._manifests.read_bytes())) if self._manifests.exists() else []
-        )
+        path = self._manifests
+        return list(msgpack.unpackb(path.read_bytes())) if path.exists() else []
 
     def _set_manifests(self, manifests: Sequence[bytes]) -> None:
         self._replace(self._manifests, msgpack.packb(list(manifests)))

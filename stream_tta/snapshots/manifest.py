@@ -1,4 +1,4 @@
-"""A snapshot's manifest: one partition, cut at one committed offset. Reading it needs no torch."""
+"""A snapshot's manifest: one partition, at one committed offset. Reading it needs no torch."""
 
 import hashlib
 from collections.abc import Iterable
@@ -7,7 +7,7 @@ from typing import Any
 import msgpack
 from pydantic import BaseModel, ConfigDict
 
-from stream_tta.errors import UsageError
+from stream_tta.errors import check_version
 
 VERSION = 1
 
@@ -52,11 +52,7 @@ class SnapshotManifest(BaseModel):
         if hashlib.sha256(body).digest() != digest:
             raise CorruptSnapshotError("its manifest does not match its checksum")
         fields = msgpack.unpackb(body)
-        if fields["version"] != VERSION:
-            raise UsageError(
-                f"A snapshot has format version {fields['version']}, and this release reads "
-                f"version {VERSION}. Upgrade stream-tta."
-            )
+        check_version("A snapshot", fields["version"], VERSION)
         return cls.model_validate(fields)
 
 

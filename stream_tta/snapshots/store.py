@@ -1,33 +1,17 @@
 """Where a partition's snapshots are kept, and the rules that every such place follows."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from typing import Any, NamedTuple
 
+from stream_tta.errors import FencedError
 from stream_tta.snapshots.manifest import Blob, CorruptSnapshotError, SnapshotManifest, checksum
-from stream_tta.snapshots.notices import Posting
 
 KEPT_SNAPSHOTS = 3
-KEPT_PREDICTIONS = 10_000
 
 
-class FencedError(Exception):
-    """Another has claimed the partition, or the store has lost what we wrote."""
-
-
-class Answer(NamedTuple):
-    """A prediction, with the place in the log that identifies it in any replay."""
-
-    offset: int
-    """Of the record that triggered it."""
-    number: int
-    """Among that record's predictions, from 1."""
-    fields: Mapping[str, Any]
-
-
-class PartitionStore(ABC):
-    """One partition's store, as one would-be owner sees it. Only the latest claimant can write."""
+class SnapshotStore(ABC):
+    """One partition's, as one would-be owner sees it. Only the latest claimant can write."""
 
     def write_blob(self, chunks: Iterable[bytes]) -> Blob:
         blob = []
@@ -73,26 +57,12 @@ class PartitionStore(ABC):
         self.collect()
         return found[0]
 
-    def forget_snapshots(self) -> None:
+    def clear(self) -> None:
         self._set_manifests([])
 
     @abstractmethod
     def claim(self) -> None:
         """Become the writer."""
-
-    @abstractmethod
-    def append(self, answers: Sequence[Answer]) -> None:
-        """Offer the latest predictions to readers, without those that they were offered before."""
-
-    @abstractmethod
-    def post(self, posting: Posting) -> None:
-        """Replace these sensors' sights, and add the notices to the latest `KEPT_NOTICES`."""
-
-    @abstractmethod
-    def posted(self) -> Posting: ...
-
-    @abstractmethod
-    def forget_predictions(self) -> None: ...
 
     @abstractmethod
     def manifests(self) -> list[bytes]:

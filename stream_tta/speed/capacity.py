@@ -1,46 +1,36 @@
 """What a worker carries: one whole sensor, with the frozen model, the guard and its records."""
 
-from itertools import count
-from typing import NamedTuple
+from itertools import count, islice
 
-from stream_tta.settings import BenchSettings
-from stream_tta.speed.frames import seconds_for, some_frames
-from stream_tta.transport.frames import Picture
-from stream_tta.worker.engine import Engine
-from stream_tta.worker.sensor import Sensor
+from stream_tta.adaptation.batching import Frame
+from stream_tta.adaptation.factory import SensorFactory
+from stream_tta.speed.workload import Workload, seconds_for
 
-_LEAST_SECONDS = 3
+LEAST_SECONDS = 3
 _DISTINCT = 1000
 """More frames than live mode's guard remembers, or it would pass over them as repeats."""
 
 
-class Capacity(NamedTuple):
-    frames_per_second: float
-    updates: int
-    state_bytes: int
-
-
-def measure_capacity(settings: BenchSettings) -> Capacity:
+def measure_capacity(work: Workload, sensor_rate: float) -> dict[str, float]:
     """Over whole cycles of --adapt-every, after one to warm up."""
-    engine = Engine(settings)
-    sensor, recipe, numbers = Sensor("bench", engine), engine.recipe, count()
-    frames = some_frames(settings, engine.bundle.manifest.preprocessing, _DISTINCT)
-    length = (recipe.window or recipe.batch_size) * recipe.adapt_every
+    factory = SensorFactory(work.settings)
+    sensor, settings, numbers = factory.new("bench"), factory.settings, count()
+    frames = work.frames(factory.bundle.manifest.preprocessing, _DISTINCT)
+    length = (settings.window or settings.batch_size) * settings.adapt_every
 
     def cycle() -> None:
-        for _ in range(length):
-            number = next(numbers)
-            when = round(1000 * number / settings.sensor_rate)
-            picture = Picture(str(number), when, number, frames[number % len(frames)])
-            for batch in sensor.cut(picture, recipe.answered_together):
-                sensor.answer(batch, recipe)
+        for number in islice(numbers, length):
+            when, pixels = round(1000 * number / sensor_rate), frames[number % len(frames)]
+            sensor.take(Frame(str(number), when, number, pixels), settings.tuning)
 
     try:
         cycle()
-        before, times = sensor.model_version, list[float]()
-        while sum(times) < _LEAST_SECONDS:
-            times.append(seconds_for(cycle, engine.bundle.model.device))
+        before, times = sensor.status.model_version, list[float]()
+        while sum(times) < LEAST_SECONDS:
+            times.append(seconds_for(cycle, factory.bundle.model.device))
         size = sum(tensor.nbytes for tensor in sensor.capture().tensors.values())
     finally:
         sensor.close()
-    return Capacity(length * len(times) / sum(times), sensor.model_version - before, size)
+    rate, updates = length * len(times) / sum(times), sensor.status.model_version - before
+    carried = {"frames_per_second": rate, "sensors": int(rate / sensor_rate)}
+    return carried | {"updates": updates, "state_bytes": size}

@@ -6,35 +6,68 @@ So neither has the other's allocator settings, and each has a peak memory of its
 import multiprocessing
 import resource
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
+from contextlib import contextmanager
 from functools import cache
-from typing import Self, TypeVar
+from statistics import median
+from typing import Any
 
 import numpy as np
 import torch
 
+from stream_tta.adaptation.factory import SensorFactory
 from stream_tta.errors import UsageError
 from stream_tta.models.bundle import Bundle, load_bundle
 from stream_tta.models.devices import find_device, naming_memory_settings
-from stream_tta.settings import BenchSettings
+from stream_tta.progress import OnProgress
 from stream_tta.speed.baseline import PlainDplot
-from stream_tta.speed.frames import seconds_for, some_frames
-from stream_tta.worker.engine import Engine
+from stream_tta.speed.limit import matrix_rate, operations_per_frame
+from stream_tta.speed.workload import Workload, seconds_for
 
-T = TypeVar("T")
+_WARM_UP = 2
+
 Step = tuple[Callable[[], object], torch.device]
-Maker = Callable[[BenchSettings], Step]
+Maker = Callable[[Workload], Step]
+Question = Callable[[Maker, Workload], float]
 
 
-def ours(settings: BenchSettings) -> Step:
-    engine = Engine(settings)
-    method, inputs = engine.new_method(), engine.bundle.manifest.preprocessing
-    frames = some_frames(settings, inputs, engine.recipe.batch_size)
-    return lambda: method.step(engine.images_of(frames)), engine.bundle.model.device
+def compare_steps(work: Workload, rounds: int, progress: OnProgress) -> dict[str, Any]:
+    """They take turns, so that a change in the machine's speed meets all alike."""
+    with _contestant(ours, work) as fast, _contestant(plain, work) as slow:
+        factory = SensorFactory(work.settings)
+        bundle, timed, total = factory.bundle, [], _WARM_UP + rounds
+        for done in range(total):
+            progress("Timing steps", done, total)
+            rate = matrix_rate(bundle.model.device, bf16=bundle.bf16)
+            timed.append((fast(_step_seconds), slow(_step_seconds), rate))
+        peaks = fast(_peak_bytes), slow(_peak_bytes)
+    own, baseline, rates = zip(*timed[_WARM_UP:], strict=True)
+    ratios = [b / a for a, b in zip(own, baseline, strict=True)]
+    limit = operations_per_frame(bundle) * factory.settings.batch_size / max(rates)
+    return {
+        "speedup": median(ratios),
+        "speedup_range": [min(ratios), max(ratios)],
+        "fraction_of_limit": limit / median(own),
+        "step_seconds": median(own),
+        "baseline_seconds": median(baseline),
+        "limit_seconds": limit,
+        "matrix_flops": max(rates),
+        "peak_bytes": peaks[0],
+        "baseline_peak_bytes": peaks[1],
+        "manifest": factory.describe(),
+    }
 
 
-def plain(settings: BenchSettings) -> Step:
+def ours(work: Workload) -> Step:
+    factory = SensorFactory(work.settings)
+    method, inputs = factory.new_method(), factory.bundle.manifest.preprocessing
+    frames = work.frames(inputs, factory.settings.batch_size)
+    return lambda: method.step(factory.transfers.to_device(frames)), factory.bundle.model.device
+
+
+def plain(work: Workload) -> Step:
+    settings = work.settings
     device = find_device(settings.device)
     torch.set_num_threads(settings.threads or torch.get_num_threads())
     torch.backends.cudnn.benchmark = True
@@ -42,51 +75,37 @@ def plain(settings: BenchSettings) -> Step:
     manifest = bundle.manifest.model_copy(update={"flip": bundle.manifest.flip and settings.flip})
     method = PlainDplot(Bundle(manifest, bundle.model, bundle.prepared))
     size = settings.batch_size or manifest.batch_size
-    frames = np.stack(some_frames(settings, manifest.preprocessing, size))
+    frames = np.stack(work.frames(manifest.preprocessing, size))
     images = torch.from_numpy(frames).permute(0, 3, 1, 2).contiguous() / 255
     return lambda: method.step(images.to(device)), device
 
 
-class Contestant:
-    def __init__(self, make: Maker, settings: BenchSettings) -> None:
-        self._given = make, settings
-        self._process = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
-        self._process.submit(int)  # starts it now, while this process is small
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._process.shutdown()
-
-    def step_seconds(self) -> float:
-        return self._ask(_step_seconds)
-
-    def peak_bytes(self) -> int:
-        """Of the GPU's tensors, or else of the whole process."""
-        return self._ask(_peak_bytes)
-
-    def _ask(self, question: Callable[[Maker, BenchSettings], T]) -> T:
-        try:
-            return self._process.submit(question, *self._given).result()
-        except BrokenExecutor as error:
-            raise UsageError(
-                "A step's process was killed, most likely for lack of memory. Lower --batch-size."
-            ) from error
+@contextmanager
+def _contestant(make: Maker, work: Workload) -> Iterator[Callable[[Question], float]]:
+    """Yields the way to ask it a question."""
+    try:
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+            process.submit(int)  # starts it now, while this process is small
+            yield lambda question: process.submit(question, make, work).result()
+    except BrokenExecutor as error:
+        raise UsageError(
+            "A step's process was killed, most likely for lack of memory. Lower --batch-size."
+        ) from error
 
 
 @cache
-def _made(make: Maker, settings: BenchSettings) -> Step:
-    return make(settings)
+def _made(make: Maker, work: Workload) -> Step:
+    return make(work)
 
 
 @naming_memory_settings()
-def _step_seconds(make: Maker, settings: BenchSettings) -> float:
-    return seconds_for(*_made(make, settings))
+def _step_seconds(make: Maker, work: Workload) -> float:
+    return seconds_for(*_made(make, work))
 
 
-def _peak_bytes(make: Maker, settings: BenchSettings) -> int:
-    _, device = _made(make, settings)
+def _peak_bytes(make: Maker, work: Workload) -> int:
+    """Of the GPU's tensors, or else of the whole process."""
+    _, device = _made(make, work)
     if device.type == "cuda":
         return torch.cuda.max_memory_allocated(device)
     unit = 1 if sys.platform == "darwin" else 1024

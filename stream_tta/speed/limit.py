@@ -8,7 +8,7 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from stream_tta.methods.dplot import Dplot
 from stream_tta.models.bundle import Bundle
-from stream_tta.speed.frames import seconds_for
+from stream_tta.speed.workload import seconds_for
 
 _COUNTED = 2
 

@@ -1,17 +1,18 @@
 """A pipeline's place in a Kafka cluster: its names, and clients that reach it."""
 
+import ssl
+import uuid
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from typing import Any
 
-from kafka import KafkaAdminClient, KafkaConsumer, TopicPartition
-from kafka.errors import AuthorizationError, KafkaError, RetriableError
+from kafka import KafkaAdminClient, KafkaConsumer, TopicPartition, errors
+from kafka.admin import MemberToRemove
 
-from stream_tta.errors import brief
+from stream_tta.errors import UsageError, brief
 from stream_tta.settings import KafkaSettings
 from stream_tta.transport.diagnosis import KafkaFaultError, diagnose
-from stream_tta.transport.log import Commit, Topic
-from stream_tta.transport.security import security_options
+from stream_tta.transport.log import Commit, Group, Topic
 
 CONNECT_SECONDS = 4
 REQUEST_SECONDS = 10
@@ -24,7 +25,7 @@ class Cluster:
         self.connection = {
             "bootstrap_servers": settings.kafka.split(","),
             "client_id": "stream-tta",
-            **security_options(settings),
+            **_security_options(settings),
         }
         """What every client is given, of either library."""
 
@@ -73,14 +74,14 @@ class Cluster:
         """A client for a command's start, when any fault is named at once. By default, an admin."""
         try:
             client = connect() if connect else KafkaAdminClient(**self.client_options())
-        except (KafkaError, OSError) as error:
+        except (errors.KafkaError, OSError) as error:
             raise diagnose(self.settings, self.connection.get("ssl_context")) from error
         try:
             with closing(client):
                 yield client
-        except AuthorizationError as error:
+        except errors.AuthorizationError as error:
             raise denied(error) from error
-        except KafkaError as error:
+        except errors.KafkaError as error:
             raise KafkaFaultError(
                 "Connection",
                 f"Kafka at {self.settings.kafka} let us in, but then failed ({brief(error)}). "
@@ -115,20 +116,48 @@ def denied(error: BaseException) -> KafkaFaultError:
     )
 
 
-def require_group(cluster: Cluster, group: str) -> None:
-    """Refuse now what a client would only report from its background, or retry for ever."""
-    with cluster.session() as admin:
-        if not may_join(cluster, admin, group):
-            raise denied(PermissionError(f"to join the group {cluster.named(group)}"))
+def may_join(cluster: Cluster, admin: Any, group: Group) -> bool:
+    """Whether we have the right to be a member of one of the pipeline's groups.
 
-
-def may_join(cluster: Cluster, admin: Any, group: str) -> bool:
-    """Whether we have the right to be a member of one of the pipeline's groups."""
+    A broker lists our rights only for a group that exists. But it takes the same right to make a
+    member leave, and to try that on a member that nobody is changes nothing.
+    """
     try:
-        (described,) = admin.describe_groups([cluster.named(group)]).values()
-    except AuthorizationError:
+        admin.remove_group_members(cluster.named(group), [MemberToRemove(uuid.uuid4().hex)])
+    except errors.AuthorizationError:
         return False
-    except RetriableError:  # a new broker has no coordinator yet, and checks the right before that
-        return True
-    # The broker lists our rights only for a group that exists.
-    return "READ" in (described.get("authorized_operations") or ["READ"])
+    except (errors.RetriableError, errors.UnknownMemberIdError, errors.GroupIdNotFoundError):
+        pass  # there is no coordinator yet, or no such group. The right is checked before either
+    return True
+
+
+def _security_options(settings: KafkaSettings) -> dict[str, Any]:
+    """The login and TLS settings, in the form that kafka-python and aiokafka both take."""
+    options: dict[str, Any] = {"security_protocol": settings.security_protocol}
+    if settings.uses_tls:
+        options["ssl_context"] = _tls_context(settings)
+    if settings.sasl_password is not None:
+        options["sasl_mechanism"] = settings.sasl_mechanism
+        options["sasl_plain_username"] = settings.sasl_username
+        options["sasl_plain_password"] = settings.sasl_password.get_secret_value()
+    return options
+
+
+def _tls_context(settings: KafkaSettings) -> ssl.SSLContext:
+    try:
+        context = ssl.create_default_context(cafile=settings.ssl_cafile)
+    except OSError as error:
+        raise UsageError(
+            f"Cannot read {settings.ssl_cafile}: {brief(error)}. "
+            "Give --ssl-cafile the CA's certificate, as PEM."
+        ) from error
+    if settings.ssl_certfile is not None:
+        password = settings.ssl_password.get_secret_value() if settings.ssl_password else ""
+        try:
+            context.load_cert_chain(settings.ssl_certfile, settings.ssl_keyfile, password)
+        except OSError as error:
+            raise UsageError(
+                f"Cannot load {settings.ssl_certfile} and its key: {brief(error)}. "
+                "Check --ssl-certfile and --ssl-keyfile, which are PEM, and --ssl-password."
+            ) from error
+    return context

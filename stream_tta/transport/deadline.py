@@ -6,7 +6,8 @@ kafka-python's transactional calls wait for ever once the coordinator has refuse
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
-from typing import TypeVar
+from contextlib import suppress
+from typing import Any, TypeVar
 
 from kafka.errors import AuthorizationError, InvalidSessionTimeoutError, KafkaError
 
@@ -38,3 +39,10 @@ def within(seconds: float, call: Callable[[], T]) -> T:
         raise UsageError(SESSION_REFUSED) from error
     except (KafkaError, OSError) as error:
         raise LogError(brief(error)) from error
+
+
+def leave(consumer: Any, seconds: float) -> None:
+    """Close a consumer, if there is one and if Kafka lets us."""
+    if consumer is not None:
+        with suppress(LogError):
+            within(seconds + 1, lambda: consumer.close(autocommit=False, timeout_ms=1000 * seconds))

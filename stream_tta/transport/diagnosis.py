@@ -52,10 +52,8 @@ def _probe(broker: str, settings: KafkaSettings, context: ssl.SSLContext | None)
                 line = stack.enter_context(context.wrap_socket(line, server_hostname=host))
         except ssl.SSLCertVerificationError as error:
             cause = error.verify_message.rstrip(".")
-            return (
-                "TLS",
-                f"its TLS certificate is not trusted ({cause}). Check --ssl-cafile and --kafka.",
-            )
+            fix = "Check --ssl-cafile and --kafka."
+            return "TLS", f"its TLS certificate is not trusted ({cause}). {fix}"
         except OSError as error:
             return "TLS", f"the TLS handshake failed ({brief(error)}). Check --security-protocol."
         return _ask_for_login(line, settings)
@@ -76,10 +74,8 @@ def _ask_for_login(line: socket.socket, settings: KafkaSettings) -> tuple[str, s
     if reply.startswith(b"\x15\x03"):  # a TLS alert
         return "TLS", "it expects TLS. Set --security-protocol to SSL or SASL_SSL."
     if len(reply) < 10 or struct.unpack(">iih", reply)[1] != 7:
-        return (
-            "Connection",
-            "what listens there does not answer as Kafka. Check --kafka and --security-protocol.",
-        )
+        fix = "Check --kafka and --security-protocol."
+        return "Connection", f"what listens there does not answer as Kafka. {fix}"
     code = struct.unpack(">iih", reply)[2]
     if code == _NO_SASL_HERE:
         if settings.uses_sasl:
@@ -89,7 +85,5 @@ def _ask_for_login(line: socket.socket, settings: KafkaSettings) -> tuple[str, s
         return "Login", "it wants a login. Set --security-protocol to SASL_SSL or SASL_PLAINTEXT."
     if code == _UNSUPPORTED_MECHANISM:
         return "Login", f"it offers no {settings.sasl_mechanism} login. Check --sasl-mechanism."
-    return "Login", (
-        f"the login as {settings.sasl_username!r} was refused. "
-        "Check the password and --sasl-username."
-    )
+    fix = "Check the password and --sasl-username."
+    return "Login", f"the login as {settings.sasl_username!r} was refused. {fix}"

@@ -4,21 +4,19 @@ import logging
 import time
 import uuid
 from collections.abc import Collection, Mapping, Sequence
-from contextlib import suppress
 from enum import Enum, auto
 from typing import Any
 
 from kafka import ConsumerRebalanceListener, TopicPartition
 
 from stream_tta.transport.cluster import REQUEST_SECONDS, Cluster
-from stream_tta.transport.deadline import within
-from stream_tta.transport.log import Commit, LogError, Outgoing, Polled, Topic
+from stream_tta.transport.deadline import leave, within
+from stream_tta.transport.log import Commit, Group, LogError, Outgoing, Polled, Topic
 from stream_tta.transport.reading import incoming
 from stream_tta.transport.transactions import TIMEOUT_SECONDS, Transactions
 
 log = logging.getLogger(__name__)
 
-GROUP = "workers"
 _POLL_SECONDS = 2
 """Of work in a poll. A rebalance waits for it, and so does a snapshot."""
 _LEAST_RECORDS = 500
@@ -29,8 +27,8 @@ _FETCHED_FRAMES = 800
 
 class _Phase(Enum):
     JOINING = auto()
-    """The group is dealing the partitions."""
-    DEALT = auto()
+    """The group is assigning the partitions."""
+    ASSIGNED = auto()
     """We have ours, paused, and the worker has yet to hear of them."""
     READING = auto()
 
@@ -43,9 +41,9 @@ class _Member(ConsumerRebalanceListener):  # type: ignore[misc]
         self.generation: Any = None
         self._positions_due = 0.0
         self._last_poll = 0.0, 0
-        self.consumer = cluster.consumer(GROUP, session=session, fetch_bytes=fetch_bytes)
+        self.consumer = cluster.consumer(Group.WORKERS, session=session, fetch_bytes=fetch_bytes)
         frames = cluster.named(Topic.FRAMES)
-        self.consumer.partitions_for_topic(frames)  # or the first deal is made of no partitions
+        self.consumer.partitions_for_topic(frames)  # or the first assignment is empty
         self.consumer.subscribe([frames], listener=self)
 
     def on_partitions_revoked(self, revoked: Collection[TopicPartition]) -> None:
@@ -57,7 +55,7 @@ class _Member(ConsumerRebalanceListener):  # type: ignore[misc]
             self.consumer.seek(place, 0)  # even a paused partition must have a position
         # Commits use this and no later one: an evicted member's generation, -1, is never refused.
         self.generation = self.consumer.group_metadata()
-        self.phase = _Phase.DEALT
+        self.phase = _Phase.ASSIGNED
 
     def _appetite(self) -> int:
         """As many records as the last poll's pace gets through in `_POLL_SECONDS`."""
@@ -71,9 +69,9 @@ class _Member(ConsumerRebalanceListener):  # type: ignore[misc]
         fetched = self.consumer.poll(timeout_ms=patience, max_records=self._appetite())
         self._last_poll = time.monotonic(), sum(map(len, fetched.values()))
         if self.phase is _Phase.JOINING:
-            return Polled(dealing=True)
+            return Polled(rebalancing=True)
         places = self.consumer.assignment()
-        if self.phase is _Phase.DEALT:
+        if self.phase is _Phase.ASSIGNED:
             self.phase = _Phase.READING
             assignment = frozenset(place.partition for place in places)
             log.info("Holding partitions: %s.", ", ".join(map(str, sorted(assignment))) or "none")
@@ -85,16 +83,14 @@ class _Member(ConsumerRebalanceListener):  # type: ignore[misc]
             place.partition: self.consumer.position(place, timeout_ms=1000)
             for place in places - self.consumer.paused()
         }
-        return Polled(
-            None, incoming(fetched), {p: at for p, at in positions.items() if at is not None}
-        )
+        known = {number: at for number, at in positions.items() if at is not None}
+        return Polled(None, incoming(fetched), known)
 
 
 class KafkaLog:
     def __init__(self, cluster: Cluster, session: float, frame_bytes: int = 0) -> None:
-        self._cluster = cluster
+        self._cluster, self._session = cluster, session
         self._fetch_bytes = min(8 * 2**20, max(2**20, _FETCHED_FRAMES * frame_bytes))
-        self._session = session
         self._transactions = Transactions(cluster, f"worker.{uuid.uuid4().hex}")
         self._joined: _Member | None = None
 
@@ -145,7 +141,7 @@ class KafkaLog:
     def _reading(self) -> _Member:
         member = self._member
         if member.phase is not _Phase.READING or member.generation.generation_id < 0:
-            raise LogError("the group is dealing its partitions anew")
+            raise LogError("the group is assigning its partitions anew")
         return member
 
     def recover(self) -> None:
@@ -156,6 +152,4 @@ class KafkaLog:
         """Leave the group, so that the others need not wait for our session to run out."""
         self._transactions.close()
         member, self._joined = self._joined, None
-        if member is not None:
-            with suppress(LogError):
-                within(5, lambda: member.consumer.close(autocommit=False, timeout_ms=3000))
+        leave(member and member.consumer, 3)

@@ -13,6 +13,14 @@ class Topic(StrEnum):
     DEAD_LETTERS = "dead-letters"
 
 
+class Group(StrEnum):
+    """A pipeline's consumer groups."""
+
+    PRODUCER = "producer"
+    WORKERS = "workers"
+    EVALUATORS = "evaluators"
+
+
 class Outgoing(NamedTuple):
     topic: Topic
     key: bytes | None
@@ -39,15 +47,15 @@ class Commit(NamedTuple):
 
 class Polled(NamedTuple):
     assignment: frozenset[int] | None = None
-    """All the reader's partitions, if they were dealt anew. Each is silent until `seek`."""
+    """All the reader's partitions, if they were assigned anew. Each is silent until `seek`."""
     records: Sequence[Incoming] = ()
     positions: Mapping[int, int] = {}
     """The next unread offsets, which can lie past the last record's."""
-    dealing: bool = False
-    """Whether the partitions are being dealt, so that for now none is the reader's."""
+    rebalancing: bool = False
+    """Whether the partitions are being assigned, so that for now none is the reader's."""
 
 
-class Footing(NamedTuple):
+class Progress(NamedTuple):
     """How a role stands in the topic that it reads, for its health checks."""
 
     positions: Mapping[int, int]
@@ -83,7 +91,7 @@ class WorkerLog(Protocol):
         """Until the next `seek`."""
 
     def commit(self, records: Sequence[Outgoing], offsets: Mapping[int, Commit]) -> None:
-        """Write all of it or none. It fails if the partitions have been dealt to another."""
+        """Write all of it or none. It fails if the partitions have been assigned to another."""
 
     def recover(self) -> None:
         """Start again after a `LogError`: a later poll brings the assignment anew."""

@@ -1,60 +1,107 @@
-"""A log in this process: one partition, and no record kept once it has been read."""
+"""A log in this process. It rewinds, pauses and aborts as Kafka does, and needs no server."""
 
 import time
+import zlib
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from stream_tta.transport.log import Commit, Incoming, Outgoing, Polled, Topic
+from stream_tta.transport.log import Commit, Incoming, LogError, Outgoing, Polled, Topic
+
+
+class MemoryTopics:
+    """The broker's part."""
+
+    def __init__(self, partitions: int = 1) -> None:
+        self.partitions = partitions
+        self.commits: dict[int, Commit] = {}
+        self.owner: object = None
+        """Of all the partitions: the last to join."""
+        self.ends: Counter[tuple[Topic, int]] = Counter()
+        self.starts: Counter[tuple[Topic, int]] = Counter()
+        self._records: defaultdict[tuple[Topic, int], list[Incoming]] = defaultdict(list)
+
+    def append(self, records: Iterable[Outgoing], *, abort: bool = False) -> None:
+        """An aborted record takes an offset, and no reader sees it."""
+        now = time.time_ns() // 10**6
+        for topic, key, value, chosen in records:
+            number = zlib.crc32(key or b"") % self.partitions if chosen is None else chosen
+            if not abort:
+                record = Incoming(number, self.ends[topic, number], key, value, now)
+                self._records[topic, number].append(record)
+            self.ends[topic, number] += 1
+
+    def read(self, topic: Topic, partition: int = 0, start: int = 0) -> list[Incoming]:
+        return [record for record in self._records[topic, partition] if record.offset >= start]
+
+    def delete_before(self, topic: Topic, partition: int, offset: int) -> None:
+        self._records[topic, partition] = self.read(topic, partition, offset)
+        self.starts[topic, partition] = offset
+
+    def take(self, topic: Topic) -> list[Incoming]:
+        """Read the first partition, and delete what was read."""
+        records = self.read(topic)
+        self.delete_before(topic, 0, self.ends[topic, 0])
+        return records
+
+    def save(self) -> dict[str, Any]:
+        """The first partition's place, for when all its records have been taken."""
+        ends = {topic.value: self.ends[topic, 0] for topic in Topic}
+        return {"ends": ends, "committed": list(self.commits[0])}
+
+    def load(self, saved: Mapping[str, Any]) -> None:
+        self.commits[0] = Commit(*saved["committed"])
+        for topic, end in saved["ends"].items():
+            self.starts[Topic(topic), 0] = self.ends[Topic(topic), 0] = end
 
 
 class MemoryLog:
-    def __init__(self, saved: Mapping[str, Any] | None = None) -> None:
-        saved = saved or {"ends": {}, "committed": [0]}
-        self._unread: defaultdict[Topic, list[Incoming]] = defaultdict(list)
-        self._ends: Counter[Topic] = Counter({Topic(t): end for t, end in saved["ends"].items()})
-        self._committed = Commit(*saved["committed"])
-        self._assigned = False
+    """One worker's view of the topics: a `WorkerLog`."""
 
-    def save(self) -> dict[str, Any]:
-        """For when all has been read."""
-        ends = {topic.value: end for topic, end in self._ends.items()}
-        return {"ends": ends, "committed": list(self._committed)}
-
-    def append(self, records: Iterable[Outgoing]) -> None:
-        now = time.time_ns() // 10**6
-        for topic, key, value, _ in records:
-            self._unread[topic].append(Incoming(0, self._ends[topic], key, value, now))
-            self._ends[topic] += 1
-
-    def take(self, topic: Topic) -> list[Incoming]:
-        return self._unread.pop(topic, [])
+    def __init__(self, topics: MemoryTopics) -> None:
+        self._topics = topics
+        self._positions: dict[int, int] | None = None
+        """Of the partitions that are not paused. None until it has joined."""
 
     def poll(self) -> Polled:
-        if not self._assigned:
-            self._assigned = True
-            return Polled(assignment=frozenset({0}))
-        return Polled(None, self.take(Topic.FRAMES), {0: self._ends[Topic.FRAMES]})
+        topics = self._topics
+        if self._positions is None:
+            topics.owner, self._positions = self, {}
+            return Polled(frozenset(range(topics.partitions)))
+        if topics.owner is not self:
+            return Polled(rebalancing=True)
+        if any(at < self.earliest(number) for number, at in self._positions.items()):
+            raise LogError("the records that were to be read have been deleted")
+        records = [r for n, at in self._positions.items() for r in topics.read(Topic.FRAMES, n, at)]
+        self._positions = {number: topics.ends[Topic.FRAMES, number] for number in self._positions}
+        return Polled(None, records, dict(self._positions))
 
     def committed(self, partition: int) -> Commit:
-        return self._committed
+        return self._topics.commits.get(partition, Commit(0))
 
     def earliest(self, partition: int) -> int:
-        return self._ends[Topic.FRAMES] - len(self._unread[Topic.FRAMES])
+        return self._topics.starts[Topic.FRAMES, partition]
 
     def lag(self, positions: Mapping[int, int]) -> int | None:
-        return len(self._unread[Topic.FRAMES])
+        return sum(self._topics.ends[Topic.FRAMES, n] - at for n, at in positions.items())
 
     def seek(self, partition: int, offset: int) -> None:
-        if offset != self.earliest(partition):
-            raise ValueError(f"An in-process log is read once, in order, and not from {offset}")
+        self._reading()[partition] = offset
 
     def pause(self, partition: int) -> None:
-        raise ValueError("An in-process log is read once, in order, and cannot wait")
+        self._reading().pop(partition, None)
 
     def commit(self, records: Sequence[Outgoing], offsets: Mapping[int, Commit]) -> None:
-        self.append(records)
-        self._committed = offsets[0]
+        self._topics.append(records, abort=self._topics.owner is not self)
+        self._reading()
+        self._topics.commits |= offsets
+
+    def _reading(self) -> dict[int, int]:
+        if self._positions is None or self._topics.owner is not self:
+            raise LogError("the partitions are not ours")
+        return self._positions
 
     def recover(self) -> None:
-        self._assigned = False
+        self._positions = None
+        if self._topics.owner is self:
+            self._topics.owner = None

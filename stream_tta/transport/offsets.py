@@ -2,12 +2,12 @@
 
 import threading
 from collections.abc import Callable
-from contextlib import suppress
+from functools import partial
 from typing import Any, NamedTuple, Self
 
 from stream_tta.errors import UsageError
 from stream_tta.transport.cluster import CONNECT_SECONDS, Cluster
-from stream_tta.transport.deadline import within
+from stream_tta.transport.deadline import leave, within
 from stream_tta.transport.log import LogError, Topic
 
 _EVERY_SECONDS = 1
@@ -32,7 +32,6 @@ class OffsetWatch:
         """None while Kafka does not answer."""
         self.fault: str | None = None
         self._cluster, self._topic, self._group, self._told = cluster, topic, group, told
-        self._consumer: Any = None
         self._stop = threading.Event()
 
     def __enter__(self) -> Self:
@@ -43,21 +42,22 @@ class OffsetWatch:
         self._stop.set()
 
     def _watch(self) -> None:
+        consumer, connect = None, partial(self._cluster.consumer, self._group)
         while not self._stop.is_set():
             try:
-                if self._consumer is None:
-                    self._consumer = within(_PATIENCE, lambda: self._cluster.consumer(self._group))
-                self.latest, self.fault = within(_PATIENCE, self._read), None
+                consumer = consumer or within(_PATIENCE, connect)
+                self.latest, self.fault = within(_PATIENCE, partial(self._read, consumer)), None
             except (LogError, UsageError) as error:
                 self.latest, self.fault = None, str(error).rstrip(".")
             self._told(self.latest)
             if self.latest is None:
-                self._close()  # an abandoned call may still be inside it
+                leave(consumer, 1)  # an abandoned call may still be inside it
+                consumer = None
             self._stop.wait(_EVERY_SECONDS)
-        self._close()
+        leave(consumer, 1)
 
-    def _read(self) -> Offsets:
-        cluster, consumer = self._cluster, self._consumer
+    def _read(self, consumer: Any) -> Offsets:
+        cluster = self._cluster
         numbers = consumer.partitions_for_topic(cluster.named(self._topic)) or ()
         places = [cluster.place(self._topic, number) for number in numbers]
         ends = consumer.end_offsets(places) if places else {}
@@ -66,9 +66,3 @@ class OffsetWatch:
             {place.partition: end for place, end in ends.items()},
             {n: cluster.read_commit(consumer, n, _PATIENCE).offset for n in watched},
         )
-
-    def _close(self) -> None:
-        consumer, self._consumer = self._consumer, None
-        if consumer is not None:
-            with suppress(LogError):
-                within(2, lambda: consumer.close(autocommit=False, timeout_ms=1000))

@@ -48,7 +48,7 @@ class Flush(Record):
 
 
 class Command(Record):
-    """An operator's order to a sensor. It takes effect between the frames that it lies between."""
+    """What an operator tells a sensor. It takes effect between the frames that it lies between."""
 
     kind: Literal["command"] = "command"
     action: Action
@@ -86,7 +86,7 @@ class Prediction(Record):
     shadow_label: Count | None = None
     """The adapted answer, where `label` is the frozen one."""
     state: Name = "adapting"
-    """Or frozen, blank or repeated: why the frame was not learned from."""
+    """Or frozen (which means paused), blank or repeated: why the frame was not learned from."""
     drift: float | None = None
     health: float | None = None
     rollbacks: int = 0

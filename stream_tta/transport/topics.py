@@ -4,18 +4,13 @@ import time
 from collections.abc import Collection
 from typing import Any, NamedTuple
 
-from kafka.errors import (
-    RetriableError,
-    TopicAlreadyExistsError,
-    TopicAuthorizationFailedError,
-    for_code,
-)
+from kafka import errors
 from tenacity import retry, retry_if_exception_type, stop_after_delay, wait_fixed
 
 from stream_tta.errors import UsageError, unknown_name
-from stream_tta.transport.cluster import CONNECT_SECONDS, REQUEST_SECONDS, Cluster
+from stream_tta.transport.cluster import CONNECT_SECONDS, REQUEST_SECONDS, Cluster, denied, may_join
 from stream_tta.transport.diagnosis import KafkaFaultError
-from stream_tta.transport.log import Topic
+from stream_tta.transport.log import Group, Topic
 from stream_tta.transport.records import MAX_RECORD_BYTES
 
 
@@ -31,7 +26,7 @@ class Survey(NamedTuple):
 
 # For some seconds after a broker dies, the cluster still lists it, and a request may go there.
 @retry(
-    retry=retry_if_exception_type(RetriableError),
+    retry=retry_if_exception_type(errors.RetriableError),
     wait=wait_fixed(0.05),
     stop=stop_after_delay(CONNECT_SECONDS),
     reraise=True,
@@ -44,7 +39,7 @@ def survey(cluster: Cluster, admin: Any) -> Survey:
         if entry["partitions"]:
             found.partitions[topic] = len(entry["partitions"])
             found.rights[topic] = set(entry["authorized_operations"] or ())
-        elif entry["error_code"] == TopicAuthorizationFailedError.errno:
+        elif entry["error_code"] == errors.TopicAuthorizationFailedError.errno:
             found.hidden.append(topic)
         else:
             found.missing.append(topic)
@@ -52,9 +47,15 @@ def survey(cluster: Cluster, admin: Any) -> Survey:
 
 
 def ensure_topics(
-    cluster: Cluster, partitions: int, needed: Collection[Topic] = tuple(Topic)
+    cluster: Cluster,
+    partitions: int,
+    needed: Collection[Topic] = tuple(Topic),
+    group: Group | None = None,
 ) -> int:
-    """Create the missing topics, like those that exist, and return how many partitions each has."""
+    """Create the missing topics, like those that exist, and return how many partitions each has.
+
+    A group that we may not join is refused now: a client would only retry for ever.
+    """
     with cluster.session() as admin:
         deadline = time.monotonic() + REQUEST_SECONDS
         while (found := survey(cluster, admin)).missing:
@@ -64,7 +65,9 @@ def ensure_topics(
                 cluster, admin, found.missing, next(iter(found.partitions.values()), partitions)
             )
             time.sleep(0.1)
-    _check_visible(cluster, found, needed)
+        _check_visible(cluster, found, needed)
+        if group and not may_join(cluster, admin, group):
+            raise denied(PermissionError(f"to join the group {cluster.named(group)}"))
     return common_partitions(cluster, found)
 
 
@@ -111,8 +114,8 @@ def _create(cluster: Cluster, admin: Any, topics: list[Topic], partitions: int) 
     if frames := wanted.get(cluster.named(Topic.FRAMES)):  # Kafka's own limit is 1 MiB
         frames["configs"] = {"max.message.bytes": str(MAX_RECORD_BYTES + 2**16)}
     for entry in admin.create_topics(wanted, raise_errors=False)["topics"]:
-        if entry["error_code"] not in (0, TopicAlreadyExistsError.errno):  # roles may race
-            cause = entry.get("error_message") or for_code(entry["error_code"]).__name__
+        if entry["error_code"] not in (0, errors.TopicAlreadyExistsError.errno):  # roles may race
+            cause = entry.get("error_message") or errors.for_code(entry["error_code"]).__name__
             raise KafkaFaultError(
                 "Topics",
                 f"The topic {entry['name']} is missing, and Kafka will not create it "

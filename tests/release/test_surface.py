@@ -4,11 +4,13 @@ fixtures/v1/surface.json is what surface.py read from that release. It is never 
 """
 
 import json
+from urllib.request import urlopen
 
 import pytest
-import surface
 
+import surface
 from harness import ROOT
+from routes import served
 
 RELEASED = json.loads((ROOT / "tests/fixtures/v1/surface.json").read_text())
 
@@ -46,3 +48,32 @@ def test_a_command_has_its_flags_and_defaults(name, commands):
     then, now = RELEASED["commands"][name], commands[name]
     assert {flag: now[flag] for flag in then} == then
     assert surface.REQUIRED not in [now[flag][1] for flag in now.keys() - then]
+
+
+def test_the_routes_the_metrics_and_the_keys_exist(line, free_port):
+    ports = {role: free_port() for role in RELEASED["routes"]}
+    model = {"bundle": "sample", "mode": "live", "batch_size": 8, "snapshot_interval": 0.2}
+    line.start("worker", **model, metrics_port=ports["worker"])
+    line.start("evaluator", metrics_port=ports["evaluator"])
+    line.produce(data="sample", scenario="reset-each-shift", per_segment=20, sensors=1)
+    line.wait_for_scored(300)
+
+    def keys():
+        return {
+            key.decode().rpartition(":")[2]: line.redis.type(key).decode()
+            for key in line.redis.scan_iter()
+        }
+
+    def metrics(role):
+        with urlopen(f"http://127.0.0.1:{ports[role]}/metrics") as response:
+            return surface.metrics(response.read().decode())
+
+    line.wait(lambda: keys().items() >= RELEASED["redis_keys"].items(), 20)
+    for role, then in RELEASED["metrics"].items():
+        line.wait(lambda r=role, t=then: all(metrics(r).get(name) == t[name] for name in t), 20)
+    with served(ports["dashboard"], **line.servers) as url:
+        assert json.load(urlopen(f"{url}state")).keys() >= set(RELEASED["state"])
+        for role, routes in RELEASED["routes"].items():
+            for route, kind in routes.items():
+                with urlopen(f"http://127.0.0.1:{ports[role]}{route}") as response:
+                    assert response.headers.get_content_type() == kind

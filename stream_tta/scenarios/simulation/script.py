@@ -11,10 +11,10 @@ from PIL import Image, ImageOps
 from stream_tta.corruptions import APPROXIMATED
 from stream_tta.corruptions.effects import apply_effect
 from stream_tta.corruptions.filters import grey
-from stream_tta.data.image_set import ImageSet
+from stream_tta.data.image_sets import ImageSet
 from stream_tta.images import Pixels
 from stream_tta.scenarios.catalogue import Segment
-from stream_tta.scenarios.footage import Generated
+from stream_tta.scenarios.corrupted_images import Generated
 from stream_tta.scenarios.script import Script, Shot
 from stream_tta.scenarios.simulation.chance import Floats, Whole, key_of, uniform
 from stream_tta.scenarios.simulation.course import courses_of

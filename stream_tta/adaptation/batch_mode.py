@@ -1,0 +1,56 @@
+"""The paper's protocol: each batch is answered and learned from in one step."""
+
+from collections.abc import Mapping
+
+from torch import Tensor
+
+from stream_tta.adaptation.batching import Frame, WholeBatch
+from stream_tta.adaptation.guard import Guard
+from stream_tta.adaptation.schedule import UpdateSchedule
+from stream_tta.adaptation.sensor import Outcome
+from stream_tta.adaptation.state import SensorStatus, Tuning
+from stream_tta.methods.base import Method
+from stream_tta.methods.state import gather, prefixed, scatter, section
+from stream_tta.models.sharing import copied, unshared
+
+
+class BatchMode:
+    def __init__(
+        self, status: SensorStatus, method: Method, context: WholeBatch, schedule: UpdateSchedule
+    ) -> None:
+        self._status, self._method = status, method
+        self._context, self._schedule = context, schedule
+        # Nothing judges health here, so the bundle is the only state known to be sound.
+        self.guard = Guard(status, method.bundle.model, lambda _: method.reset())
+
+    def answer(self, batch: list[Frame], images: Tensor, tuning: Tuning) -> Outcome:
+        version, lesson, skipped = self._status.model_version, self._context.add(images), False
+        if lesson is not None and self._method.learns and not self._status.paused:
+            skipped = self._schedule.skips_batch(tuning)
+            if not skipped and self._schedule.claim_update(batch[-1].time, tuning):
+                logits = self._step(lesson, self._context.rates(tuning.learning_rate_scale))
+                return Outcome(logits.softmax(1)[-len(batch) :], version)
+        logits = self._context.predict(self._method, images, cheaply=skipped)
+        return Outcome(logits.softmax(1), version)
+
+    def _step(self, images: Tensor, rates: float) -> Tensor:
+        method, source = self._method, self._method.bundle.model
+        before = copied(method.state_dict(), source)  # a step works in place, and may need undoing
+        method.scale_rates(rates)
+        logits = method.step(images)
+        if self.guard.admits_step({"logits": logits, **unshared(method.state_dict(), source)}):
+            return logits
+        if not logits.isfinite().all() and self.guard.repairs_answer(images):
+            return method.predict(images)
+        method.load_state_dict(before)
+        return logits
+
+    def abandon(self) -> None:
+        """Nothing runs in the background."""
+
+    def state_dict(self) -> dict[str, Tensor]:
+        return prefixed("method", self._method.state_dict()) | gather(self._context.parts)
+
+    def load_state_dict(self, state: Mapping[str, Tensor]) -> None:
+        self._method.load_state_dict(section(state, "method"))
+        scatter(self._context.parts, state)

@@ -1,0 +1,86 @@
+"""Loads the bundle and the method once, and makes sensors that share them."""
+
+from dataclasses import asdict
+from typing import Any
+
+import torch
+
+from stream_tta.adaptation.advice import ClassRunWarning
+from stream_tta.adaptation.batching import Batcher
+from stream_tta.adaptation.drift import FrozenModel
+from stream_tta.adaptation.modes import composer, threads_for
+from stream_tta.adaptation.sensor import Sensor
+from stream_tta.adaptation.state import SensorState, StateSettings
+from stream_tta.methods.base import Method
+from stream_tta.methods.choice import find_method
+from stream_tta.methods.class_statistics import expectations
+from stream_tta.models.bundle import Bundle, load_bundle
+from stream_tta.models.devices import keep_freed_memory, naming_memory_settings, select_device
+from stream_tta.models.transfers import Transfers
+from stream_tta.settings import ModelSettings
+
+
+class SensorFactory:
+    @naming_memory_settings()
+    def __init__(self, given: ModelSettings) -> None:
+        self._given, self._method = given, find_method(given.method)
+        self.bundle = _open_bundle(given, self._method.kind)
+        manifest, model = self.bundle.manifest, self.bundle.model
+        example = self.new_method()  # so that a method that cannot adapt this model says so now
+        self.settings = StateSettings.model_validate(
+            given.model_dump(include=set(StateSettings.model_fields))
+            | {
+                "bundle": manifest.fingerprint,
+                "method": self._method.name,
+                "batch_size": given.batch_size or manifest.batch_size,
+                "flip": manifest.flip,
+                "seed": given.seed if example.draws else None,
+            }
+        )
+        expected = expectations(model, self.bundle.prepared)
+        self._compose = composer(self.settings, example, self.new_method, expected)
+        self._frozen = FrozenModel(model, expected, len(manifest.classes))
+        self._warning = ClassRunWarning(len(manifest.classes))
+        self.transfers = Transfers(model, pinned=given.pinned)
+
+    def new_method(self) -> Method:
+        given = self._given
+        return self._method.build(self.bundle, given.seed, given.window or given.batch_size)
+
+    @naming_memory_settings()
+    def new(self, name: str, saved: SensorState | None = None, with_model: bool = True) -> Sensor:
+        batcher = Batcher(self.settings.answered_together, self.bundle.manifest.preprocessing)
+        shared = self._frozen, self.transfers, self._warning
+        sensor = Sensor(name, self._compose(name), batcher, *shared)
+        if saved:
+            sensor.restore(saved, with_model=with_model)
+        return sensor
+
+    def describe(self) -> dict[str, Any]:
+        manifest, constants = self.bundle.manifest, self._method.settings
+        return {
+            **self.settings.model_dump(exclude={"seed"}),
+            "method_seed": self.settings.seed,
+            "bundle": self._given.bundle,
+            "bundle_fingerprint": manifest.fingerprint,
+            "architecture": manifest.architecture,
+            "preprocessing": manifest.preprocessing.model_dump(mode="json"),
+            "selected_blocks": list(manifest.selected_blocks),
+            "block_scores": {block.name: block.score for block in manifest.blocks},
+            "method_settings": asdict(constants) if constants else {},
+            "device": str(self.bundle.model.device),
+            **self._given.model_dump(include={"precision", "compile"}),
+            "threads": torch.get_num_threads(),
+            "torch": str(torch.__version__),
+        }
+
+
+def _open_bundle(given: ModelSettings, method: type[Method]) -> Bundle:
+    """On the device, and without what other methods have prepared."""
+    if given.reuse_memory:
+        keep_freed_memory()
+    bundle = load_bundle(given.bundle, select_device(given.device, threads_for(given)))
+    manifest = bundle.manifest.model_copy(update={"flip": bundle.manifest.flip and given.flip})
+    needed = ("classes.", f"{method.bundle_key()}.")
+    prepared = {name: t for name, t in bundle.prepared.items() if name.startswith(needed)}
+    return Bundle(manifest, bundle.model, prepared, given.precision == "bf16", given.compile)

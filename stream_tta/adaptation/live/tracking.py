@@ -1,0 +1,210 @@
+"""Keeps a sensor's shallow BatchNorm statistics on the sensor, and off the classes in its view."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Executor, Future
+from contextlib import suppress
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import cosine_similarity
+
+from stream_tta.adaptation.live.screen import thumbnails
+from stream_tta.methods.class_statistics import EPSILON, Expectation, divergence
+from stream_tta.methods.state import gather, scatter
+from stream_tta.models import norms
+from stream_tta.models.classifier import Classifier, to_images
+from stream_tta.models.norms import Statistics, channel_moments, read_statistics
+
+GROUP = 20
+"""The statistics move after each group of so many frames."""
+HALF_LIFE = 50
+SHARE = 0.8
+"""Of the BatchNorm layers. The last are mostly class, and would feed mistakes back."""
+SHARE_WITHOUT_CLASSES = 0.7
+CLASS_DIVERGENCE = 0.15
+"""What one class alone may account for, where the classes have not been measured."""
+FEW_SCENES = 7
+"""A group with fewer is video of an object or two, and no sample of what the sensor sees."""
+SAME_SCENE = 0.85
+"""The correlation of two neighbouring frames' thumbnails."""
+SCENE_DIVERGENCE = 0.15
+"""What one scene alone may account for."""
+SENTINELS = 3
+"""The first layers, in which a sudden change is looked for."""
+SURPRISE = 4
+"""A group so many times further off than usual is one."""
+
+
+def tracked_layers(
+    model: Classifier, expected: Mapping[str, Expectation]
+) -> dict[str, Expectation]:
+    layers = [
+        (n, e) for n, e in expected.items() if norms.has_statistics(model.network.get_submodule(n))
+    ]
+    measured = all(expectation.by_class is not None for _, expectation in layers)
+    return dict(layers[: max(1, int(len(layers) * (SHARE if measured else SHARE_WITHOUT_CLASSES)))])
+
+
+class Tracker:
+    """The statistics themselves are in the model. This gathers its frames, and sets the pace."""
+
+    def __init__(
+        self,
+        model: Classifier,
+        layers: Mapping[str, Expectation],
+        classes: int,
+        phase: float,
+        executor: Executor,
+    ) -> None:
+        self._model, self._layers, self._executor = model, layers, executor
+        self._running: Future[None] | None = None
+        self._pixels = torch.zeros(GROUP, model.size, model.size, 3, dtype=torch.uint8)
+        self._classes = torch.zeros(GROUP, classes)
+        self._gathered = torch.tensor(-int(phase * GROUP))
+        """It starts below 0, so that sensors that start together do not all track together."""
+        self._groups = torch.tensor(0)
+        """Since the last sudden change."""
+        self._usual = torch.tensor(0.01)
+        """How far off a group usually is."""
+        self._parts = {
+            "window.pixels": self._pixels,
+            "window.classes": self._classes,
+            "counts.in_window": self._gathered,
+            "tracker.windows": self._groups,
+            "tracker.usual": self._usual,
+        }
+
+    def add(self, pixels: Tensor, probabilities: Tensor) -> None:
+        """A full group is tracked in the background, so that other sensors need not wait for it."""
+        place, model = int(self._gathered), self._model
+        if place >= 0:
+            self._pixels[place], self._classes[place] = pixels, probabilities
+        self._gathered.fill_(0 if place + 1 == GROUP else place + 1)
+        if place + 1 == GROUP and self._layers:
+            inputs = model.normalise(to_images(self._pixels.numpy(), model.device))
+            classes = self._classes.mean(0).to(model.device)
+            self._running = self._executor.submit(self._follow, inputs, classes)
+
+    def wait(self) -> None:
+        """Until the model may be used again."""
+        if self._running:
+            self._running.result()
+        self._running = None
+
+    def restart(self) -> None:
+        self._groups.zero_()
+
+    def state_dict(self) -> dict[str, Tensor]:
+        return gather(self._parts)
+
+    def load_state_dict(self, state: Mapping[str, Tensor]) -> None:
+        scatter(self._parts, state)
+
+    @torch.no_grad()
+    def _follow(self, inputs: Tensor, classes: Tensor) -> None:
+        """Move the statistics towards a group's. `classes` is the share of each in it."""
+        steady = 1 - 0.5 ** (GROUP / HALF_LIFE)
+        if (scenes := _count_scenes(inputs)) < FEW_SCENES:
+            self._fit(inputs, classes, steady * scenes / FEW_SCENES, SCENE_DIVERGENCE / scenes)
+            return
+        if self._changed_suddenly(inputs, classes):
+            self.restart()
+            classes = self._second_thoughts(inputs, classes)
+        self._groups += 1
+        # The plain mean of the groups since a change, until the moving average is the faster.
+        self._fit(inputs, classes, max(steady, 1 / (int(self._groups) + 0.2)))
+
+    def take_over(self, new: Mapping[str, Tensor], before: Statistics) -> None:
+        """Load new weights, and move the tracked statistics as those moved one batch's.
+
+        `new` has that batch's statistics, which the layers that are not tracked keep.
+        """
+        network = self._model.network
+        held = read_statistics(network)
+        network.load_state_dict(new)
+        for name in self._layers:
+            mean, variance = _statistics(network.get_submodule(name))
+            ratio = (variance + EPSILON) / (before[name][1] + EPSILON)
+            mean += (held[name][0] - before[name][0]) * ratio.sqrt()
+            variance.copy_(held[name][1] * ratio)
+
+    def _second_thoughts(self, inputs: Tensor, classes: Tensor) -> Tensor:
+        """The group's classes, answered again with statistics that suit it.
+
+        Its first answers had the old domain's. To go by them would explain the change as a class,
+        and tracking would then keep that class in view.
+        """
+        if any(expected.by_class is None for expected in self._layers.values()):
+            return classes
+        network = self._model.network
+        held = read_statistics(network)
+        classes = torch.full_like(classes, 1 / len(classes))
+        for _ in range(2):
+            self._fit(inputs, classes, 1)
+            classes = network(inputs).softmax(1).mean(0)
+        norms.set_statistics(network, held)
+        return classes
+
+    def _fit(self, inputs: Tensor, classes: Tensor, gain: float, doubt: float = 0) -> None:
+        """A layer moves before it passes the group on, so the next is fitted to its new output.
+
+        Of its gap from the source, it follows only what is beyond `doubt`.
+        """
+
+        def move(name: str, layer: nn.Module, x: Tensor) -> None:
+            expected = self._layers[name]
+            mean, variance = expected.of_sensor(channel_moments(layer, x), classes)
+            gap = divergence(mean, variance, expected.mean, expected.variance).item()
+            if not 0 < gap < math.inf:
+                return
+            unmeasured = classes.square().sum().item() if expected.by_class is None else 0
+            if share := min(1, max(doubt, CLASS_DIVERGENCE * unmeasured) / gap):
+                mean = mean.lerp(expected.mean, share)
+                variance = variance.lerp(expected.variance, share)
+            torch._foreach_lerp_(_statistics(layer), (mean, variance), gain)
+
+        _sweep(self._model.network, inputs, list(self._layers), move)
+
+    def _changed_suddenly(self, inputs: Tensor, classes: Tensor) -> bool:
+        gaps = []
+
+        def measure(name: str, layer: nn.Module, x: Tensor) -> None:
+            target = self._layers[name].of_sensor(channel_moments(layer, x), classes)
+            gaps.append(divergence(*target, *_statistics(layer)).item())
+
+        _sweep(self._model.network, inputs, list(self._layers)[:SENTINELS], measure)
+        gap, usual = sum(gaps) / len(gaps), float(self._usual)
+        self._usual.fill_(max(1e-3, 0.9 * usual + 0.1 * min(2 * usual, gap)))
+        return gap > SURPRISE * usual
+
+
+def _count_scenes(images: Tensor) -> int:
+    small = thumbnails(images)
+    small = small - small.mean(1, keepdim=True)
+    return 1 + int((cosine_similarity(small[1:], small[:-1]) < SAME_SCENE).sum())
+
+
+def _statistics(layer: nn.Module) -> tuple[Tensor, Tensor]:
+    return layer.get_buffer("running_mean"), layer.get_buffer("running_var")
+
+
+class _FarEnough(Exception):
+    pass
+
+
+def _sweep(
+    network: nn.Module,
+    inputs: Tensor,
+    names: Sequence[str],
+    visit: Callable[[str, nn.Module, Tensor], None],
+) -> None:
+    """Run the network only as far as the last of these layers."""
+
+    def step(name: str, layer: nn.Module, x: Tensor) -> None:
+        visit(name, layer, x)
+        if name == names[-1]:
+            raise _FarEnough
+
+    with norms.watching(network, names, step), suppress(_FarEnough):
+        network(inputs)

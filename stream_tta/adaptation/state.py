@@ -1,0 +1,95 @@
+"""A sensor's state, and the settings under which it was made."""
+
+from collections.abc import Mapping
+from dataclasses import astuple, dataclass, fields
+from operator import attrgetter
+from typing import Any, NamedTuple
+
+from pydantic import BaseModel, ConfigDict
+from torch import Tensor
+
+from stream_tta.settings import as_flag
+
+_SHAPING = ("bundle", "method", "mode", "batch_size", "window", "flip", "seed")
+
+
+class SensorState(NamedTuple):
+    values: Mapping[str, Any]
+    tensors: Mapping[str, Tensor]
+
+
+@dataclass
+class SensorStatus:
+    """The plain values of a sensor's state. Its parts share one, and a reset keeps it."""
+
+    model_version: int = 0
+    paused: bool = False
+    health: float | None = None
+    rollbacks: int = 0
+    last_update: float | None = None
+    """In the frames' time."""
+    skipped: int | None = None
+    """Batches since the last that --adapt-every let through. None while it lets all through."""
+
+    def save(self) -> dict[str, Any]:
+        return dict(zip(_STORED_NAMES, astuple(self), strict=True))
+
+    def load(self, values: Mapping[str, Any]) -> None:
+        for field, stored in zip(fields(self), _STORED_NAMES, strict=True):
+            setattr(self, field.name, values.get(stored, field.default))
+
+
+PAUSED = "frozen"
+"""How snapshots and predictions spell a paused sensor."""
+_STORED_NAMES = [field.name.replace("paused", PAUSED) for field in fields(SensorStatus)]
+
+
+class Tuning(NamedTuple):
+    """The settings that can change in a sensor's life. They are stored in this order."""
+
+    frozen: bool
+    shadow: bool
+    class_prior: bool
+    update_interval: float
+    learning_rate_scale: float
+    adapt_every: int = 1
+
+
+_tunable = attrgetter(*Tuning._fields)
+
+
+class StateSettings(BaseModel):
+    """The settings that decide, with a sensor's frames, what it answers."""
+
+    model_config = ConfigDict(frozen=True)
+
+    bundle: str
+    """Its fingerprint."""
+    method: str
+    mode: str
+    batch_size: int
+    frozen: bool
+    window: int | None = None
+    seed: int | None = None
+    """None for a method that draws nothing."""
+    flip: bool = True
+    shadow: bool = False
+    class_prior: bool = True
+    update_interval: float = 0
+    learning_rate_scale: float = 1
+    adapt_every: int = 1
+
+    @property
+    def tuning(self) -> Tuning:
+        return Tuning._make(_tunable(self))
+
+    @property
+    def answered_together(self) -> int:
+        return 1 if self.mode == "live" or self.window else self.batch_size
+
+    def misfits(self, wanted: "StateSettings") -> list[str]:
+        """How state made under these settings is unfit for the wanted ones, in the user's flags."""
+        pairs = {name: (getattr(self, name), getattr(wanted, name)) for name in _SHAPING}
+        if self.method != wanted.method:
+            del pairs["seed"]  # which only some methods have
+        return [as_flag(name, *pair) for name, pair in pairs.items() if pair[0] != pair[1]]

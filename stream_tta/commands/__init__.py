@@ -1,0 +1,39 @@
+"""The commands: each is the module of its name, with its settings, its function and its `main`.
+
+`main` takes the settings, calls and prints. For a group of commands it is a dict of such functions.
+A module imports torch or a client only when it runs, so that neither --help nor a settings file,
+which may hold any command's keys, waits for them.
+"""
+
+from importlib import import_module
+from types import ModuleType
+from typing import Annotated
+
+import typer
+
+COMMANDS = {
+    "demo": "Watch DPLOT repair a small model on the built-in sample. Nothing is downloaded.",
+    "prepare": "Make a bundle from a model: select its blocks, and warm it up.",
+    "preview": "Draw a scenario: frames over time, with the severity curves.",
+    "run": "Replay a scenario through a model, with no servers.",
+    "compare": "Run several methods and seeds on identical frames.",
+    "conform": "Check that a method can be saved, reset and repeated.",
+    "bench": "Time DPLOT's step, and count the sensors this machine carries.",
+    "produce": "Replay a scenario into Kafka, as frames and labels.",
+    "worker": "Answer frames from Kafka, with a model for each sensor.",
+    "evaluate": "Join predictions to labels, and keep the errors in Redis.",
+    "labels": "Send labels from a CSV file to the evaluator. A frame's latest label counts.",
+    "status": "Print a pipeline's error so far, by domain.",
+    "dashboard": "Serve a live page of a pipeline's error and its sensors.",
+    "report": "Write a pipeline's dashboard as one HTML file.",
+    "tail": "Print a topic's committed records as JSON lines.",
+    "doctor": "Check that Kafka and Redis will serve a pipeline.",
+    "snapshots": "List and export the workers' snapshots.",
+    "sensor": "Freeze, resume, reset or roll back one sensor's model.",
+}
+
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+
+
+def load_command(name: str) -> ModuleType:
+    return import_module(f"{__name__}.{name}")

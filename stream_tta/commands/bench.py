@@ -1,0 +1,48 @@
+import json
+from typing import Any
+
+from pydantic import Field
+
+from stream_tta.commands import AsJson
+from stream_tta.errors import UsageError
+from stream_tta.progress import OnProgress, silent
+from stream_tta.reporting.speed import speed_report
+from stream_tta.reporting.terminal import TerminalView, show
+from stream_tta.settings import ModelSettings
+from stream_tta.settings.common import Cached
+
+_LONGEST_CYCLE = 100_000
+
+
+class BenchSettings(Cached, ModelSettings):
+    data: str = "sample"
+    """Clean images for the frames. Only live mode's speed depends on what they show."""
+    rounds: int = Field(default=7, ge=1, le=1000)
+    """Timed steps of each kind, after two to warm up."""
+    sensor_rate: float = Field(default=5, gt=0)
+    """Frames a second from one sensor."""
+
+
+def bench(settings: BenchSettings, progress: OnProgress = silent) -> dict[str, Any]:
+    from stream_tta.speed.capacity import measure_capacity
+    from stream_tta.speed.contestants import compare_steps
+    from stream_tta.speed.workload import Workload
+
+    if (settings.batch_size or 200) * settings.adapt_every > _LONGEST_CYCLE:
+        raise UsageError(
+            f"bench plays whole cycles, of up to {_LONGEST_CYCLE:,} frames. Lower --adapt-every."
+        )
+    # The step is always the paper's. The other settings are the sensor's.
+    paper = {"method": "dplot", "mode": "batch", "window": None}
+    work = Workload(settings, settings.data, settings.cache)
+    papers = work._replace(settings=settings.model_copy(update=paper))
+    step = compare_steps(papers, settings.rounds, progress)
+    progress("Running a sensor", 0, 1)
+    sensor = settings.model_dump(include={"method", "mode", "adapt_every", "sensor_rate"})
+    return step | {"sensor": sensor} | measure_capacity(work, settings.sensor_rate)
+
+
+def main(settings: BenchSettings, *, as_json: AsJson = False) -> None:
+    with TerminalView() as view:
+        measured = bench(settings, view.progress)
+    show(json.dumps(measured, indent=2) if as_json else speed_report(measured))

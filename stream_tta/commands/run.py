@@ -1,0 +1,40 @@
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from stream_tta.reporting.tables import results_report
+from stream_tta.reporting.terminal import TerminalView, show
+from stream_tta.settings.common import Gated, Paced, Shown
+from stream_tta.settings.servers import PageSettings
+from stream_tta.settings.stream import TrialSettings
+
+
+class RunSettings(Gated, Paced, TrialSettings, PageSettings, Shown):
+    out: Path
+    """The folder for report.html, results.json, predictions.csv and the final snapshot."""
+    dashboard: bool = False
+    """Serve a live page while it runs."""
+
+
+def run(
+    settings: RunSettings, watch: Callable[[dict[str, Any]], None] | None = None
+) -> dict[str, Any]:
+    """Replay a scenario, write the result files, and return the content of results.json.
+
+    A run that was stopped goes on. `watch` is given the results so far, every so often.
+    """
+    from stream_tta.experiments.run_page import RunPage
+    from stream_tta.experiments.trial import Trial
+
+    title = f"{Path(settings.scenario).stem} on {Path(settings.data).name}"
+    page = RunPage(title, settings if settings.dashboard else None)
+    trial = Trial(settings, speed=settings.speed, thumbnails=settings.thumbnails)
+    return trial.play(settings.out.expanduser(), watch, page)
+
+
+def main(settings: RunSettings) -> None:
+    with TerminalView() as view:
+        results = run(settings, view.results)
+    show(results_report(results))
+    print(f"Wrote report.html, results.json and predictions.csv to {settings.out}.")
+    settings.enforce_limit(results)

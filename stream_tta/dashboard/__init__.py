@@ -1,1 +1,0 @@
-"""What people look at: results and progress in the terminal."""

@@ -1,1 +1,0 @@
-"""Prometheus metrics and health checks. docs/monitoring.md lists them."""

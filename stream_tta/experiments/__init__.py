@@ -1,0 +1,1 @@
+"""Producer, worker and evaluator in one process: a run, and a comparison of runs."""

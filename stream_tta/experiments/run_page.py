@@ -1,0 +1,50 @@
+"""The page of a run in this process: served with --dashboard, and at the end its report."""
+
+import threading
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Self
+
+from stream_tta.evaluator.history import History
+from stream_tta.evaluator.results import Results, summarise
+from stream_tta.feeds.store import Posting
+from stream_tta.reporting.page.html import write_report
+from stream_tta.reporting.page.view import PartitionView, View
+from stream_tta.settings.servers import PageSettings
+
+_LAST_LOOK_SECONDS = 3
+"""An open page asks more often than this, and so gets to see the end."""
+
+
+class RunPage:
+    def __init__(self, title: str, served: PageSettings | None) -> None:
+        self.served, self._view = served, View(title, summarise([], {}), [])
+        self._opened, self._seen_finished = threading.Event(), threading.Event()
+        self._server = ExitStack()
+
+    def __enter__(self) -> Self:
+        if self.served:
+            from stream_tta.reporting.page.routes import serving_page
+
+            self._server.enter_context(serving_page(self._read, self.served))
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with self._server:
+            if self._view.finished and self._opened.is_set():
+                self._seen_finished.wait(_LAST_LOOK_SECONDS)
+
+    def show(self, results: Results, history: History, posted: Posting) -> None:
+        if self.served:  # whose threads need a history that stands still
+            partition = PartitionView(History(history.save()), posted)
+            self._view = View(self._view.title, results, [partition])
+
+    def finish(self, results: Results, history: History, posted: Posting, report: Path) -> None:
+        partitions = [PartitionView(history, posted)]
+        self._view = View(self._view.title, results, partitions, finished=True)
+        write_report(self._view, report)
+
+    def _read(self) -> View:
+        view = self._view
+        (self._seen_finished if view.finished else self._opened).set()
+        return view

@@ -1,0 +1,64 @@
+"""A partition's feeds in Redis."""
+
+from collections.abc import Sequence
+from typing import get_args
+
+import msgpack
+
+from stream_tta.feeds import store
+from stream_tta.feeds.store import FeedStore, MarkKind, Posting, StreamEntry, TimelineMark
+from stream_tta.redis_client import RedisPartition, redis_errors
+
+# A command for each entry would cost the client several times what the rest of a frame does.
+_APPEND = """
+for _, entry in ipairs(cmsgpack.unpack(ARGV[2])) do
+  redis.call("XADD", KEYS[1], "MAXLEN", "~", ARGV[1], unpack(entry))
+end
+"""
+_ENTRIES = 1000
+
+
+class RedisFeeds(FeedStore):
+    def __init__(self, partition: RedisPartition) -> None:
+        self._client, self._fenced = partition.client, partition.fenced
+        self._predictions, self._previews = partition.key("predictions"), partition.key("sights")
+        self._marks = {kind: partition.key(f"{kind}-notices") for kind in get_args(MarkKind)}
+
+    def append(self, entries: Sequence[StreamEntry]) -> None:
+        with self._fenced() as transaction:
+            last = self._client.xrevrange(self._predictions, count=1)
+            seen = tuple(map(int, last[0][0].split(b"-"))) if last else (0, 0)
+            new = [entry for entry in entries if entry[:2] > seen]
+            for start in range(0, len(new), _ENTRIES):
+                rows = msgpack.packb([_as_text(one) for one in new[start : start + _ENTRIES]])
+                transaction.eval(_APPEND, 1, self._predictions, store.KEPT_PREDICTIONS, rows)
+
+    def post(self, posting: Posting) -> None:
+        with self._fenced() as transaction:
+            if posting.previews:
+                transaction.hset(self._previews, mapping=posting.previews)
+            for kind, key in self._marks.items():
+                if own := [mark.model_dump_json() for mark in posting.marks if mark.kind == kind]:
+                    transaction.rpush(key, *own).ltrim(key, -store.KEPT_MARKS, -1)
+
+    def posted(self) -> Posting:
+        with redis_errors():
+            previews = self._client.hgetall(self._previews)
+            rows = [row for key in self._marks.values() for row in self._client.lrange(key, 0, -1)]
+        return Posting(
+            {sensor.decode(): own for sensor, own in previews.items()},
+            [TimelineMark.model_validate_json(row) for row in rows],
+        )
+
+    def clear(self) -> None:
+        with self._fenced() as transaction:
+            transaction.unlink(self._predictions, self._previews, *self._marks.values())
+
+
+def _as_text(entry: StreamEntry) -> list[str]:
+    """Lua would round the numbers."""
+    row = [f"{entry.offset}-{entry.number}"]
+    for name, value in entry.fields.items():
+        if name != "kind":
+            row += name, "" if value is None else f"{value}"
+    return row

@@ -1,0 +1,1 @@
+"""What machines watch: metrics, health checks, and the checks of `doctor`."""

@@ -1,1 +1,0 @@
-"""What each command does: one module for each, which wires the parts together from settings."""

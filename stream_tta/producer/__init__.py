@@ -1,0 +1,1 @@
+"""What writes to the frames and labels topics: a replay, or an operator."""

@@ -1,0 +1,136 @@
+"""A comparison of methods, laid out like the paper's tables: in a terminal, Markdown and CSV."""
+
+import csv
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from statistics import fmean
+from typing import Any, NamedTuple
+
+from rich.console import Console
+
+from stream_tta.corruptions import BENCHMARK
+from stream_tta.durations import show_duration
+from stream_tta.reporting.cells import protocol, table_of, text
+
+_SHORT = {"gaussian_noise": "gauss", "brightness": "bright", "pixelate": "pixel"}
+_PAPER = " (paper)"
+_PAPER_COLUMNS = {"as captioned": "levels 1-5"}
+
+Cells = dict[str, float | None]
+
+
+class Row(NamedTuple):
+    method: str
+    results: Mapping[str, Any]
+    """Averaged over the seeds."""
+
+
+def _cells(results: Mapping[str, Any]) -> Cells:
+    cells: Cells = {}
+    if "levels" in results:
+        for heading, level in (("levels 1-5", "1-5"), ("level 5", "5")):
+            scores = results["levels"][level]
+            cells |= {heading: scores["error"], f"{heading} spread": scores["spread"]}
+    else:
+        # A simulation has a domain at several severities.
+        domains = defaultdict(list)
+        for domain in results["domains"]:
+            domains[domain["domain"]].append((domain["error"], domain["frames"]))
+        for name in sorted(domains, key=[*BENCHMARK, *domains].index):
+            errors, frames = zip(*domains[name], strict=True)
+            cells[name] = fmean(errors, frames) if len(errors) > 1 else errors[0]
+        cells |= {"mean": results["error"], "spread": results["spread"]}
+    if "clean_accuracy" in results:
+        cells["clean accuracy"] = results["clean_accuracy"]
+    return cells | {"frames/s": results["frames_per_second"]}
+
+
+def _grid(rows: Iterable[Row]) -> tuple[list[str], dict[str, Cells]]:
+    """The columns, and each line's cells. The paper's line follows ours."""
+    lines: dict[str, Cells] = {}
+    for method, results in rows:
+        lines[method] = _cells(results)
+        if published := results["published"]:
+            lines[method + _PAPER] = {_PAPER_COLUMNS.get(k, k): v for k, v in published.items()}
+    return list(next(iter(lines.values()))), lines
+
+
+def _heading(column: str) -> str:
+    if column in BENCHMARK:
+        return _SHORT.get(column, column.partition("_")[0])
+    return "±" if column.endswith("spread") else column
+
+
+def _figure(value: float | None) -> str:
+    return "" if value is None else f"{value:.1f}"
+
+
+def comparison_notes(rows: Sequence[Row]) -> list[str]:
+    results, manifest = rows[0].results, rows[0].results["manifest"]
+    seeds = ", ".join(map(str, results["seeds"]))
+    size = "" if "simulation" in manifest else f"{manifest['per_segment']:,} images a segment, "
+    start = f" from {show_duration(manifest['from'])}" if "from" in manifest else ""
+    notes = [
+        f"Error in per cent: {manifest['scenario']}{start}, {size}{protocol(manifest)}, "
+        + (
+            f"the mean and standard deviation (±) over seeds {seeds}."
+            if len(results["seeds"]) > 1
+            else f"seed {seeds}. A spread (±) needs several --seeds."
+        ),
+        "Frames a second include making the frames"
+        + (" and the frozen model's answers." if manifest["frozen"] else "."),
+    ]
+    if "simulation" in manifest:
+        notes.append("The mean is over all frames, of which the columns have unequal shares.")
+    if "clean" in manifest:
+        notes.append(f"Clean accuracy is on {manifest['clean']}, after the stream.")
+    for reason in dict.fromkeys(row.results["departure"] for row in rows):
+        methods = [row.method for row in rows if row.results["departure"] == reason]
+        whose = "" if len(methods) == len(rows) else f" for {', '.join(methods)}"
+        notes += [f"No published figure is shown{whose}: {reason}."] if reason else []
+    if any(row.results["published"] for row in rows):
+        notes.append(
+            "RobustBench publishes no checksums: the cache's weights are taken as its own."
+        )
+    if any("as captioned" in row.results["published"] for row in rows):
+        notes.append("The paper captions its figures levels 1-5, but its source row is level 5's.")
+    return notes
+
+
+def comparison_text(rows: Sequence[Row]) -> list[list[str]]:
+    """The headers, and then each line's cells."""
+    columns, lines = _grid(rows)
+    body = ([m, *(_figure(cells.get(c)) for c in columns)] for m, cells in lines.items())
+    return [["Method", *map(_heading, columns)], *body]
+
+
+def write_tables(rows: Sequence[Row], folder: Path) -> None:
+    columns, lines = _grid(rows)
+    with (folder / "table.csv").open("w", newline="", encoding="utf-8") as file:
+        writer = csv.DictWriter(file, ["method", *columns])
+        writer.writeheader()
+        writer.writerows({"method": method, **cells} for method, cells in lines.items())
+    headers, *body = comparison_text(rows)
+    marked = [headers, ["---", *["--:"] * len(columns)], *([f"`{m}`", *rest] for m, *rest in body)]
+    table = "".join(f"| {' | '.join(line)} |\n" for line in marked)
+    (folder / "table.md").write_text(f"{table}\n{' '.join(comparison_notes(rows))}\n", "utf-8")
+
+
+def print_comparison(rows: Sequence[Row], console: Console) -> None:
+    """A table too wide for the terminal goes on beneath itself, so that no figure is cut."""
+    methods, *columns = zip(*comparison_text(rows), strict=True)
+    used = names = min(max(map(len, methods)), console.width // 2)
+    parts = [[methods]]
+    for column in columns:
+        width = 2 + max(map(len, column))
+        if len(parts[-1]) > 1 and used + width > console.width - 2:
+            parts, used = [*parts, [methods]], names
+        parts[-1].append(column)
+        used += width
+    for part in parts:
+        headers, *body = zip(*part, strict=True)
+        table = table_of(headers, body)
+        table.columns[0].width = names
+        console.print(table)
+    console.print(*map(text, comparison_notes(rows)), sep="\n")

@@ -1,0 +1,125 @@
+"""Sensors' histories as curves over one axis of time."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import UTC, datetime
+from itertools import groupby
+from operator import attrgetter
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stream_tta.durations import axis_unit
+from stream_tta.evaluator.history import SUMS, Interval
+from stream_tta.evaluator.totals import BUCKET_FRAMES
+from stream_tta.feeds.store import TimelineMark
+from stream_tta.scenarios.catalogue import FRAME_INTERVAL
+
+_POINTS = 120
+_BAND_POINTS = 600
+_JUMP = 100
+_CLOCK = (1e11, 1e14)
+"""Times between these, from 1973 on, are taken for milliseconds since 1970."""
+
+Numbers = NDArray[np.float64]
+Chart = dict[str, Any]
+
+
+class _Axis(NamedTuple):
+    title: str
+    unit: float | None
+    """In milliseconds. None for dates."""
+
+    def at(self, time: float) -> float | str:
+        if self.unit:
+            return round(time / self.unit, 4)
+        return datetime.fromtimestamp(time / 1000, UTC).strftime("%Y-%m-%d %H:%M:%S.%f")[:-3]
+
+
+def chart_of(
+    sensors: Sequence[Sequence[Interval]],
+    marks: Iterable[TimelineMark],
+    manifest: Mapping[str, Any],
+) -> Chart | None:
+    if not sensors:
+        return None
+    spans = list(map(_spans, sensors))
+    low = min(span.min() for span in spans)
+    high = max(np.nextafter(low, np.inf), low + 1, *(span.max() for span in spans))
+    answered = sum(interval.answered for own in sensors for interval in own)
+    points = max(1, min(_POINTS, max(map(len, sensors)), answered // BUCKET_FRAMES))
+    edges, axis = np.linspace(low, high, points + 1), _axis(manifest, low, high)
+    pooled = sum(_spread(own, span, edges) for own, span in zip(sensors, spans, strict=True))
+    sums = dict(zip(SUMS, np.transpose(pooled), strict=True))
+
+    def curve(name: str, part: str, whole: str, scale: float = 100) -> list[dict[str, Any]]:
+        pairs = zip(sums[part].tolist(), sums[whole].tolist(), strict=True)
+        values = [round(scale * a / b, 4) if b > 0.5 else None for a, b in pairs]
+        return [{"name": name, "y": values}] if any(v is not None for v in values) else []
+
+    return {
+        "axis": axis.title,
+        "range": [axis.at(low), axis.at(high)],
+        "x": [axis.at(time) for time in ((edges[:-1] + edges[1:]) / 2).tolist()],
+        "error": curve("Adapted", "wrong", "frames")
+        + curve("Frozen", "frozen_wrong", "frozen_frames"),
+        "drift": curve("Drift", "drift", "drift_frames", 1),
+        "changed": curve("Changed", "changed", "compared"),
+        "bands": [
+            {"name": name, "from": axis.at(start), "to": axis.at(end)}
+            for name, start, end in _bands(sensors, spans, low, high)
+        ],
+        "marks": [
+            {"x": axis.at(mark.time), **mark.model_dump(include={"kind", "name", "message"})}
+            for mark in marks
+            if mark.time is not None and low <= mark.time <= high
+        ],
+    }
+
+
+def _spans(own: Sequence[Interval]) -> Numbers:
+    """Each interval's start and end. One across a long silence, or a clock's jump, is put after."""
+    spans = np.sort(np.array([(s.start, s.end) for s in own], float))
+    paces = (spans[:, 1] - spans[:, 0]) / [interval.answered for interval in own]
+    jumps = paces > _JUMP * max(1, float(np.median(paces)))
+    spans[jumps, 0] = spans[jumps, 1]
+    return spans
+
+
+def _axis(manifest: Mapping[str, Any], low: float, high: float) -> _Axis:
+    if "scenario" in manifest and "simulation" not in manifest:
+        return _Axis("Frames of each sensor", FRAME_INTERVAL)
+    if _CLOCK[0] < low and high < _CLOCK[1]:
+        return _Axis("The frames' time, UTC", None)
+    name, unit = axis_unit(high)
+    return _Axis(f"The frames' time, in {name}", unit)
+
+
+def _spread(own: Sequence[Interval], span: Numbers, edges: Numbers) -> Numbers:
+    """The sums between each two edges. An interval is shared among those that it overlaps."""
+    start, length = span[:, :1], np.maximum(span[:, 1:] - span[:, :1], 1e-3)
+    before = ((edges - start) / length).clip(0, 1)
+    before[:, -1] = 1
+    sums: Numbers = np.diff(before).T @ np.array(list(map(attrgetter(*SUMS), own)), float)
+    return sums
+
+
+def _bands(
+    sensors: Sequence[Sequence[Interval]], spans: Sequence[Numbers], low: float, high: float
+) -> list[tuple[str, float, float]]:
+    """Where most of the sensors that have labels are in one domain."""
+    edges = np.linspace(low, high, _BAND_POINTS + 1)
+    middles, columns = (edges[:-1] + edges[1:]) / 2, []
+    for own, span in zip(sensors, spans, strict=True):
+        if any(interval.frames for interval in own):
+            names = [None, *(s.domain if s.lead > s.frames / 10 else None for s in own)]
+            places = np.searchsorted(span[:, 0], middles, "right")
+            columns.append([names[place] for place in places.tolist()])
+    leaders = [Counter(row).most_common(1)[0] for row in zip(*columns, strict=True)]
+    bands, place = [], 0
+    for name, run in groupby(name if 2 * votes > len(columns) else None for name, votes in leaders):
+        start, place = place, place + len(list(run))
+        if name is not None:
+            bands.append((name, float(edges[start]), float(edges[place])))
+    return bands

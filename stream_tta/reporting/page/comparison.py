@@ -1,0 +1,38 @@
+"""A comparison as a report: a curve for each method."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from stream_tta.reporting.comparison import Row, comparison_notes, comparison_text
+from stream_tta.reporting.curves import Curves
+from stream_tta.reporting.page.html import write_page
+from stream_tta.reporting.page.summary import model_of
+
+
+def write_comparison(rows: Sequence[Row], curves: Curves, target: Path) -> None:
+    results, ranked = rows[0].results, sorted(rows, key=lambda row: row.results["error"])
+    manifest, frozen = results["manifest"], results["frozen_error"]
+    headers, *lines = comparison_text(rows)
+    tiles = [(f"Error, {row.method}", f"{row.results['error']:.1f}%") for row in ranked[:3]]
+    chart = {
+        "axis": "Frames of each sensor",
+        "range": curves.span,
+        "x": curves.middles,
+        "error": [{"name": name, "y": y} for name, y in curves.errors.items()],
+        "drift": [],
+        "changed": [],
+        "bands": [{"name": name, "from": start, "to": end} for name, start, end in curves.domains],
+        "marks": [],
+    }
+    content = model_of(manifest) | {
+        "title": f"Methods compared on {Path(manifest['scenario']).stem}",
+        "about": f"{manifest['architecture']} on {manifest['data']}",
+        "verdict": f"{ranked[0].method} has the lowest error.",
+        "tone": "unknown",
+        "tiles": tiles + ([] if frozen is None else [("Error, frozen", f"{frozen:.1f}%")]),
+        "notes": comparison_notes(rows),
+        "tables": [{"title": "Error by method", "headers": headers, "rows": lines}],
+        "chart": chart,
+        **{name: [] for name in ("warnings", "sensors", "charts", "sights")},
+    }
+    write_page(content, target)

@@ -1,0 +1,56 @@
+"""The page's files. A report has them all inside, with its data."""
+
+from collections.abc import Mapping
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment
+from plotly.offline import get_plotlyjs
+from pydantic_core import to_json
+
+from stream_tta.reporting.page.view import View
+
+REPORT = "report.html"
+_POLICY = (
+    "default-src 'none'; img-src data:; style-src 'unsafe-inline'; base-uri 'none'; "
+    "form-action 'none'; script-src {}"
+)
+"""The browser itself then refuses any outside request."""
+
+
+def scripts() -> dict[str, str]:
+    own = "\n".join(map(_read, ("charts.js", "sensors.js", "page.js")))
+    return {"page.js": own, "plotly.js": get_plotlyjs()}
+
+
+def as_json(content: Mapping[str, Any]) -> bytes:
+    """Safe inside a script element too."""
+    return to_json(content, inf_nan_mode="null").replace(b"<", rb"\u003c")
+
+
+def live_page() -> str:
+    return _render(_POLICY.format("'self'; connect-src 'self'"), None)
+
+
+def write_page(content: Mapping[str, Any], target: Path) -> None:
+    page = _render(_POLICY.format("'unsafe-inline'"), as_json(content).decode())
+    target.write_text(page, encoding="utf-8")
+
+
+def write_report(view: View, target: Path) -> None:
+    names = [row["sensor"] for row in view.results["sensors"]]
+    # Pairs, since a name such as __proto__ is no safe key in JavaScript.
+    charts = [(name, view.chart(name)) for name in names if len(names) > 1]
+    whole = {"chart": view.chart(), "charts": charts, "sights": view.previews(names)}
+    write_page(view.overview() | whole, target)
+
+
+def _render(policy: str, data: str | None) -> str:
+    template = Environment(autoescape=True).from_string(_read("page.html"))
+    inline = scripts() if data else {}
+    return template.render(policy=policy, style=_read("page.css"), scripts=inline, data=data)
+
+
+def _read(name: str) -> str:
+    return (files(__package__) / "static" / name).read_text(encoding="utf-8")

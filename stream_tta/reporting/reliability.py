@@ -1,0 +1,68 @@
+"""A simulation's results as tables, adapted beside frozen."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from rich.table import Table
+
+from stream_tta.durations import show_duration
+from stream_tta.reporting.cells import table_of
+
+_ROWS = 20
+
+
+def reliability_tables(results: Mapping[str, Any]) -> list[Table]:
+    fleet, simulation = results["reliability"], results["manifest"]["simulation"]
+    sensors, limit = fleet["sensors"], f"{simulation['error_limit']:g}%"
+    frozen = results["frozen_error"] is not None
+
+    def pair(row: Mapping[str, Any], key: str, never: str) -> list[str]:
+        ours, theirs = (_time(row[prefix + key], never) for prefix in ("", "frozen_"))
+        return [ours, theirs if frozen else "-"]
+
+    def endurance(name: str, row: Mapping[str, Any]) -> list[str]:
+        worst = (row[prefix + "worst_window"] for prefix in ("", "frozen_"))
+        cells = (f"{w['error']:.1f}% at {show_duration(w['start'])}" if w else "-" for w in worst)
+        return [name, *pair(row, "time_to_limit", "never"), *cells]
+
+    tables = [
+        _table(
+            f"Error in windows of {show_duration(simulation['window'])}",
+            ("Sensor", *_both(f"first over {limit}"), *_both("worst window")),
+            [endurance("All", fleet), *(endurance(row["sensor"], row) for row in sensors)],
+        ),
+        _table(
+            "After each event",
+            ("Sensor", "Event", "At", *_both(f"within {limit} after")),
+            [
+                [row["sensor"], one["event"], show_duration(one["at"]), *pair(one, "time", "not")]
+                for row in sensors
+                for one in row["recoveries"]
+            ],
+        ),
+        _table(
+            f"Drift above {simulation['drift_limit']:g} as an alarm",
+            ("Sensor", "Degradations", "Missed", "Longest delay", "False alarms", "Clean windows"),
+            [_alarms(row) for row in sensors if row["false_alarms"] is not None],
+        ),
+    ]
+    return [table for table in tables if table.row_count]
+
+
+def _both(header: str) -> list[str]:
+    return [f"Adapted:\n{header}", f"Frozen:\n{header}"]
+
+
+def _alarms(row: Mapping[str, Any]) -> Sequence[object]:
+    delays = [one["delay"] for one in row["detections"]]
+    longest = _time(max((delay for delay in delays if delay is not None), default=None), "-")
+    false = row["false_alarms"] if row["clean_windows"] else "-"
+    return row["sensor"], len(delays), delays.count(None), longest, false, row["clean_windows"]
+
+
+def _time(milliseconds: int | None, never: str) -> str:
+    return never if milliseconds is None else show_duration(milliseconds) if milliseconds else "0s"
+
+
+def _table(title: str, headers: Sequence[str], rows: Sequence[Sequence[object]]) -> Table:
+    return table_of(headers, rows, title=title, most=_ROWS)

@@ -1,0 +1,55 @@
+"""Kinds of value, and settings of one field, that several commands have."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, Field, PositiveFloat
+
+from stream_tta.errors import CheckFailedError
+from stream_tta.settings.base import Settings
+
+Names = BeforeValidator(
+    lambda v: v if isinstance(v, list | tuple | None) else re.split(r"\s*,\s*", str(v).strip(" ,"))
+)
+Seed = Annotated[int, Field(ge=0, lt=2**32)]
+Ignored = Annotated[Any, Field(exclude=True, repr=False)]
+"""A released flag that does nothing. It is still accepted, and is left out of --help."""
+_PerCent = Annotated[float, Field(ge=0, le=100)]
+_WithoutUnit = BeforeValidator(lambda value: value and str(value).rstrip("x% "))
+
+
+class Seeded(Settings):
+    seed: Seed = 0
+    """Seed of all that is random."""
+
+
+class Cached(Settings):
+    cache: Path | None = None
+    """The folder for what is downloaded. By default, stream-tta in the user's cache folder."""
+
+
+class Paced(Settings):
+    speed: Annotated[PositiveFloat | None, _WithoutUnit] = None
+    """Simulated seconds in a real one. By default, as many as can be."""
+
+
+class Shown(Settings):
+    thumbnails: bool = True
+    """Keep small copies of each sensor's latest frames, for the dashboard and the report."""
+
+
+class Gated(Settings):
+    fail_above: Annotated[_PerCent | None, _WithoutUnit] = None
+    """Exit with 1 if the error over all frames is above so many per cent."""
+
+    def enforce_limit(self, results: Mapping[str, Any]) -> None:
+        if (limit := self.fail_above) is None:
+            return
+        if (error := results["error"]) is None:
+            raise CheckFailedError(
+                "Nothing is scored, so the error is not known to be within --fail-above"
+            )
+        if error > limit:
+            raise CheckFailedError(f"The error of {error:.2f}% is above --fail-above {limit:g}")

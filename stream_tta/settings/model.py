@@ -1,0 +1,67 @@
+"""The settings of an adapting model."""
+
+from typing import Literal, Self
+
+from pydantic import Field, model_validator
+
+from stream_tta.errors import UsageError
+from stream_tta.settings.common import Seeded
+
+
+class Compute(Seeded):
+    device: str = "auto"
+    """auto (a GPU where there is one), cpu, cuda or cuda:N."""
+    threads: int | None = Field(default=None, ge=1, le=1024)
+    """CPU threads: by default one for each core, or half as many in live mode. Runs repeat bit for
+    bit on the same number."""
+
+
+class AdaptationSettings(Compute):
+    """All but the method."""
+
+    bundle: str = Field(min_length=1)
+    """A folder made by 'stream-tta prepare', its name in checkpoints/, its --model, or sample."""
+    mode: Literal["batch", "live"] = "batch"
+    """batch, the paper's protocol, or live, for real sensors: answers at once, with a guard."""
+    batch_size: int | None = Field(default=None, ge=1, le=65_536)
+    """Frames for each update. By default 200, or 64 for a model of over 100 classes."""
+    window: int | None = Field(default=None, ge=1, le=65_536)
+    """The paper's single-sample protocol: answer each frame at once, among the last so many."""
+    frozen: bool = True
+    """Let the unadapted model answer alongside."""
+    shadow: bool = False
+    """Publish the unadapted model's answer. The adapted one is only scored."""
+    flip: bool = True
+    """Let methods mirror images, if the bundle does."""
+    class_prior: bool = True
+    """In live mode, lean towards the classes just seen, on streams where that helps."""
+    update_interval: float = Field(default=0, ge=0, le=1e9)
+    """The least seconds between a sensor's updates, by its records' time."""
+    learning_rate_scale: float = Field(default=1, gt=0)
+    """Multiplies the method's learning rates."""
+    adapt_every: int = Field(default=1, ge=1, le=1_000_000)
+    """Learn from one batch in so many. The others take one pass of the student."""
+    precision: Literal["float32", "bf16"] = "float32"
+    """float32 or bf16: the arithmetic of the networks that learn."""
+    compile: bool = False
+    """Compile DPLOT's passes for the full batch. It takes minutes at the start, and is for GPUs."""
+    pinned: bool = False
+    """Copy frames to a GPU, and snapshots from it, through pinned memory and beside the step."""
+    reuse_memory: bool = False
+    """Keep freed memory for the next step. Faster for large images on a CPU, at a higher peak."""
+
+    @model_validator(mode="after")
+    def _compatible(self) -> Self:
+        if self.window and self.mode == "live":
+            raise UsageError("--window is a protocol of batch mode. Leave out it or --mode live.")
+        if self.compile and self.mode == "live":
+            raise UsageError("--compile is for batches of one size. Leave out it or --mode live.")
+        if self.shadow and not self.frozen:
+            raise UsageError("--shadow publishes the frozen model's answer. Leave out --no-frozen.")
+        return self
+
+
+class ModelSettings(AdaptationSettings):
+    method: str = "dplot"
+    """source, bn, tent, adacontrast, cotta, eata, sar, rmt, dplot, eta, rdumb, roid or
+    python:MODULE:CLASS, with any options, as in dplot+consistency=off."""

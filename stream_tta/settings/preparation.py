@@ -1,0 +1,54 @@
+"""The settings from which a bundle is made."""
+
+import re
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import BeforeValidator, Field, PositiveFloat
+from pydantic_settings import NoDecode
+
+from stream_tta.settings.common import Cached, Names
+from stream_tta.settings.model import Compute
+
+_Channels = BeforeValidator(lambda v: re.findall(r"[^\s,()\[\]]+", v) if isinstance(v, str) else v)
+
+
+class PreparationSettings(Cached, Compute):
+    model: str
+    """timm:NAME, torchvision:NAME, robustbench:DATASET/NAME, python:MODULE:FACTORY,
+    cifar-resnet20 (any depth 6n+2), or sample."""
+    weights: Path | None = None
+    """The model's checkpoint: a PyTorch or .safetensors file. By default, the model's own."""
+    trust_pickle: bool = False
+    """Load a checkpoint that safe loading refuses. This lets the file run code."""
+    source: str | None = Field(default=None, min_length=1)
+    """Clean, labelled training images, for the methods to prepare on: a path, sample, cifar10 or
+    cifar100."""
+    mean: Annotated[tuple[float, float, float] | None, NoDecode, _Channels] = None
+    """R,G,B means that the model was trained with, if not the architecture's usual ones."""
+    std: Annotated[
+        tuple[PositiveFloat, PositiveFloat, PositiveFloat] | None, NoDecode, _Channels
+    ] = None
+    """R,G,B deviations, likewise."""
+    input_size: int | None = Field(default=None, ge=1, le=4096)
+    """The side of the model's square input, in pixels, likewise."""
+    crop: float | None = Field(default=None, gt=0, le=1)
+    """The share of an image's short side that the input covers, likewise."""
+    classes: Annotated[tuple[str, ...] | None, NoDecode, Names] = None
+    """The classes' names in the model's order, with commas between."""
+    blocks: Annotated[tuple[str, ...] | None, NoDecode, Names] = None
+    """The blocks that DPLOT trains by entropy: their names, or a number of the shallowest."""
+    flip: bool = True
+    """Let methods mirror images. Turn it off if a mirror changes the class, as with text."""
+    batch_size: int | None = Field(default=None, ge=2, le=65_536)
+    """Source images in a batch. By default 128, or 64 for a model of over 100 classes."""
+    threshold: float = Field(default=0.75, ge=0, lt=1)
+    """Select the blocks whose scaled score is above this."""
+    rechecks: int = Field(default=4, ge=0, le=100)
+    """How many more times a block that only just passes must pass. The paper has 0."""
+    warmup_samples: int = Field(default=50_000, ge=0)
+    """Source images to warm up on. A smaller set is repeated."""
+    methods: Annotated[tuple[str, ...] | None, NoDecode, Names] = None
+    """The methods to prepare, with commas between. By default, all of ours. dplot always is."""
+    window: int | None = Field(default=None, ge=1, le=65_536)
+    """Prepare eata and rmt for a sliding window of so many frames."""

@@ -1,0 +1,102 @@
+"""Write the sensors' adapted networks out of their snapshots, for PyTorch alone to load."""
+
+import hashlib
+import json
+import logging
+import re
+from collections.abc import Mapping
+from pathlib import Path
+
+import torch
+from redis import Redis
+from torch import Tensor
+
+from stream_tta.adaptation.state import SensorState
+from stream_tta.errors import UsageError, unknown_name
+from stream_tta.files import staged_folder
+from stream_tta.methods.state import section
+from stream_tta.models.checkpoints import count_classes, load_network
+from stream_tta.models.classifier import Classifier
+from stream_tta.models.manifest import Preprocessing
+from stream_tta.models.specs import find_architecture
+from stream_tta.progress import OnProgress
+from stream_tta.snapshots.blobs import from_chunks
+from stream_tta.snapshots.manifest import CorruptSnapshotError, SnapshotManifest
+from stream_tta.snapshots.redis_store import find_stores
+from stream_tta.snapshots.store import SnapshotStore
+
+log = logging.getLogger(__name__)
+
+_NETWORKS = {"student": "method.student", "teacher": "method.teacher", "live": "live"}
+
+
+def export_sensors(
+    client: Redis, name: str, only: str | None, out: Path, progress: OnProgress
+) -> list[Path]:
+    """Export from each sensor's newest sound snapshot, and return the files."""
+    with staged_folder(out) as scratch:
+        stores = {
+            sensor: store
+            for store in find_stores(client, name).values()
+            for manifest in store.readable_manifests()
+            for sensor in manifest.sensors
+        }
+        if not stores:
+            raise UsageError(f"No snapshot of {name!r} has a sensor yet. Try again later.")
+        if only is not None and only not in stores:
+            raise unknown_name("sensor", only, sorted(stores))
+        sensors = sorted(stores) if only is None else [only]
+        for done, sensor in enumerate(sensors, start=1):
+            _write(sensor, *_newest(stores[sensor], sensor), scratch)
+            progress("Exporting", done, len(sensors))
+        return sorted(out / path.name for path in scratch.iterdir())
+
+
+def _newest(store: SnapshotStore, sensor: str) -> tuple[SnapshotManifest, SensorState]:
+    for manifest in store.readable_manifests():
+        try:
+            if sensor in manifest.sensors:
+                return manifest, from_chunks(store.read_blob(manifest.sensors[sensor]))
+        except CorruptSnapshotError as error:
+            log.warning("Passing over the snapshot at offset %d: %s.", manifest.offset, error)
+    raise UsageError(f"No snapshot of the sensor {sensor!r} is sound. Restart its worker first.")
+
+
+def _write(sensor: str, manifest: SnapshotManifest, state: SensorState, folder: Path) -> None:
+    about, stem = manifest.about, _file_stem(sensor)
+    networks = {name: w for name, key in _NETWORKS.items() if (w := section(state.tensors, key))}
+    if not networks:
+        raise UsageError(f"The method {about['method']} adapts nothing. Use the bundle's weights.")
+    preprocessing = Preprocessing.model_validate(about["preprocessing"])
+    for name, weights in networks.items():
+        _write_network(about["architecture"], preprocessing, weights, folder, f"{stem}.{name}")
+    facts = {
+        "sensor": sensor,
+        "offset": manifest.offset,
+        "model_version": state.values["model_version"],
+    }
+    text = json.dumps({"version": 1, **facts, **about}, indent=2)
+    (folder / f"{stem}.export.json").write_text(text + "\n", encoding="utf-8")
+
+
+def _write_network(
+    spec: str, preprocessing: Preprocessing, weights: Mapping[str, Tensor], folder: Path, stem: str
+) -> None:
+    """Write STEM.pt, a state dict, and STEM.pt2, a program from RGB in [0, 1] to logits."""
+    torch.save(dict(weights), folder / f"{stem}.pt")
+    architecture = find_architecture(spec)
+    network = load_network(architecture, count_classes(architecture, weights), weights)
+    model = Classifier(network, preprocessing)
+    model.lay_out(torch.contiguous_format)
+    example = torch.zeros(2, 3, model.size, model.size)
+    program = torch.export.export(model, (example,), dynamic_shapes=({0: torch.export.Dim.AUTO},))
+    program.example_inputs = None  # they would be stored as a pickle
+    torch.export.save(program, folder / f"{stem}.pt2")
+
+
+def _file_stem(sensor: str) -> str:
+    """The name itself if it is safe on any file system, and otherwise a safe, distinct stand-in."""
+    plain = re.sub(r"[^a-z0-9_-]", "_", sensor.lower())[:100].lstrip("-")
+    return (
+        plain if plain == sensor else f"{plain}+{hashlib.sha256(sensor.encode()).hexdigest()[:8]}"
+    )

@@ -1,0 +1,86 @@
+"""Gathers a partition's latest frames, events and snapshots, for its writer to post."""
+
+import base64
+import io
+import threading
+import time
+from collections import deque
+from collections.abc import Iterable, Sequence
+
+from PIL import Image
+
+from stream_tta.adaptation.batching import Frame
+from stream_tta.adaptation.sensor import Answer
+from stream_tta.feeds import store
+from stream_tta.feeds.store import FramePreview, MarkKind, Posting, TimelineMark
+from stream_tta.images import Pixels
+from stream_tta.transport.records import Event
+
+SHOWN = 4
+"""Frames of each sensor."""
+_SIDE = 64
+
+Seen = tuple[Answer, Frame]
+
+
+class DashboardFeed:
+    def __init__(self, classes: Sequence[str], *, thumbnails: bool) -> None:
+        self._classes = classes
+        self._thumbnails = thumbnails
+        self._lock = threading.Lock()
+        self._new: dict[str, deque[Seen]] = {}
+        self._shown: dict[str, list[FramePreview]] = {}
+        self._marks: deque[TimelineMark] = deque(maxlen=2 * store.KEPT_MARKS)
+        self._times: dict[str | None, int] = {}
+        """Of each sensor's latest answered frame and, under None, of the partition's."""
+
+    def add(self, committed: Iterable[Seen | Event]) -> None:
+        with self._lock:
+            for one in committed:
+                if isinstance(one, Event):
+                    self._mark("event", one.event, one.message, one.sensor)
+                    continue
+                sensor = one[0].sensor
+                self._new.setdefault(sensor, deque(maxlen=SHOWN)).append(one)
+                self._times[sensor] = self._times[None] = one[0].time
+
+    def add_snapshot(self, partition: int, offset: int) -> None:
+        with self._lock:
+            self._mark(
+                "snapshot", "snapshot", f"Partition {partition} is saved at offset {offset:,}."
+            )
+
+    def _mark(self, kind: MarkKind, name: str, message: str, sensor: str | None = None) -> None:
+        when = self._times.get(sensor)
+        self._marks.append(
+            TimelineMark(
+                kind=kind, name=name, message=message, sensor=sensor, time=when, created=time.time()
+            )
+        )
+
+    def take(self) -> Posting:
+        """What is new. The thumbnails are made here, on the writer's thread."""
+        with self._lock:
+            new, marks, self._new = self._new, list(self._marks), {}
+            self._marks.clear()
+        for sensor, own in new.items():
+            previews = [*self._shown.get(sensor, ()), *(self._preview(*seen) for seen in own)]
+            self._shown[sensor] = previews[-SHOWN:]
+        return Posting({name: store.PREVIEWS.dump_json(self._shown[name]) for name in new}, marks)
+
+    def _preview(self, answer: Answer, frame: Frame) -> FramePreview:
+        frozen = answer.frozen_label
+        return FramePreview(
+            id=answer.id,
+            label=self._classes[answer.label],
+            confidence=answer.confidence,
+            frozen_label=None if frozen is None else self._classes[frozen],
+            jpeg=_thumbnail(frame.pixels) if self._thumbnails else None,
+        )
+
+
+def _thumbnail(pixels: Pixels) -> str:
+    image, file = Image.fromarray(pixels), io.BytesIO()
+    image.thumbnail((_SIDE, _SIDE))
+    image.save(file, "JPEG", quality=90, subsampling=0)
+    return base64.b64encode(file.getvalue()).decode()

@@ -1,0 +1,61 @@
+"""What a partition's records have triggered since its last commit."""
+
+import logging
+from dataclasses import dataclass, field
+
+from stream_tta.adaptation.sensor import AnsweredBatch
+from stream_tta.feeds.store import StreamEntry
+from stream_tta.transport.log import Commit, Incoming, Outgoing, Topic
+from stream_tta.transport.records import DeadLetter, Event, Prediction, Record
+from stream_tta.worker.dashboard_feed import SHOWN, Seen
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class PendingCommit:
+    """One partition's share of a transaction, and what is told once that has succeeded."""
+
+    replayed_until: int
+    """What a record below this offset triggers, the log has already. Redis may not."""
+    commit: Commit = field(default_factory=lambda: Commit(0))
+    records: list[Outgoing] = field(default_factory=list)
+    entries: list[StreamEntry] = field(default_factory=list)
+    shown: list[Seen | Event] = field(default_factory=list)
+    triggers: list[int] = field(default_factory=list)
+    """When each record that completed a batch was sent."""
+    updates: int = 0
+    rollbacks: int = 0
+    committed_at: float = 0
+    """In seconds since 1970."""
+
+    def add_answers(self, record: Incoming, sensor: str, batches: list[AnsweredBatch]) -> None:
+        fresh, number = record.offset >= self.replayed_until, 0
+        if fresh and batches:
+            self.triggers.append(record.timestamp)
+        for frames, answers, updated, rolled_back in batches:
+            for answer in answers:
+                prediction, number = Prediction(**answer._asdict()), number + 1
+                self.entries.append(StreamEntry(record.offset, number, vars(prediction)))
+                self._send(Topic.PREDICTIONS, record, record.key, prediction)
+            self.shown += zip(answers[-SHOWN:], frames[-SHOWN:], strict=True)
+            self.updates += fresh and updated
+            if rolled_back:
+                self.rollbacks += fresh
+                self.add_event(record, sensor, "guard_rollback", f"is rolled back: {rolled_back}")
+
+    def add_event(self, record: Incoming, sensor: str, kind: str, news: str) -> None:
+        if record.offset >= self.replayed_until:
+            log.warning("%s", message := f"The sensor {sensor!r} {news}.")
+            number, at = record.partition, record.offset
+            event = Event(event=kind, sensor=sensor, message=message, partition=number, offset=at)
+            self.shown.append(event)
+            self._send(Topic.EVENTS, record, record.key, event)
+
+    def add_dead_letter(self, record: Incoming, reason: str) -> None:
+        letter = DeadLetter(partition=record.partition, offset=record.offset, reason=reason)
+        self._send(Topic.DEAD_LETTERS, record, record.key and record.key[:256], letter)
+
+    def _send(self, topic: Topic, cause: Incoming, key: bytes | None, output: Record) -> None:
+        if cause.offset >= self.replayed_until:
+            self.records.append(Outgoing(topic, key, output.pack(), cause.partition))

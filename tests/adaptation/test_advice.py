@@ -1,0 +1,22 @@
+import pytest
+
+from harness import TINY
+from stream_tta import Adapter, ModelSettings, RunSettings, run
+from stream_tta.data import open_data
+
+
+@pytest.mark.parametrize(("scenario", "warnings"), [("continual", 0), ("correlated", 1)])
+def test_runs_of_a_class_are_pointed_out_once_and_corruption_is_not(
+    scenario, warnings, tmp_path, caplog
+):
+    small = {"bundle": TINY, "data": "sample", "method": "source", "per_segment": 100}
+    small |= {"from_": "120s" if warnings else None}
+    run(RunSettings(**small, scenario=scenario, out=tmp_path))
+    assert caplog.text.count("--mode live") == warnings
+
+
+def test_a_camera_that_sees_one_class_is_pointed_out(caplog):
+    data, model = open_data("sample"), Adapter(ModelSettings(bundle="sample", method="bn"))
+    for index in (data.labels.values == 1).nonzero()[0]:
+        model.feed(data.read(index))
+    assert "--mode live" in caplog.text

@@ -1,0 +1,95 @@
+"""What is done for speed changes no answer that it should not. benchmarks/ has the timings."""
+
+import numpy as np
+import pytest
+import torch
+
+from harness import TINY
+from stream_tta import Adapter, ModelSettings, UsageError
+from stream_tta.adaptation.batching import Frame
+from stream_tta.adaptation.factory import SensorFactory
+from stream_tta.data import open_data
+from stream_tta.images import fit
+from stream_tta.methods.dplot import Dplot
+from stream_tta.models.classifier import to_images
+from stream_tta.models.sharing import unshared
+from stream_tta.snapshots.blobs import from_chunks, to_chunks
+
+DATA = open_data("sample")
+
+
+def adapter(**settings):
+    return Adapter(ModelSettings(**{"bundle": TINY, "batch_size": 4} | settings))
+
+
+def play(one, start, stop):
+    return [p for n in range(start, stop) for p in one.feed(DATA.read(n), time=n)]
+
+
+def advance(sensor, factory, start, stop):
+    frames = (Frame(str(n), n, n, DATA.read(n)) for n in range(start, stop))
+    batches = [batch for one in frames for batch in sensor.take(one, factory.settings.tuning)]
+    return [answer for batch in batches for answer in batch.answers]
+
+
+def test_one_batch_in_n_is_learned_from_and_the_others_take_the_student(bundle):
+    every, sparse = adapter(), adapter(adapt_every=3)
+    assert play(sparse, 0, 4) == play(every, 0, 4)
+    first, second = to_images(np.stack([fit(DATA.read(n), 8) for n in range(8)]), "cpu").split(4)
+    (method := Dplot(bundle)).step(first)
+    wanted = method.student(second)
+    skipped = play(sparse, 4, 12)
+    assert [p.confidence for p in skipped[:4]] == wanted.softmax(1).amax(1).tolist()
+    later = play(sparse, 12, 28)
+    assert [p.confidence for p in later[:4]] == [p.confidence for p in play(every, 12, 16)]
+    assert [p.model_version for p in (skipped + later)[::4]] == [1, 1, 1, 2, 2, 2]
+
+
+@pytest.mark.parametrize(
+    "protocol", [{}, {"window": 4}, {"mode": "live", "batch_size": 8, "method": "tent"}], ids=str
+)
+def test_adapt_every_thins_the_updates_and_survives_a_restore(protocol, tmp_path):
+    length = 72 if "mode" in protocol else 36
+    every, first, second = (adapter(adapt_every=n, **protocol) for n in (1, 3, 3))
+    play(first, 0, length // 2 + 5)
+    first.save(tmp_path)
+    second.restore(tmp_path)
+    rest = play(first, length // 2 + 5, length)
+    assert play(second, length // 2 + 5, length) == rest
+    assert rest[-1].model_version == pytest.approx(
+        play(every, 0, length)[-1].model_version / 3, abs=1
+    )
+
+
+@pytest.mark.parametrize("mode", ["batch", "live"])
+@pytest.mark.parametrize("method", ["bn", "tent", "sar", "roid"])
+def test_untrained_weights_are_kept_once_and_never_change(method, mode, bundle):
+    factory = SensorFactory(ModelSettings(bundle=TINY, method=method, mode=mode, batch_size=8))
+    advance(sensor := factory.new("sensor-0"), factory, 0, 32)
+    assert sensor.status.model_version > 0 or method == "bn"
+    source, stored = factory.bundle.model, from_chunks(to_chunks(sensor.capture()))
+    own = unshared(factory.new("sensor-0", stored).capture().tensors, source)
+    assert [name for name in own if "conv" in name and "checkpoint" not in name] == []
+    torch.testing.assert_close(source.state_dict(), bundle.model.state_dict(), rtol=0, atol=0)
+
+
+def test_pinned_copies_change_nothing_and_outlast_the_next_step():
+    factories = [
+        SensorFactory(ModelSettings(bundle=TINY, batch_size=4, pinned=on)) for on in (False, True)
+    ]
+    plain, pinned = ((factory.new("cam"), factory) for factory in factories)
+    assert advance(*pinned, 0, 10) == advance(*plain, 0, 10)
+    captured = pinned[0].capture()
+    advance(*pinned, 10, 16)
+    wanted = plain[0].capture().tensors
+    torch.testing.assert_close(dict(captured.tensors), wanted, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("place", ["start", "step"])
+def test_out_of_memory_names_the_setting(place, monkeypatch):
+    def exhausted(*_):
+        raise torch.OutOfMemoryError("CUDA out of memory")
+
+    monkeypatch.setattr(Dplot, place, exhausted)
+    with pytest.raises(UsageError, match="Lower --batch-size"):
+        play(adapter(), 0, 4)

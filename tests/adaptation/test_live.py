@@ -1,0 +1,146 @@
+"""Live mode, on the sample."""
+
+import threading
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from adapting import CLEAN, TRUTHS, adapter, corrupted, error, feed, saved, state
+from harness import TINY
+from stream_tta import PrepareSettings, prepare
+from stream_tta.adaptation.live import tracking
+from stream_tta.adaptation.live.memory import Memory
+from stream_tta.adaptation.live.prior import ClassPrior
+from stream_tta.methods.class_statistics import expectations
+from stream_tta.methods.dplot import Dplot
+from stream_tta.sample import SAMPLE_BUNDLE
+
+
+@pytest.mark.parametrize("method", ["source", "bn", "tent", "dplot"])
+def test_each_frame_is_answered_at_once_and_a_restored_model_goes_on_alike(method, tmp_path):
+    images, first = (
+        corrupted(CLEAN[:56], "snow", 1),
+        adapter(bundle=TINY, method=method, batch_size=24),
+    )
+    assert [len(first.feed(image)) for image in images[:30]] == [1] * 30
+    learns, count = method in ("tent", "dplot"), 30
+    while learns and not state(first, "flight"):
+        count += len(first.feed(images[count]))
+    first.save(tmp_path)
+    second = adapter(bundle=TINY, method=method, batch_size=24)
+    second.restore(tmp_path)
+    answers = feed(first, images[count:], count)
+    assert feed(second, images[count:], count) == answers
+    assert state(first, "") == state(second, "")
+    assert (answers[-1].model_version > 0) == learns
+
+
+def test_an_update_runs_beside_the_answers_and_lands_on_its_frame_however_late(monkeypatch):
+    expected = feed(adapter(bundle=TINY, batch_size=24), CLEAN[:70])
+    landing = next(n for n, p in enumerate(expected) if p.model_version == 1)
+    step, release = Dplot.step, threading.Event()
+    monkeypatch.setattr(Dplot, "step", lambda *a: release.wait(60) and step(*a))
+    model = adapter(bundle=TINY, batch_size=24)
+    early = feed(model, CLEAN[:landing])  # these would hang if they waited for the step
+    threading.Timer(0.2, release.set).start()
+    assert early + feed(model, CLEAN[landing:70], landing) == expected
+
+
+def test_tracking_repairs_a_one_class_camera_that_batch_statistics_ruin():
+    images, truths = corrupted(CLEAN[TRUTHS == 7], "brightness"), [7] * 200
+    tracked = feed(adapter(method="bn", class_prior=False), images)
+    by_batch = feed(adapter(method="bn", mode="batch"), images)
+    assert error(tracked, truths) < min(error(tracked, truths, "frozen_label") - 30, 40)
+    assert error(by_batch, truths) > 60
+
+
+def test_video_of_one_object_at_a_time_is_not_taken_for_the_sensor(monkeypatch):
+    def moved():
+        model = adapter(method="bn")
+        before = saved(model).tensors["live.layer1.0.bn2.running_var"]
+        for image in CLEAN[:3]:
+            shots = np.stack(
+                [
+                    np.roll(image, (n // 5 - 2, int(abs(n % 10 - 4.5)) - 2), (0, 1))
+                    for n in range(20)
+                ]
+            )
+            feed(model, shots)
+        after = saved(model).tensors["live.layer1.0.bn2.running_var"]
+        return (after / before).log().abs().mean()
+
+    cautious = moved()
+    monkeypatch.setattr(tracking, "FEW_SCENES", 0)
+    assert cautious < moved() / 5
+
+
+def test_the_sensors_part_of_the_statistics_is_told_from_the_classes(bundle):
+    expected = expectations(bundle.model, bundle.prepared)["layer2.0.bn1"]
+    first, second = bundle.prepared["classes.layer2.0.bn1"][:, 3]
+    scale, shift = 0.5, 2.0  # what the sensor does to a layer's input
+    moments = [scale * first + shift, scale**2 * second + 2 * scale * shift * first + shift**2]
+    mean, variance = expected.of_sensor(torch.stack(moments), torch.eye(10)[3])
+    torch.testing.assert_close(mean, scale * expected.mean + shift, atol=1e-3, rtol=0)
+    torch.testing.assert_close(variance, scale**2 * expected.variance, atol=0, rtol=1e-2)
+
+
+def test_with_no_source_data_one_clean_class_is_left_alone_and_fog_is_followed(tmp_path):
+    weights = SAMPLE_BUNDLE / "source.safetensors"
+    bundle = str(prepare(PrepareSettings(model="cifar-resnet8", weights=weights, out=tmp_path)))
+    plain = {"bundle": bundle, "method": "bn", "class_prior": False}
+    alone = feed(adapter(**plain), CLEAN[TRUTHS == 9])
+    assert error(alone, [9] * 200) <= error(alone, [9] * 200, "frozen_label") + 10
+    bright = feed(adapter(**plain), corrupted(CLEAN[:200], "brightness"))
+    assert error(bright, TRUTHS[:200]) < error(bright, TRUTHS[:200], "frozen_label") - 30
+
+
+def test_the_prior_acts_on_runs_and_not_on_a_shuffled_stream():
+    def leaning(labels):
+        prior = ClassPrior(10)
+        for label in labels:
+            prior.learn(0.9 * torch.eye(10)[label] + 0.01)
+        return prior.weigh(torch.full([10], 0.1))[labels[-1]].item()
+
+    assert leaning(TRUTHS[:300]) == pytest.approx(0.1)
+    assert 0.5 < leaning(np.sort(TRUTHS[:300])) < 41 / 50
+
+
+@settings(max_examples=10)
+@given(st.sampled_from([2, 10, 1000]), st.integers(0, 2**32))
+def test_the_memory_holds_the_latest_frames_of_each_class(classes, seed):
+    labels = np.random.default_rng(seed).integers(0, classes, 200)
+    memory, quota = Memory(20, classes, 1), max(1, 20 // classes)
+    for number, label in enumerate(labels):
+        memory.add(torch.full([1, 1, 3], number, dtype=torch.uint8), label)
+    latest = sorted(n for c in set(labels) for n in np.flatnonzero(labels == c)[-quota:])[-20:]
+    assert sorted(memory.batch()[:, 0, 0, 0].tolist()) == latest
+    assert memory.balanced
+
+
+def test_a_one_class_cameras_mistakes_are_no_batch_to_learn_from():
+    memory = Memory(100, 10, 1)
+    for label in np.random.default_rng(0).choice(10, 1000, p=[0.55] + [0.05] * 9):
+        memory.add(torch.zeros(1, 1, 3, dtype=torch.uint8), label)
+    assert len(memory.batch()) == 100
+    assert not memory.balanced
+
+
+def test_blank_stuck_and_repeated_frames_are_answered_and_change_nothing():
+    model, rng = adapter(batch_size=24, class_prior=False), np.random.default_rng(0)
+    feed(model, CLEAN[:10])
+    before = state(model, "method", "live", "memory", "prior", "counts", "window", "tracker")
+    faults = {
+        "blank": [np.zeros_like(CLEAN[0]), np.full_like(CLEAN[0], 255)]
+        + [rng.integers(0, 12, CLEAN[0].shape, np.uint8) for _ in range(20)],
+        "repeated": [*CLEAN[:10]] * 2
+        + [(CLEAN[9] + rng.normal(0, 3, CLEAN[9].shape)).clip(0, 255).astype(np.uint8)] * 2,
+    }
+    for fault, images in faults.items():
+        assert [p.state for p in feed(model, images)] == [fault] * len(images)
+    assert (
+        state(model, "method", "live", "memory", "prior", "counts", "window", "tracker") == before
+    )
+    assert feed(model, corrupted(CLEAN[10:11], "contrast"))[0].state == "adapting"

@@ -1,0 +1,85 @@
+"""What a sensor does in either mode."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+from adapting import CLEAN, TRUTHS, adapter, corrupted, error, feed, state
+from harness import TINY
+from stream_tta.adaptation.schedule import phase_of
+from stream_tta.methods.dplot import Dplot
+
+
+def test_drift_shows_a_dirty_lens_that_adaptation_has_repaired_and_not_a_class():
+    images = corrupted(CLEAN[:120], "brightness")
+    adapted, unadapted = feed(adapter(method="bn"), images), feed(adapter(method="source"), images)
+    assert error(adapted, TRUTHS[:120]) < error(unadapted, TRUTHS[:120]) - 30
+    assert [p.drift for p in adapted] == [p.drift for p in unadapted]
+    one_class = feed(adapter(method="source"), CLEAN[TRUTHS == 5][:100])
+    assert adapted[0].drift is None
+    assert one_class[-1].drift < 0.02 < 0.1 < adapted[-1].drift
+
+
+@pytest.mark.parametrize("mode", ["batch", "live"])
+def test_updates_are_rationed_by_the_records_time(mode):
+    answers = feed(
+        adapter(bundle=TINY, mode=mode, method="tent", batch_size=12, update_interval=6),
+        CLEAN[:240],
+    )
+    changes = np.flatnonzero(np.diff([p.model_version for p in answers]))
+    assert len(changes) >= 2
+    assert set(np.diff(changes)) == {60}
+
+
+def test_numbered_sensors_update_evenly_apart():
+    phases = np.sort([phase_of(f"cam-{n}") for n in range(8)])
+    assert np.diff([*phases, phases[0] + 1]).min() > 0.08
+    firsts = [
+        [
+            p.model_version
+            for p in feed(adapter(name, bundle=TINY, method="tent", batch_size=40), CLEAN[:90])
+        ]
+        for name in ("cam-0", "cam-1")
+    ]
+    assert firsts[0].index(1) != firsts[1].index(1)
+
+
+@pytest.mark.parametrize("mode", ["batch", "live"])
+def test_freeze_resume_rollback_and_reset(mode):
+    weights = ("method.student.linear", "method.whole_adam")
+    model = adapter(bundle=TINY, mode=mode, batch_size=24)
+    fresh = state(model, "method", "memory")
+    history = {0: state(model, *weights)}
+    for image in CLEAN[:96]:
+        for answer in model.feed(image)[-1:]:
+            if answer.model_version not in history:
+                history[answer.model_version] = state(model, *weights)
+    model.freeze()
+    held = state(model, *weights)
+    frozen = feed(model, [*CLEAN[100:124]] * 2)
+    assert [p.confidence for p in frozen[:24]] == [p.confidence for p in frozen[24:]]
+    assert ({p.state for p in frozen}, state(model, *weights)) == ({"frozen"}, held)
+
+    model.rollback()
+    if mode == "live":
+        assert state(model, *weights) == history[answer.model_version - 1] != held
+    else:
+        assert state(model, "method", "memory") == fresh
+    model.resume()
+    before = state(model, *weights)
+    feed(model, CLEAN[200:248])
+    assert state(model, *weights) != before
+    model.reset()
+    assert state(model, "method", "memory") == fresh
+
+
+def test_without_flip_no_network_sees_a_mirror_image(bundle):
+    method = Dplot(replace(bundle, manifest=bundle.manifest.model_copy(update={"flip": False})))
+    images, seen = torch.rand(4, 3, 32, 32), []
+    for network in (method.student, method.teacher):
+        network.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0]))
+    assert method.step(images).shape == method.predict(images).shape == (4, 10)
+    assert [torch.equal(x, images) for x in seen] == [True] * 4
+    assert feed(adapter(flip=False), CLEAN[:1]) != feed(adapter(), CLEAN[:1])

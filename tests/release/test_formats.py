@@ -1,0 +1,136 @@
+"""What users stored with version 1 of each format still opens, and means the same.
+
+The files in fixtures/v1 are never made again. A new version gets a folder of its own.
+"""
+
+import json
+import shutil
+from urllib.request import urlopen
+
+import msgpack
+import numpy as np
+import pytest
+
+from harness import ROOT
+from in_memory import MemoryPipeline
+from routes import served
+from stream_tta import Adapter, UsageError
+from stream_tta.evaluator.history import History
+from stream_tta.evaluator.join import Join
+from stream_tta.evaluator.results import summarise
+from stream_tta.evaluator.store import TotalsStore
+from stream_tta.redis_client import redis_key
+from stream_tta.scenarios.stream import Stream
+from stream_tta.settings import ModelSettings, StreamSettings
+from stream_tta.snapshots import manifest
+from stream_tta.transport import records
+from stream_tta.transport.log import Commit, Incoming, Topic
+
+V1 = ROOT / "tests/fixtures/v1"
+
+STORED = msgpack.unpackb((V1 / "topics-and-redis.msgpack").read_bytes())
+
+RESULTS = json.loads((V1 / "results.json").read_text())
+
+
+def topic(name):
+    return [Incoming(0, offset, *record, 0) for offset, record in enumerate(STORED[name])]
+
+
+def assert_as_then(ours, then):
+    """To rounding, which is another machine's."""
+    assert len(ours) == len(then) > 0
+    for new, old in zip(ours, then, strict=True):
+        assert {key: new[key] for key in old} == pytest.approx(old, abs=2e-3)
+
+
+def test_a_snapshot_resumes_with_its_bundle_and_gives_the_answers_of_then(tmp_path):
+    shutil.copytree(V1 / "snapshots", tmp_path / "snapshots/0")
+    memory = MemoryPipeline(tmp_path)
+    for record in topic("frames"):
+        memory.send(record.value, key=record.key)
+    memory.topics.delete_before(Topic.FRAMES, 0, 6)
+    memory.topics.commits[0] = Commit(6)
+    memory.play(bundle=str(V1 / "bundle"), device="cpu")
+    then = [msgpack.unpackb(record.value) for record in topic("predictions")[4:]]
+    assert (len(then), memory.events()) == (7, [])
+    assert_as_then(memory.read("predictions"), then)
+
+
+@pytest.mark.parametrize("protocol", ["live", "window"])
+def test_an_update_in_flight_and_a_sliding_window_go_on_as_then(protocol):
+    then = json.loads((V1 / protocol / "next.json").read_text())
+    model = Adapter(ModelSettings(bundle=str(V1 / "bundle"), **then["settings"]), "cam")
+    model.restore(V1 / protocol)
+    frames = zip(
+        np.load(V1 / protocol / "next-frames.npz")["images"], then["predictions"], strict=True
+    )
+    ours = [
+        p.model_dump() for image, old in frames for p in model.feed(image, old["id"], old["time"])
+    ]
+    assert_as_then(ours, then["predictions"])
+    assert ours[-1]["model_version"] > ours[0]["model_version"]
+
+
+def test_the_settings_in_a_commit_are_understood(tmp_path):
+    memory = MemoryPipeline(tmp_path)
+    memory.topics.commits[0] = Commit(6, STORED["note"])
+    with pytest.raises(UsageError, match=r"made with --batch-size 4 \(not 5\)\."):
+        memory.play(bundle=str(V1 / "bundle"), batch_size=5)
+
+
+def test_the_history_and_the_feeds_give_the_page_of_then(redis_client, redis_url, name, free_port):
+    stored = msgpack.unpackb((V1 / "dashboard.msgpack").read_bytes())
+    for part in ("evaluator", "sights"):
+        redis_client.hset(redis_key(name, 0, part), mapping=stored[part])
+    for part in ("event-notices", "snapshot-notices"):
+        redis_client.rpush(redis_key(name, 0, part), *stored[part])
+    with served(free_port(), name=name, redis=redis_url, kafka=f"127.0.0.1:{free_port()}") as url:
+        state = json.load(urlopen(f"{url}state?sight=gate&sight=dock"))
+    assert {key: state[key] for key in stored["state"]} == stored["state"]
+    assert len(state["chart"]["marks"]) > 1
+
+
+@pytest.mark.parametrize("start", ["records", "saved state"])
+def test_the_evaluator_reaches_the_results_of_then(start, redis_client, name):
+    redis_client.hset(redis_key(name, 0, "evaluator"), mapping=STORED["evaluator"])
+    join = Join(1000) if start == "records" else TotalsStore(redis_client, name).load(0, 1000)
+    assert join.position(Topic.PREDICTIONS) == (0 if start == "records" else 8)
+    for side in (Topic.LABELS, Topic.PREDICTIONS):
+        for record in topic(side):
+            join.feed(side, record)
+    ours = summarise([join.totals], {})
+    for key in RESULTS.keys() - {"manifest", "domains"}:
+        assert ours[key] == RESULTS[key]
+    for domain, then in zip(ours["domains"], RESULTS["domains"], strict=True):
+        assert {key: domain[key] for key in then} == then
+
+
+def test_events_and_dead_letters_open():
+    assert records.unpack(topic("events")[0].value, records.Event).event == "records_lost"
+    assert records.unpack(topic("dead-letters")[0].value, records.DeadLetter).offset == 12
+
+
+def test_a_newer_history_is_refused():
+    with pytest.raises(UsageError, match="version 2"):
+        History(msgpack.packb({"version": 2}))
+
+
+def test_a_newer_snapshot_or_evaluator_state_is_refused(monkeypatch, redis_client, name):
+    with monkeypatch.context() as patch:
+        patch.setattr(manifest, "VERSION", 2)
+        newer = manifest.SnapshotManifest(offset=0, settings={}).pack()
+    with pytest.raises(UsageError, match="version 2"):
+        manifest.SnapshotManifest.unpack(newer)
+    redis_client.hset(redis_key(name, 0, "evaluator"), "version", 2)
+    with pytest.raises(UsageError, match="version 2"):
+        TotalsStore(redis_client, name).totals(0)
+
+
+def test_a_scenario_file_means_the_same():
+    script = Stream(StreamSettings(data="sample", scenario=str(V1 / "day-and-night.toml"))).script
+    curves = script.severities(0, 90 * np.array([0, 12, 32, 84]))
+    assert (script.sensors, script.positions) == (["north", "south"], 4 * 24 * 90)
+    assert curves["darkness"].tolist() == [3, 0, 0.09375, 0]
+    assert curves["fog"].tolist() == [0, 0, 4.40625, 0]
+    assert curves["snow"].tolist() == [0, 0, 0, 2.5]

@@ -1,0 +1,65 @@
+import json
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+import torch
+
+import processes
+from harness import ROOT, TINY, assert_refused, cli
+from stream_tta.commands.bench import BenchSettings, bench
+from stream_tta.methods.dplot import Dplot
+from stream_tta.reporting.speed import speed_report
+from stream_tta.speed import capacity, contestants
+from stream_tta.speed.baseline import PlainDplot
+from stream_tta.speed.limit import operations_per_frame
+
+
+def test_the_baseline_takes_the_same_steps(bundle64, batches):
+    ours, plain = Dplot(bundle64), PlainDplot(bundle64)
+    for batch in batches:
+        torch.testing.assert_close(plain.step(batch.double()), ours.step(batch.double()))
+    for name in ("student", "teacher"):
+        torch.testing.assert_close(*(getattr(m, name).state_dict() for m in (ours, plain)))
+
+
+def test_the_limit_counts_a_steps_arithmetic(bundle):
+    """A ResNet-8's products, by hand, for two views of 8 pixels."""
+    stem, head = 8 * 8 * 27 * 16, 640
+    blocks = np.array([2, 1.5, 1.5]) * 8 * 8 * 9 * 16 * 16
+    selected = [block.selected for block in bundle.manifest.blocks]
+    forward = stem + blocks.sum() + head
+    first_data = blocks.sum() + head - blocks[0] / 2
+    expected = 4 * (4 * forward - stem + first_data + blocks[selected].sum())
+    assert selected[0]
+    assert operations_per_frame(bundle) == expected
+
+
+def test_bench_reports_ratios_of_what_it_timed(full, monkeypatch):
+    given = {"bundle": TINY, "batch_size": 4, "rounds": 1, "sensor_rate": 2}
+    if full:
+        result = cli("bench", "--json", **given)
+        assert result.returncode == 0, result.stderr
+        found = json.loads(result.stdout)
+    else:  # with no processes to start, and no long product to time
+        monkeypatch.setattr(contestants, "ProcessPoolExecutor", lambda n, _: ThreadPoolExecutor(n))
+        monkeypatch.setattr(contestants, "matrix_rate", lambda *_, **__: 1e11)
+        monkeypatch.setattr(capacity, "LEAST_SECONDS", 0.05)
+        found = bench(BenchSettings(**given))
+    assert found["speedup"] == pytest.approx(found["baseline_seconds"] / found["step_seconds"])
+    assert found["fraction_of_limit"] == found["limit_seconds"] / found["step_seconds"] > 0
+    assert found["sensors"] == found["frames_per_second"] // 2
+    assert min(found[key] for key in ("updates", "peak_bytes", "baseline_peak_bytes")) > 0
+    assert f"{found['speedup']:.2f} times" in str(speed_report(found).renderables)
+
+
+def test_bench_names_a_mistake():
+    assert_refused(cli("bench", bundle="gone"), "No bundle at gone")
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="there is a GPU")
+def test_the_gpu_check_fails_without_a_gpu(tmp_path):
+    command, log = [sys.executable, ROOT / "benchmarks/gpu_check.py"], tmp_path / "log"
+    assert processes.start(command, log, log).wait(90) == 1
+    assert "sees no cuda" in log.read_text()

@@ -1,0 +1,250 @@
+"""Faults at random moments change nothing. `make chaos` runs these at full length."""
+
+import os
+import random
+import signal
+import time
+from contextlib import ExitStack
+from functools import cache
+
+import pytest
+
+import servers
+from harness import TINY, Pipeline, answers, assert_same_results, read_csv
+from stream_tta import RunSettings, run
+from stream_tta.producer.records import opening_record, to_records
+from stream_tta.redis_client import redis_key
+from stream_tta.scenarios.stream import Stream
+from stream_tta.snapshots.directory_store import DirectoryStore
+from stream_tta.snapshots.store import KEPT_SNAPSHOTS
+from stream_tta.transport.log import Outgoing, Topic
+from stream_tta.transport.reading import read_topic
+
+
+def pytest_generate_tests(metafunc):
+    """At full length every fault meets both modes. The short runs share them out."""
+    full = metafunc.config.getoption("--full")
+    if "retention" in metafunc.fixturenames:
+        short = [("live", "whole log"), ("batch", "trimmed log")]
+        cases = [*short, ("batch", "whole log"), ("live", "trimmed log")] if full else short
+        metafunc.parametrize(("mode", "retention"), cases)
+    else:
+        metafunc.parametrize("mode", ["batch", "live"] if full else ["batch"])
+
+
+@pytest.fixture(scope="module")
+def in_one_process(full, tmp_path_factory):
+    @cache
+    def play(mode):
+        sizes = {"batch": (2, 8), "live": (12, 40)}[mode]
+        settings = RunSettings(
+            bundle="sample" if full else TINY,
+            data="sample",
+            mode=mode,
+            sensors=12,
+            per_segment=20 if full else 3,
+            batch_size=sizes[full],
+            out=tmp_path_factory.mktemp("run"),
+        )
+        results = run(settings)
+        # A live update is in flight for half of a sensor's frames, and so at nearly every fault.
+        assert sum(sensor["model_version"] for sensor in results["sensors"]) >= 6
+        return settings, results
+
+    return play
+
+
+@pytest.fixture
+def undisturbed(in_one_process, mode):
+    """The settings and the results of the same stream in one process."""
+    return in_one_process(mode)
+
+
+class Chaos:
+    """Feeds the stream a slice at a time, so that every fault finds the workers at work."""
+
+    def __init__(self, pipeline, undisturbed, workers, evaluators=1):
+        self.pipeline = pipeline
+        self.settings, self.expected = undisturbed
+        seed = int(os.environ.get("CHAOS_SEED", "0"))
+        self.random = random.Random(seed)
+        self.workers = [self.new_worker() for _ in range(workers)]
+        self.evaluators = [pipeline.start("evaluator") for _ in range(evaluators)]
+        self.bad_records = 0
+
+    def new_worker(self):
+        model = self.settings.model_dump(include={"bundle", "mode", "batch_size"})
+        idle = {"idle_timeout": 0.5} if self.settings.mode == "live" else {}
+        return self.pipeline.start("worker", **model, **idle, snapshot_interval=2)
+
+    def play(self, faults):
+        stream = Stream(self.settings)
+        shots = [shot for group in stream.play() for shot in group]
+        size = -(-len(shots) // (len(faults) + 1))
+        self.pipeline.feed([opening_record(stream)])
+        for number, fault in enumerate([*faults, None]):
+            before = self.newest_answers()
+            bad = Outgoing(Topic.FRAMES, f"sensor-{number % 12}".encode(), b"junk")
+            self.pipeline.feed([bad, *to_records(shots[number * size : (number + 1) * size])])
+            self.bad_records += 1
+            if fault:
+                self.pipeline.wait(lambda before=before: self.newest_answers() != before)
+                time.sleep(self.random.uniform(0, 1))
+                fault()
+
+    def newest_answers(self):
+        keys = (redis_key(self.pipeline.name, number, "predictions") for number in range(6))
+        return [self.pipeline.redis.xrevrange(key, count=1) for key in keys]
+
+    def replace_one(self, processes, new):
+        index = self.random.randrange(len(processes))
+        processes[index].kill()
+        processes[index] = new()
+
+    def kill_a_worker(self):
+        self.replace_one(self.workers, self.new_worker)
+
+    def kill_an_evaluator(self):
+        self.replace_one(self.evaluators, lambda: self.pipeline.start("evaluator"))
+
+    def freeze_a_worker(self):
+        def holds_partitions(worker):
+            lines = [line for line in worker.log.read_text().splitlines() if "Holding" in line]
+            return lines and "none" not in lines[-1]
+
+        def deals():
+            return sum(w.log.read_text().count("Holding") for w in self.workers)
+
+        self.pipeline.wait(lambda: all(map(holds_partitions, self.workers)))
+        worker, before = self.random.choice(self.workers), deals()
+        worker.send_signal(signal.SIGSTOP)
+        self.pipeline.wait(lambda: deals() > before)  # the group has gone on without it
+        time.sleep(self.random.uniform(1, 3))
+        worker.send_signal(signal.SIGCONT)
+
+    def await_snapshots(self):
+        ends = self.pipeline.cluster.end_offsets(Topic.FRAMES, 6)
+        self.pipeline.wait(lambda: [m.offset for m in self.pipeline.latest_snapshots()] == ends)
+
+    def delete_what_no_snapshot_needs(self):
+        for number in range(6):
+            if kept := self.pipeline.store(number).readable_manifests():
+                self.pipeline.delete_frames(number, min(snapshot.offset for snapshot in kept))
+
+    def assert_nothing_changed(self, streams_whole=True):
+        pipeline, out = self.pipeline, self.settings.out
+        (final, *_) = DirectoryStore(out / "stream-tta-snapshots").readable_manifests()
+        assert len(final.sensors) == 12
+        pipeline.wait_for_scored(self.expected["frames"], seconds=300)
+        pipeline.wait(lambda: pipeline.models() == final.sensors, seconds=60)
+        rows, streamed = answers(read_csv(out)), answers(pipeline.streamed())
+        assert answers(pipeline.read("predictions")) == rows
+        assert streamed == (rows if streams_whole else sorted(set(streamed) & set(rows)))
+        letters = [
+            (letter["partition"], letter["offset"]) for letter in pipeline.read("dead-letters")
+        ]
+        assert len(letters) == len(set(letters)) == self.bad_records
+        events = [(event["event"], event["sensor"]) for event in pipeline.read("events")]
+        assert sorted(events) == [
+            ("guard_rollback", sensor["sensor"])
+            for sensor in self.expected["sensors"]
+            for _ in range(sensor["rollbacks"])
+        ]
+        assert_same_results(pipeline.status(), self.expected)
+
+
+def test_killed_workers(pipeline, undisturbed, full, retention):
+    chaos = Chaos(pipeline, undisturbed, workers=3)
+
+    def fault():
+        if retention == "trimmed log":
+            chaos.delete_what_no_snapshot_needs()
+        chaos.kill_a_worker()
+
+    # The first snapshots are at offset 0. Nothing can be deleted until later ones push them out.
+    calm = [chaos.await_snapshots] * KEPT_SNAPSHOTS if retention == "trimmed log" else []
+    chaos.play([*calm, *[fault] * (30 if full else 3)])
+    chaos.assert_nothing_changed()
+    if retention == "trimmed log":
+        # The start of every partition was gone, so the snapshots are what carried the state.
+        assert min(record.offset for record in read_topic(pipeline.cluster, Topic.FRAMES)) > 0
+
+
+def test_frozen_workers_killed_evaluators_and_restarted_servers(
+    undisturbed, full, own_redis, name, tmp_path, free_port
+):
+    broker = servers.kafka_server(tmp_path / "kafka", free_port(), free_port())
+
+    def restart(server, kill):
+        server.stop(kill=kill)
+        server.start()
+
+    with ExitStack() as stack:
+        broker.start()
+        stack.callback(broker.stop, kill=True)
+        pipeline = stack.enter_context(
+            Pipeline(f"127.0.0.1:{broker.port}", own_redis.url, name, tmp_path)
+        )
+        chaos = Chaos(pipeline, undisturbed, workers=3 if full else 2, evaluators=2)
+
+        def after_start_up(fault):
+            # A role that starts while a server is down takes that for the user's mistake.
+            def patient():
+                roles = [*chaos.workers, *chaos.evaluators]
+                pipeline.wait(lambda: all("Holding" in role.log.read_text() for role in roles))
+                fault()
+
+            return patient
+
+        faults = [
+            chaos.freeze_a_worker,
+            after_start_up(lambda: restart(broker, kill=True)),
+            after_start_up(lambda: restart(own_redis, kill=True)),
+            chaos.kill_an_evaluator,
+        ]
+        if full:
+            faults = [*faults, after_start_up(lambda: restart(broker, kill=False))] * 3
+            chaos.random.shuffle(faults)
+        chaos.play(faults)
+        chaos.assert_nothing_changed(streams_whole=False)
+
+
+def test_the_loss_of_one_broker_in_three(undisturbed, full, own_redis, name, tmp_path, free_port):
+    ports = {node: (free_port(), free_port()) for node in (1, 2, 3)}
+    replicated = {
+        "controller.quorum.voters": ",".join(f"{n}@127.0.0.1:{p[1]}" for n, p in ports.items()),
+        "default.replication.factor": "3",
+        "min.insync.replicas": "2",
+        "offsets.topic.replication.factor": "3",
+        "transaction.state.log.replication.factor": "3",
+        "transaction.state.log.min.isr": "2",
+        "broker.session.timeout.ms": "6000",
+    }
+    brokers = [
+        servers.kafka_server(tmp_path / f"kafka{node}", *pair, replicated | {"node.id": str(node)})
+        for node, pair in ports.items()
+    ]
+    with ExitStack() as stack:
+        for broker in brokers:
+            broker.launch()
+            stack.callback(broker.stop, kill=True)
+        for broker in brokers:
+            broker.wait_until_listening()
+        kafka = ",".join(f"127.0.0.1:{broker.port}" for broker in brokers)
+        pipeline = stack.enter_context(Pipeline(kafka, own_redis.url, name, tmp_path))
+        chaos = Chaos(pipeline, undisturbed, workers=3 if full else 1)
+
+        def all_in_sync():
+            with pipeline.cluster.session() as admin:
+                topics = admin.describe_topics()
+            return all(len(p["isr_nodes"]) == 3 for topic in topics for p in topic["partitions"])
+
+        def lose(broker):
+            pipeline.wait(lambda: all("Holding" in p.log.read_text() for p in pipeline.processes))
+            pipeline.wait(all_in_sync)
+            broker.stop(kill=True)
+
+        # At full length each broker is lost in turn, and so the coordinators are too.
+        faults = [f for b in brokers for f in (lambda b=b: lose(b), b.start)]
+        chaos.play(faults[: 5 if full else 1])
+        chaos.assert_nothing_changed()

@@ -1,0 +1,65 @@
+"""What only a real broker can show of the worker."""
+
+import time
+
+from harness import answers, cli
+from in_memory import FRAMES, MODEL
+from stream_tta.adaptation.sensor import Sensor
+from stream_tta.transport.kafka_log import KafkaLog
+
+
+def send(line, start, stop):
+    line.send("frames", *((b"cam", value) for value in FRAMES[start:stop]))
+
+
+def saved(line):
+    return [manifest.offset for manifest in line.latest_snapshots(1)]
+
+
+def test_the_clients_are_made_anew_whenever_a_call_fails(line, expected, fail, no_pauses):
+    faults = [(step, moment) for step in ("poll", "commit") for moment in ("before", "after")]
+    with line.working(**MODEL, snapshot_interval=0) as wait:
+        wait(lambda: saved(line) == [0])
+        for number, fault in enumerate(faults, start=1):
+            failures = fail(KafkaLog, *fault)
+            send(line, 6 * number - 6, 6 * number)
+            wait(lambda end=6 * number: saved(line) == [end])
+            assert failures.count == 1
+    assert answers(line.read("predictions")) == answers(line.streamed(1)) == expected
+
+
+def test_stopping_snapshots_commits_and_leaves(line, expected):
+    send(line, 0, 10)
+    process = line.start("worker", **MODEL, snapshot_interval=1000, session_timeout=200)
+    line.wait(lambda: line.count_streamed(1) == 8)
+    line.stop(process)
+    assert saved(line) == [line.committed()] == [10]
+    send(line, 10, 24)
+    with line.working(**MODEL) as wait:  # in time only if the first has left the group
+        wait(lambda: line.count_streamed(1) == 24)
+    assert answers(line.read("predictions")) == expected
+
+
+def test_a_step_longer_than_the_session_evicts_nobody(line, expected, monkeypatch, caplog):
+    def slow(*arguments):
+        if batches := real(*arguments):
+            time.sleep(5)
+        return batches
+
+    real = Sensor.take
+    monkeypatch.setattr(Sensor, "take", slow)
+    send(line, 0, 4)
+    with line.working(**MODEL, session_timeout=2) as wait:
+        wait(lambda: line.count_streamed(1) == 4)
+    assert answers(line.read("predictions")) == expected[:4]
+    assert "Kafka failed" not in caplog.text
+
+
+def test_a_command_from_the_command_line_follows_the_frames_before_it(line):
+    send(line, 0, 4)
+    assert cli("sensor", "freeze", "cam", **line.on_kafka).returncode == 0
+    send(line, 4, 8)
+    with line.working(**MODEL) as wait:
+        wait(lambda: line.count_streamed(1) == 8)
+    assert [p["state"] for p in line.read("predictions")[::4]] == ["adapting", "frozen"]
+    assert [event["event"] for event in line.read("events")] == ["freeze"]
