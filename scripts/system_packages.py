@@ -3,7 +3,8 @@
     python scripts/system_packages.py [--unless-docker] [--browser]
 
 With --unless-docker, a running Docker engine will do where nothing can be installed.
-With --browser, Chromium is installed too where it can be. Its tests are skipped without it.
+With --browser, what only the tests need is installed too, where it can be: Chromium, and
+GStreamer's RTSP server. Their tests are skipped without them.
 """
 
 import os
@@ -12,16 +13,19 @@ import shutil
 import subprocess
 import sys
 
+_NAMES = ("redis-server", "Java 17", "Maven", "Chromium", "GStreamer's RTSP server")
 _INSTALLERS = {
     "apt-get": (
         "apt-get install -y --no-install-recommends",
-        "redis-server",
-        "default-jre-headless",
-        "maven",
-        "chromium",
+        *("redis-server", "default-jre-headless", "maven", "chromium"),
+        "python3-gi gir1.2-gst-rtsp-server-1.0 gstreamer1.0-plugins-good",
     ),
-    "dnf": ("dnf install -y", "redis", "java-latest-openjdk-headless", "maven", "chromium"),
-    "brew": ("brew install", "redis", "openjdk", "maven", "google-chrome"),
+    "dnf": (
+        "dnf install -y",
+        *("redis", "java-latest-openjdk-headless", "maven", "chromium"),
+        "python3-gobject gstreamer1-rtsp-server gstreamer1-plugins-good",
+    ),
+    "brew": ("brew install", "redis", "openjdk", "maven", "google-chrome", "gstreamer pygobject3"),
 }
 
 
@@ -50,25 +54,28 @@ def browser() -> str | None:
     return next(filter(None, map(shutil.which, names)), None)
 
 
-def missing(*, with_browser: bool = False) -> list[str]:
-    present = {
-        "redis-server": shutil.which("redis-server"),
-        "Java 17": _java_version() >= 17,
-        "Maven": shutil.which("mvn"),
-        "Chromium": not with_browser or browser(),
-    }
-    return [name for name, found in present.items() if not found]
+def gstreamer_python() -> str | None:
+    """The system's own Python, if it has GStreamer's RTSP server."""
+    probe = "import gi; gi.require_version('GstRtspServer', '1.0')"
+    pythons = ("/usr/bin/python3", "/opt/homebrew/bin/python3", "/usr/local/bin/python3")
+    return next((python for python in pythons if succeeds(python, "-c", probe)), None)
 
 
-def ensure(*, with_browser: bool = False) -> str | None:
+def missing(*, for_tests: bool = False) -> list[str]:
+    present = [shutil.which("redis-server"), _java_version() >= 17, shutil.which("mvn")]
+    present += [browser(), gstreamer_python()] if for_tests else []
+    return [name for name, found in zip(_NAMES, present, strict=False) if not found]
+
+
+def ensure(*, for_tests: bool = False) -> str | None:
     """Returns what the user must do, if we cannot do it ourselves."""
-    if not (needed := missing(with_browser=with_browser)):
+    if not (needed := missing(for_tests=for_tests)):
         return None
     manager = next(filter(shutil.which, _INSTALLERS), None)
     if manager is None:
         return "Run: conda install -c conda-forge redis-server 'openjdk>=17' maven"
     install, *packages = _INSTALLERS[manager]
-    names = dict(zip(("redis-server", "Java 17", "Maven", "Chromium"), packages, strict=True))
+    names = dict(zip(_NAMES, packages, strict=True))
     command = " ".join([install, *(names[name] for name in needed)])
     if manager == "apt-get":
         command = f"apt-get update && DEBIAN_FRONTEND=noninteractive {command}"
@@ -86,5 +93,5 @@ if __name__ == "__main__":
     advice = ensure()
     if advice and not ("--unless-docker" in sys.argv and docker_runs()):
         sys.exit(f"Missing: {', '.join(missing())}. {advice}")
-    if "--browser" in sys.argv and ensure(with_browser=True) and not browser():
-        print("Missing: Chromium. Install it, or Google Chrome, for the tests of the page.")
+    if "--browser" in sys.argv and ensure(for_tests=True):
+        print(f"Missing, and needed by some tests: {', '.join(missing(for_tests=True))}.")

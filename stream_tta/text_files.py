@@ -21,13 +21,14 @@ def read_text(path: Path, most_bytes: int) -> str:
     return text
 
 
-def read_rows(path: Path, most_bytes: int, column: str) -> Iterator[tuple[int, list[str]]]:
-    """Each row that is not blank, with its line, from the header that names `column` on.
+def read_rows(path: Path, most_bytes: int, *columns: str) -> Iterator[tuple[int, list[str]]]:
+    """Each row that is not blank, with its line, from the header that names one of these on.
 
     Whatever stands above that is a title, or Excel's "sep=" line.
     """
     lines = io.StringIO(read_text(path, most_bytes), newline="").readlines()
-    header = re.compile(rf"""(^|[,;\t])[\s"]*{re.escape(column)}[\s"]*([,;\t]|$)""", re.IGNORECASE)
+    names = "|".join(map(re.escape, columns))
+    header = re.compile(rf"""(^|[,;\t])[\s"]*(?:{names})[\s"]*([,;\t]|$)""", re.IGNORECASE)
     tabular = [
         number for number, line in enumerate(lines[:_MOST_ABOVE]) if re.search("[,;\t]", line)
     ]

@@ -66,7 +66,7 @@ def pytest_collection_finish(session):
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(config, items):
     for item in items:
-        if {"kafka", "redis_url", "native_servers", "browser"} & set(item.fixturenames):
+        if {"kafka", "redis_url", "native_servers", "browser", "rtsp"} & set(item.fixturenames):
             item.add_marker(pytest.mark.server)
         if "full" in item.fixturenames:
             item.add_marker(pytest.mark.lengthens)
@@ -150,6 +150,20 @@ def browser():
 
     with chromium() as started:
         yield started
+
+
+@pytest.fixture
+def rtsp(tmp_path, free_port):
+    """A camera that the test may kill and start again."""
+    if not (python := system_packages.gstreamer_python()):
+        message = "Missing GStreamer's RTSP server: run scripts/system_packages.py --browser"
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(message)
+    port, program = free_port(), Path(__file__).parent / "support/rtsp_camera.py"
+    server = servers.Server(tmp_path / "rtsp", port, [python, str(program), str(port)])
+    server.url = f"rtsp://viewer:s3cret@127.0.0.1:{port}/hidden-path"
+    server.start()
+    yield server
+    server.stop(kill=True)
 
 
 def _serve(request, in_docker, natively):

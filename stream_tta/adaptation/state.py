@@ -87,6 +87,11 @@ class StateSettings(BaseModel):
     def answered_together(self) -> int:
         return 1 if self.mode == "live" or self.window else self.batch_size
 
+    @property
+    def shaping(self) -> dict[str, Any]:
+        """Those that a state cannot go on without."""
+        return self.model_dump(include=set(_SHAPING))
+
     def misfits(self, wanted: "StateSettings") -> list[str]:
         """How state made under these settings is unfit for the wanted ones, in the user's flags."""
         pairs = {name: (getattr(self, name), getattr(wanted, name)) for name in _SHAPING}

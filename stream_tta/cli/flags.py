@@ -24,7 +24,17 @@ _PLACEHOLDERS = {
     "redis": "URL",
 }
 """By a flag's last word. A field's title overrides it."""
-_INPUTS = ("model", "weights", "source", "bundle", "data", "scenario", "methods")
+_INPUTS = (
+    "model",
+    "weights",
+    "source",
+    "bundle",
+    "footage",
+    "labels",
+    "data",
+    "scenario",
+    "methods",
+)
 _FIRST = (*_INPUTS, "out", "kafka", "redis", "name")
 
 
@@ -48,9 +58,8 @@ def _option(name: str, field: FieldInfo) -> object:
         names = f"{flag(name)}/{flag('no_' + name)}" if default else flag(name)
         switch = typer.Option(names, help=field.description, show_default=False)
         return Annotated[bool | None, switch]
-    note = (
-        " Required." if field.is_required() else "" if default is None else f" Default: {default}."
-    )
+    note = " Required." if field.is_required() else f" Default: {default}."
+    note = "" if default in (None, "") else note
     numeric = field.annotation in (int, float, int | None, float | None)
     word = flag(name).rpartition("-")[2]
     option = typer.Option(
@@ -60,4 +69,6 @@ def _option(name: str, field: FieldInfo) -> object:
         show_default=False,
         hidden=bool(field.exclude),
     )
+    if field.annotation == list[str] | None:  # which makes the flag repeatable
+        return Annotated[list[str] | None, option]
     return Annotated[str | None, option]

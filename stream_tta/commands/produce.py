@@ -3,19 +3,20 @@ from typing import Any
 from pydantic import Field
 
 from stream_tta.errors import UsageError
-from stream_tta.models.manifest import classes_of
+from stream_tta.models.manifest import locate_bundle, read_manifest
 from stream_tta.progress import OnProgress, silent
 from stream_tta.reporting.terminal import TerminalView
-from stream_tta.settings import StreamSettings
 from stream_tta.settings.common import Paced
 from stream_tta.settings.servers import RoleSettings
+from stream_tta.settings.stream import ReplaySettings
 
 
-class ProduceSettings(RoleSettings, Paced, StreamSettings):
+class ProduceSettings(RoleSettings, Paced, ReplaySettings):
     rate: float | None = Field(default=None, gt=0)
     """Frames a second, over all sensors. By default, as fast as they can be made."""
     bundle: str | None = None
-    """Check the labels against this bundle's classes, and match the two by name."""
+    """Check the labels against this bundle's classes, and match the two by name. Footage is sent
+    at its model's size."""
     resume: bool = False
     """Finish the replay that this name holds, if one was begun with the same settings."""
 
@@ -26,13 +27,17 @@ class ProduceSettings(RoleSettings, Paced, StreamSettings):
 
 
 def produce(settings: ProduceSettings, progress: OnProgress = silent) -> int:
-    """Send every frame and its label, and return how many frames the replay has."""
-    from stream_tta.producer.kafka_replay import KafkaReplay
-    from stream_tta.scenarios.stream import Stream
+    """Send every frame and its label, and return how many frames the replay has.
 
-    stream = Stream(settings, classes_of(settings.bundle))
+    For footage, that is how many this call has sent.
+    """
+    from stream_tta.producer.kafka_replay import KafkaReplay
+    from stream_tta.scenarios.replays import open_replay
+
+    bundle = read_manifest(locate_bundle(settings.bundle)) if settings.bundle else None
+    stream = open_replay(settings, bundle)
     replay = KafkaReplay(settings, stream, resume=settings.resume)
-    replay.send(settings.rate or stream.rate_at(settings.speed), progress)
+    replay.send(settings.rate, settings.speed, progress)
     return stream.count_frames()
 
 

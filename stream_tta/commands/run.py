@@ -1,7 +1,9 @@
+import threading
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from stream_tta.data.urls import without_secrets
 from stream_tta.reporting.tables import results_report
 from stream_tta.reporting.terminal import TerminalView, show
 from stream_tta.settings.common import Gated, Paced, Shown
@@ -17,19 +19,24 @@ class RunSettings(Gated, Paced, TrialSettings, PageSettings, Shown):
 
 
 def run(
-    settings: RunSettings, watch: Callable[[dict[str, Any]], None] | None = None
+    settings: RunSettings,
+    watch: Callable[[dict[str, Any]], None] | None = None,
+    stop: threading.Event | None = None,
 ) -> dict[str, Any]:
-    """Replay a scenario, write the result files, and return the content of results.json.
+    """Play a scenario or footage, write the result files, and return the content of results.json.
 
     A run that was stopped goes on. `watch` is given the results so far, every so often.
+    A camera's stream is played until `stop` is set or, without one, until SIGINT or SIGTERM.
     """
     from stream_tta.experiments.run_page import RunPage
     from stream_tta.experiments.trial import Trial
 
-    title = f"{Path(settings.scenario).stem} on {Path(settings.data).name}"
+    title = Path(without_secrets(settings.footage or settings.data)).absolute().name
+    if not settings.footage or "scenario" in settings.model_fields_set:
+        title = f"{Path(settings.scenario).stem} on {title}"
     page = RunPage(title, settings if settings.dashboard else None)
     trial = Trial(settings, speed=settings.speed, thumbnails=settings.thumbnails)
-    return trial.play(settings.out.expanduser(), watch, page)
+    return trial.play(settings.out.expanduser(), watch, page, stop)
 
 
 def main(settings: RunSettings) -> None:

@@ -4,11 +4,12 @@ from pathlib import Path
 
 from stream_tta.data.cifar import LAYOUTS, open_cifar
 from stream_tta.data.cifar_c import CifarC, find_cifar_c
-from stream_tta.data.folders import open_class_folders
+from stream_tta.data.folders import VIDEO_SUFFIXES, looks_like_footage, open_class_folders
 from stream_tta.data.image_sets import Archive, ImageSet
 from stream_tta.data.imagenet_c import ImageNetC, find_imagenet_c
 from stream_tta.data.npz import open_npz
 from stream_tta.data.official import ARCHIVES, locate
+from stream_tta.data.urls import is_url, without_secrets
 from stream_tta.errors import UsageError, brief
 from stream_tta.sample import SAMPLE_SOURCE, SAMPLE_STREAM
 
@@ -25,6 +26,8 @@ def open_data(
     if name == "sample":
         return open_npz(SAMPLE_SOURCE if training else SAMPLE_STREAM, name)
     path = Path(name).expanduser()
+    if is_url(name) or path.suffix.lower() in VIDEO_SUFFIXES:
+        raise looks_like_footage(without_secrets(name), "is a video")
     try:
         if path.is_file():
             return open_npz(path, name)

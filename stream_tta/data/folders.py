@@ -14,15 +14,29 @@ from stream_tta.images import FILE_FORMATS, BadImageError, Pixels, decode
 
 log = logging.getLogger(__name__)
 
-_SUFFIXES = {
+IMAGE_SUFFIXES = {
     suffix for suffix, kind in Image.registered_extensions().items() if kind in FILE_FORMATS
+}
+VIDEO_SUFFIXES = {
+    *(".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".ts", ".mts", ".m2ts", ".mpg", ".mpeg"),
+    *(".wmv", ".asf", ".flv", ".3gp", ".ogv", ".dav", ".h264", ".h265", ".hevc", ".mjpeg", ".mjpg"),
 }
 _SYSTEM_CLUTTER = {"__macosx", "thumbs.db", "desktop.ini", "@eadir"}
 
 
+def looks_like_footage(name: str, sign: str) -> UsageError:
+    return UsageError(
+        f"{name} {sign}, and looks like footage. Play it with --footage, in run, compare or "
+        "produce. Here, give labelled images: CLASS/IMAGE.jpg, or an .npz file with 'labels'."
+    )
+
+
 def open_class_folders(root: Path, name: str) -> ImageSet:
-    folders = [entry for entry in visible_entries(root) if entry.is_dir()]
+    entries = visible_entries(root)
+    folders, suffixes = [e for e in entries if e.is_dir()], {e.suffix.lower() for e in entries}
     if not (files := image_files(folders)):
+        if suffixes & {*IMAGE_SUFFIXES, *VIDEO_SUFFIXES}:
+            raise looks_like_footage(name, "has no class folders")
         raise UsageError(f"{name} has no images in class folders. Lay it out as CLASS/IMAGE.jpg.")
     labels = Labels.from_names(name, [f.parent.name for f in files], [f.name for f in folders])
     listing = "\n".join(f"{f.parent.name}/{f.name} {f.stat().st_size}" for f in files)
@@ -41,7 +55,7 @@ def image_files(folders: list[Path]) -> list[Path]:
                 "Give the folder whose layout is CLASS/IMAGE."
             )
         for entry in entries:
-            (files if entry.suffix.lower() in _SUFFIXES else skipped).append(entry)
+            (files if entry.suffix.lower() in IMAGE_SUFFIXES else skipped).append(entry)
     if files and skipped:
         log.warning("Skipped %d files with no image suffix, such as %s.", len(skipped), skipped[0])
     return files

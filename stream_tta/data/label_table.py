@@ -3,17 +3,34 @@
 import math
 import re
 from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
 
 from stream_tta.data.labels import MAX_CLASSES, ClassNames
+from stream_tta.durations import parse_duration
 from stream_tta.errors import UsageError, brief, unknown_name
 from stream_tta.text_files import read_rows
 
 MAX_BYTES = 256 * 2**20
+_LONGEST_DOMAIN = 256
 
-_COLUMNS = ("id", "sensor", "truth", "domain", "severity")
-_OTHER_NAMES_OF_TRUTH = ("label", "class")
+_COLUMNS = {
+    "id": ("file", "filename", "file name", "file_name", "frame", "image"),
+    "sensor": ("camera",),
+    "truth": ("label", "class"),
+    "domain": (),
+    "severity": (),
+    "start": ("from",),
+    "end": ("to",),
+}
+"""With the other names that each may have."""
+
+
+class Moment(NamedTuple):
+    milliseconds: int
+    dated: bool
+    """Whether those are since 1970, and not since the footage's first frame."""
 
 
 class LabelRow(NamedTuple):
@@ -21,8 +38,10 @@ class LabelRow(NamedTuple):
     sensor: str
     id: str
     truth: int
-    domain: str | None
-    severity: float | None
+    domain: str | None = None
+    severity: float | None = None
+    period: tuple[Moment | None, Moment | None] | None = None
+    """In place of an id: a start and an end, of which one may be open."""
 
 
 def read_label_table(
@@ -42,14 +61,17 @@ def read_label_table(
             if not row["truth"]:
                 continue
             owner = row.get("sensor") or sensor
-            if not (owner and row["id"]):
+            period = None if row.setdefault("id", "") else _period(row.get("start"), row.get("end"))
+            if not (owner and (row["id"] or period)):
                 raise ValueError(f"it has no {'id' if owner else 'sensor'}. Fill that in")
             if re.fullmatch(r"[0-9][.,][0-9]+E\+[0-9]+", row["id"]):
                 raise ValueError(f"a spreadsheet has rounded the id {row['id']}. Format it as text")
             truth, severity = _truth(row["truth"], classes, names), _severity(row.get("severity"))
+            if len(domain := row.get("domain", "")) > _LONGEST_DOMAIN:
+                raise ValueError("the domain is too long")
         except (ValueError, UsageError) as error:
             raise UsageError(f"{path}, line {line}: {str(error).rstrip('.')}.") from error
-        labels.append(LabelRow(line, owner, row["id"], truth, row.get("domain") or None, severity))
+        labels.append(LabelRow(line, owner, row["id"], truth, domain or None, severity, period))
     if not labels:
         raise UsageError(f"{path} has no row with a truth. Fill in that column.")
     return labels
@@ -58,18 +80,20 @@ def read_label_table(
 def _rows(path: Path) -> Iterator[tuple[int, list[str]]]:
     """Each row that is not blank, with its line."""
     try:
-        yield from read_rows(path, MAX_BYTES, "id")
+        yield from read_rows(path, MAX_BYTES, "id", "truth", *_COLUMNS["truth"])
     except (OSError, ValueError) as error:
         raise UsageError(f"Cannot read {path}: {brief(error)}. Give a CSV file.") from error
 
 
 def _places(path: Path, header: Sequence[str], sensor: str | None) -> dict[str, int]:
     names = [name.lower() for name in header]
-    if "truth" not in names:
-        names = ["truth" if name in _OTHER_NAMES_OF_TRUTH else name for name in names]
+    for column, others in _COLUMNS.items():
+        if column not in names:
+            names = [column if name in others else name for name in names]
     if twice := [name for name in _COLUMNS if names.count(name) > 1]:
         raise UsageError(f"{path} has two columns for the {twice[0]}. Keep one.")
-    if missing := [name for name in ("id", "truth") if name not in names]:
+    needed = ("end" if "start" in names and "id" not in names else "id", "truth")
+    if missing := [name for name in needed if name not in names]:
         raise UsageError(
             f"{path} has no column {missing[0]!r}. A row must name the columns, "
             "as in id,sensor,truth."
@@ -95,6 +119,27 @@ def _truth(cell: str, classes: Sequence[str] | None, names: ClassNames) -> int:
     if len(classes) > 100:
         raise ValueError(f"{cell[:50]!r} names no class of the bundle, or two. Use its number")
     raise unknown_name("class", cell[:50], classes)
+
+
+def _period(start: str | None, end: str | None) -> tuple[Moment | None, Moment | None] | None:
+    first, last = (_moment(cell) if cell else None for cell in (start, end))
+    if first and last and first.dated == last.dated and last <= first:
+        raise ValueError("its end is not after its start. The end itself is left out")
+    return (first, last) if first or last else None
+
+
+def _moment(cell: str) -> Moment:
+    text = cell[:50].replace(",", ".")
+    if re.match(r"[0-9]{4}-", text):
+        date = datetime.fromisoformat(text)
+        return Moment(round(1000 * date.replace(tzinfo=date.tzinfo or UTC).timestamp()), True)
+    if clock := re.fullmatch(r"([0-9]+):([0-5][0-9]):([0-5][0-9](?:\.[0-9]+)?)", text):
+        text = "{}h{}m{}s".format(*clock.groups())
+    if ":" in text:  # 1:30 could be hours or minutes, and 1/2/26 10:00 either month
+        raise ValueError(
+            f"the time {cell[:50]!r} is ambiguous. Write it like 90, 0:01:30 or 2026-05-01 14:30"
+        )
+    return Moment(parse_duration(f"{text}s" if re.fullmatch(r"[0-9.]+", text) else text), False)
 
 
 def _severity(cell: str | None) -> float | None:

@@ -26,6 +26,8 @@ class Labels:
     values: NDArray[np.int64]
     names: tuple[str, ...] | None = None
     """The name of each value, if the data gives any."""
+    numbered: bool = True
+    """Whether the data gives the values too. If not, they only count its names alphabetically."""
 
     @classmethod
     def from_array(
@@ -61,7 +63,8 @@ class Labels:
             raise UsageError(f"{origin} has the label {strays[0]!r}. Add it to its 'classes'.")
         if all(name.isdecimal() for name in known):
             return cls.from_array(origin, np.array([int(name) for name in given]))
-        return cls(origin, np.array([index[name] for name in given], np.int64), tuple(known))
+        values = np.array([index[name] for name in given], np.int64)
+        return cls(origin, values, tuple(known), numbered=False)
 
     def check_within(self, classes: int) -> None:
         if (top := int(self.values.max())) >= classes:
@@ -81,6 +84,7 @@ class Labels:
             self.check_within(len(classes))
             return self.values
         if found.count(None) == len(found):
+            self._check_order(names, classes)
             self.check_within(len(classes))
             log.warning(
                 "No class of %s has a name that the model knows, so they are taken in order: "
@@ -91,12 +95,33 @@ class Labels:
         matched = np.array([-1 if at is None else at for at in found], np.int64)[self.values]
         if (matched < 0).any():
             stray = names[self.values[matched < 0][0]]
-            listed = ", ".join(classes[:12]) + (", ..." if len(classes) > 12 else "")
             raise UsageError(
                 f"{self.origin} has the class {stray!r}, which is outside the model's classes, or "
-                f"names two of them ({listed}). Rename it or leave it out."
+                f"names two of them ({_listed(classes)}). Rename it or leave it out."
             )
         return matched
+
+    def _check_order(self, names: Sequence[str], classes: Sequence[str]) -> None:
+        """Order alone pairs names with classes only if those have no names, and are as many."""
+        nameless = all(name.isdecimal() for name in classes)
+        if not (self.numbered or (nameless and len(names) == len(classes))):
+            raise UsageError(
+                f"No class of {self.origin} ({_listed(names)}) is one of the model's "
+                f"({_listed(classes)}). Name them as the model does, or by its numbers. "
+                "If they are cameras, use --footage."
+            )
+
+
+def _listed(names: Sequence[str]) -> str:
+    return ", ".join(names[:12]) + (", ..." if len(names) > 12 else "")
+
+
+def in_runs_like_footage(truths: NDArray[np.int64]) -> bool:
+    """Whether classes stay for long, and come back. A data set is either shuffled or sorted."""
+    runs = 1 + np.count_nonzero(np.diff(truths))
+    counts = np.unique(truths, return_counts=True)[1]
+    by_chance = len(truths) * (1 - np.square(counts / len(truths)).sum())
+    return bool(2 * len(counts) < runs < by_chance / 4)
 
 
 class ClassNames:

@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 
 from stream_tta.evaluator.history import History
 from stream_tta.evaluator.scored import Domain, Score, Scored
-from stream_tta.evaluator.totals import Condition, Series, Timeline, Totals
+from stream_tta.evaluator.totals import Latest, Series, Timeline, Totals
 from stream_tta.evaluator.waiting import Guess, Key, Truth, WaitingRoom
 from stream_tta.transport import records
 from stream_tta.transport.log import Incoming, Topic
-from stream_tta.transport.records import BadRecordError, Label, Prediction, Replay
+from stream_tta.transport.records import BadRecordError, Label, Prediction, Replay, Skip
 
 log = logging.getLogger(__name__)
 
@@ -65,9 +65,12 @@ class Join:
         return match
 
     def _label(self, record: Incoming) -> Match | None:
-        label = records.unpack(record.value, Label, Replay)
+        label = records.unpack(record.value, Label, Replay, Skip)
         if isinstance(label, Replay):
             self.totals.replay = label.manifest
+        if isinstance(label, Skip):
+            counts = self.totals.skipped.setdefault(records.read_name("key", record.key), {})
+            counts[label.reason] = counts.get(label.reason, 0) + 1
         if not isinstance(label, Label):
             return None
         key = (records.read_name("key", record.key), label.id)
@@ -91,7 +94,6 @@ class Join:
         self.totals.answered[answer.sensor] = number + 1
         self.totals.note_time(record.timestamp)
         self._clock += 1
-        self._note_condition(answer)
         first = self.waiting.take_replaced(key)
         if first and (place := self.scored.find(key)) is not None:
             # The id is in use again, so what passed for a correction was this frame's own label.
@@ -100,6 +102,7 @@ class Join:
             self._rescore(key, place, first)
             self._admit(key, second, late=True)
         adapted = answer.label if answer.shadow_label is None else answer.shadow_label
+        self._note_latest(answer, adapted)
         self.history.add_answer(answer, adapted, number, record.timestamp)
         answers = adapted, answer.confidence, answer.frozen_label
         return self._admit(key, Guess(self._clock, number, *answers, answer.time, answer.drift))
@@ -141,16 +144,14 @@ class Join:
         else:
             self.totals.corrected_labels = max(0, self.totals.corrected_labels + times)
 
-    def _note_condition(self, answer: Prediction) -> None:
-        before = self.totals.conditions.get(answer.sensor)
-        self.totals.conditions[answer.sensor] = Condition(
-            state=answer.state,
-            drift=answer.drift,
-            health=answer.health,
-            rollbacks=answer.rollbacks,
-            model_version=answer.model_version,
-            passed_over=(before.passed_over if before else 0)
-            + (answer.state in ("blank", "repeated")),
+    def _note_latest(self, answer: Prediction, adapted: int) -> None:
+        before = self.totals.conditions.get(answer.sensor) or Latest()
+        compared = answer.frozen_label is not None
+        self.totals.conditions[answer.sensor] = Latest(
+            **vars(answer),
+            passed_over=before.passed_over + (answer.state in ("blank", "repeated")),
+            compared=before.compared + compared,
+            changed=before.changed + (compared and adapted != answer.frozen_label),
         )
 
     def _domain(self, truth: Truth) -> Domain:

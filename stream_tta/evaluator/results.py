@@ -8,7 +8,7 @@ from statistics import mean, stdev
 from typing import Any
 
 from stream_tta.evaluator.reliability import assess
-from stream_tta.evaluator.totals import Condition, Counts, Series, Totals
+from stream_tta.evaluator.totals import Counts, Latest, Series, Totals
 
 VERSION = 1
 _Z = 1.959964
@@ -71,10 +71,12 @@ def _levels(series: Sequence[Series]) -> dict[str, Any]:
 
 def _sensors(partitions: Sequence[Totals], series: Sequence[Series]) -> list[dict[str, Any]]:
     answered: Counter[str] = Counter()
-    conditions: defaultdict[str, Condition] = defaultdict(Condition)
+    latest: defaultdict[str, Latest] = defaultdict(Latest)
+    skipped: dict[str, dict[str, int]] = {}
     for totals in partitions:
         answered.update(totals.answered)
-        conditions |= totals.conditions
+        latest |= totals.conditions
+        skipped |= totals.skipped
     own = defaultdict(list)
     for one in series:
         own[one.sensor].append(one)
@@ -84,7 +86,9 @@ def _sensors(partitions: Sequence[Totals], series: Sequence[Series]) -> list[dic
             "answered": count,
             **(scores := _scores(own[name])),
             "coverage": _per_cent(scores["frames"], count),
-            **conditions[name].model_dump(),
+            **latest[name].model_dump(exclude={"compared", "changed"}),
+            "changed": _per_cent(latest[name].changed, latest[name].compared),
+            "skipped": skipped.get(name, {}),
         }
         for name, count in sorted(answered.items())
     ]
@@ -158,5 +162,5 @@ def _averages(scores: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
             for name in _MEASURES
             if name in scores[0]
         },
-        "spread": stdev(errors) if len(errors) > 1 else None,
+        "spread": stdev(errors) if len(errors) > 1 and None not in errors else None,
     }

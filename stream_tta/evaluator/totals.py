@@ -113,23 +113,31 @@ class Timeline(BaseModel):
             window.count(new, 1)
 
 
-class Condition(BaseModel):
-    """What a sensor's latest prediction says of it, with no need of labels."""
+class Latest(BaseModel):
+    """What a sensor's predictions say of it, with no need of labels."""
 
     state: str = "adapting"
     drift: float | None = None
     health: float | None = None
     rollbacks: int = 0
     model_version: int = 0
+    frozen_weight: float | None = None
+    condition: int | None = None
     passed_over: int = 0
     """All its frames so far that were blank or repeated."""
+    compared: int = 0
+    changed: int = 0
+    """Of the answers that were `compared`, those that are not the frozen model's."""
 
 
 class Totals(BaseModel):
     series: list[Series] = []
     answered: dict[str, int] = {}
     """Predictions so far, by sensor."""
-    conditions: dict[str, Condition] = {}
+    conditions: dict[str, Latest] = {}
+    """By sensor, under the name that they were released with."""
+    skipped: dict[str, dict[str, int]] = {}
+    """How often each sensor's producer had no frame to send, by the reason."""
     timelines: dict[str, Timeline] = {}
     waiting_labels: int = 0
     unmatched_labels: int = 0

@@ -13,6 +13,7 @@ from stream_tta.experiments.trial import RESULTS, Trial, write_results
 from stream_tta.experiments.unfinished import PREDICTIONS
 from stream_tta.files import staged_folder
 from stream_tta.methods.choice import expand, find_method
+from stream_tta.reporting.cells import subject
 from stream_tta.reporting.comparison import Row, write_tables
 from stream_tta.reporting.curves import plot_errors, read_curves
 from stream_tta.reporting.page.comparison import write_comparison
@@ -22,7 +23,17 @@ from stream_tta.settings.stream import ExperimentSettings, TrialSettings
 
 log = logging.getLogger(__name__)
 
-_INCIDENTAL = {"bundle", "data", "clean", "device", "threads", "torch", "stream_tta"}
+_INCIDENTAL = {
+    "bundle",
+    "data",
+    "footage",
+    "labels",
+    "clean",
+    "device",
+    "threads",
+    "torch",
+    "stream_tta",
+}
 """What may differ between the runs of one comparison."""
 
 
@@ -60,6 +71,8 @@ def compare_methods(
     averages: dict[str, Results] = {}
     for method, runs in plan.items():
         average = average_runs([results for run in runs if (results := _read(run))])
+        if average["error"] is None:
+            raise UsageError(f"No row of {settings.labels} belongs to a frame. Correct them.")
         published = {} if departures[method] else paper.figures_for(average["manifest"])
         averages[method] = average | {"published": published, "departure": departures[method]}
         with staged_folder(runs[0].out.parent) as scratch:
@@ -69,7 +82,7 @@ def compare_methods(
         write_tables(rows, scratch)
         tables = {method: [run.out / PREDICTIONS for run in runs] for method, runs in plan.items()}
         curves = read_curves(tables, about := rows[0].results["manifest"])
-        plot_errors(curves, f"{about['scenario']}, {about['architecture']}", scratch / "error.png")
+        plot_errors(curves, f"{subject(about)}, {about['architecture']}", scratch / "error.png")
         write_comparison(rows, curves, scratch / REPORT)
     return averages
 
@@ -81,6 +94,10 @@ def _folder(out: Path, method: str, seed: int) -> Path:
 def _check(runs: Sequence[_Run]) -> str | None:
     """Refuse to mix one method's runs with others. Returns how they depart from the paper's."""
     trial = Trial(runs[0].settings)
+    if trial.stream.endless:
+        raise UsageError("Each method needs the same frames. Record the stream, and give the file.")
+    if not trial.stream.labelled:
+        raise UsageError("Methods are compared by their error. Give --labels, or use 'run'.")
     wanted: dict[str, Any] = json.loads(json.dumps(trial.describe()))
     for run in runs:
         if results := _read(run):

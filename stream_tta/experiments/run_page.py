@@ -39,10 +39,14 @@ class RunPage:
             partition = PartitionView(History(history.save()), posted)
             self._view = View(self._view.title, results, [partition])
 
-    def finish(self, results: Results, history: History, posted: Posting, report: Path) -> None:
-        partitions = [PartitionView(history, posted)]
-        self._view = View(self._view.title, results, partitions, finished=True)
-        write_report(self._view, report)
+    def write(self, results: Results, history: History, posted: Posting, report: Path) -> None:
+        self._view = View(
+            self._view.title, results, [PartitionView(History(history.save()), posted)]
+        )
+        write_report(self._view._replace(finished=True), report)
+
+    def finish(self) -> None:
+        self._view = self._view._replace(finished=True)
 
     def _read(self) -> View:
         view = self._view

@@ -6,7 +6,7 @@ import logging
 import os
 import shutil
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
@@ -37,9 +37,9 @@ class Bookmark(NamedTuple):
 
 
 class Unfinished:
-    def __init__(self, home: Path) -> None:
+    def __init__(self, home: Path, folder: Path) -> None:
         self._home, self._bookmark = home, home / "mark"
-        self.folder = home / "out"
+        self.folder = folder
         """Its entries are the run's output."""
         self.store, self.feeds = DirectoryStore(self.folder / FOLDER), FeedStore()
 
@@ -47,8 +47,8 @@ class Unfinished:
         """Drop whatever was written after the last bookmark, and return that."""
         topics = MemoryTopics()
         if not self._bookmark.exists():
-            shutil.rmtree(self.folder, ignore_errors=True)
-            self.folder.mkdir()
+            self.clear()
+            self.folder.mkdir(exist_ok=True)
             return Bookmark(0, 0, topics, Join(horizon))
         try:
             saved = msgpack.unpackb(self._bookmark.read_bytes())
@@ -67,6 +67,10 @@ class Unfinished:
         join = Join(horizon, totals, saved["waiting"], saved["scored"], saved["history"])
         self.feeds.post(Posting({}, [TimelineMark(**one) for one in saved["notices"]]))
         return Bookmark(saved["played"], saved["seconds"], topics, join)
+
+    def clear(self) -> None:
+        shutil.rmtree(self.folder / FOLDER, ignore_errors=True)
+        (self.folder / PREDICTIONS).unlink(missing_ok=True)
 
     def save(self, bookmark: Bookmark, predictions: IO[str]) -> None:
         predictions.flush()
@@ -96,19 +100,9 @@ class Unfinished:
 @contextmanager
 def unfinished_run(out: Path, identity: Mapping[str, Any]) -> Iterator[Unfinished]:
     """If the block succeeds, its output moves into `out`. If not, only a bookmarked run stays."""
-    name = hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:12]
-    home = out / (PREFIX + name)
-    try:
-        made = [folder for folder in (out, *out.parents) if not folder.exists()]
-        home.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(home / "lock").acquire(blocking=False)
-    except Timeout as error:
-        raise UsageError(
-            f"The same run is going on in {out}. Give --out another folder."
-        ) from error
-    except OSError as error:
-        raise cannot_write(out, error) from error
-    run, done = Unfinished(home), False
+    home = _home(out, identity)
+    lock, made = _claim(home)
+    run, done = Unfinished(home, home / "out"), False
     try:
         with lock:
             yield run
@@ -123,3 +117,45 @@ def unfinished_run(out: Path, identity: Mapping[str, Any]) -> Iterator[Unfinishe
                     folder.rmdir()
         else:
             log.warning("The run's place is saved. The same command goes on from there.")
+
+
+@contextmanager
+def endless_run(out: Path, identity: Mapping[str, Any]) -> Iterator[Unfinished]:
+    """A camera's run is never finished. It writes straight into `out`, and its bookmark stays."""
+    home = _home(out, identity)
+    lock, _ = _claim(home)
+    with lock:
+        run = Unfinished(home, out)
+        earlier = [(out / name).exists() for name in (PREDICTIONS, FOLDER)]
+        if any(earlier) and not (home / "begun").exists():
+            shutil.rmtree(home)
+            raise UsageError(
+                f"{out} holds a run of other footage or with other settings, which a camera's run "
+                "would write over. Use the same ones, or give --out another folder."
+            )
+        (home / "begun").touch()
+        try:
+            yield run
+        finally:
+            if not run.resumable:
+                run.clear()
+                shutil.rmtree(home)
+
+
+def _home(out: Path, identity: Mapping[str, Any]) -> Path:
+    name = hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:12]
+    return out / (PREFIX + name)
+
+
+def _claim(home: Path) -> tuple[AbstractContextManager[object], list[Path]]:
+    """Returns its lock, and the folders above it that had to be made."""
+    try:
+        made = [folder for folder in home.parents if not folder.exists()]
+        home.mkdir(parents=True, exist_ok=True)
+        return FileLock(home / "lock").acquire(blocking=False), made
+    except Timeout as error:
+        raise UsageError(
+            f"The same run is going on in {home.parent}. Give --out another folder."
+        ) from error
+    except OSError as error:
+        raise cannot_write(home.parent, error) from error

@@ -40,7 +40,7 @@ class EvaluatorMetrics:
         yield _errors("error", "Over all scored frames.", [results], [])
         latest = "Over each sensor's latest frames in a domain."
         yield _errors("rolling_error", latest, results["domains"], ["domain", "severity"])
-        for key in ("drift", "health"):
+        for key in ("drift", "health", "frozen_weight", "condition"):
             values = {row["sensor"]: row[key] for row in results["sensors"]}
             yield gauge(f"{_PREFIX}_sensor_{key}", "The latest.", "sensor", values)
 

@@ -25,6 +25,11 @@ def send_labels(
     """Check the whole file, and only then send it. Returns the number of labels."""
     records = []
     for row in read_label_table(Path(path).expanduser(), sensor, classes):
+        if row.period:
+            raise UsageError(
+                f"{path}, line {row.line}: a range of time needs the footage, to find its frames. "
+                "Give ids, or give this file to 'produce --footage' as --labels."
+            )
         fields = {name: value for name, value in row._asdict().items() if value is not None}
         try:
             value = Label.model_validate(fields | {"late": True}).pack()

@@ -1,4 +1,4 @@
-"""Replay a scenario into Kafka.
+"""Replay a scenario or footage into Kafka.
 
 Each transaction commits, with its frames and labels, how many frames have been sent: as the offset
 of the group NAME.producer. Going on from there leaves neither a gap nor a repeat.
@@ -13,7 +13,7 @@ from contextlib import closing
 from stream_tta.errors import UsageError
 from stream_tta.producer.records import opening_record, paced, to_records
 from stream_tta.progress import OnProgress
-from stream_tta.scenarios.stream import Stream
+from stream_tta.scenarios.replays import Playable
 from stream_tta.settings import flag
 from stream_tta.settings.servers import RoleSettings
 from stream_tta.transport.cluster import Cluster
@@ -34,7 +34,7 @@ _DIFFERENCES = {
 
 
 class KafkaReplay:
-    def __init__(self, settings: RoleSettings, stream: Stream, *, resume: bool) -> None:
+    def __init__(self, settings: RoleSettings, stream: Playable, *, resume: bool) -> None:
         """Create the topics, and refuse those that hold anything else than this replay."""
         self._cluster, self._stream, self._identity = Cluster(settings), stream, stream.identity()
         partitions = ensure_topics(self._cluster, settings.partitions, TOPICS)
@@ -51,14 +51,14 @@ class KafkaReplay:
                 "Give another --name."
             )
 
-    def send(self, rate: float | None, progress: OnProgress) -> None:
+    def send(self, rate: float | None, speed: float | None, progress: OnProgress) -> None:
         sent_at = time.monotonic()
         with closing(Transactions(self._cluster, Group.PRODUCER)) as transactions:
             while True:
                 try:
-                    for sent in self._send_rest(transactions, rate):
+                    for sent in self._send_rest(transactions, rate, speed):
                         sent_at = time.monotonic()
-                        progress("Sending frames", sent, len(self._stream))
+                        progress("Sending frames", sent, self._stream.length or 0)
                     return
                 except LogError as error:
                     if time.monotonic() - sent_at > _PATIENCE_SECONDS:
@@ -66,14 +66,16 @@ class KafkaReplay:
                     log.warning("Kafka failed (%s). Resuming from the last commit.", error)
                     time.sleep(1)
 
-    def _send_rest(self, transactions: Transactions, rate: float | None) -> Iterator[int]:
+    def _send_rest(
+        self, transactions: Transactions, rate: float | None, speed: float | None
+    ) -> Iterator[int]:
         """Send the frames that Kafka lacks, and yield the count after each transaction."""
         transactions.open()  # first, so that no earlier producer can commit after we have looked
         sent, stream = self._frames_sent(), self._stream
         group, note = self._cluster.named(Group.PRODUCER), json.dumps(self._identity)
         if sent is None:  # so that even an aborted first transaction is known to be this replay's
             transactions.commit([], {0: Commit(sent := 0, note)}, group)
-        for shots in paced(stream.play(sent), rate):
+        for shots in filter(None, paced(stream.play(sent), rate, speed)):
             records = to_records(shots) if sent else [opening_record(stream), *to_records(shots)]
             sent += len(shots)
             transactions.commit(records, {0: Commit(sent, note)}, group)

@@ -2,51 +2,72 @@
 
 import time
 from collections.abc import Iterable, Iterator
+from itertools import count, groupby
 
+from stream_tta.errors import UsageError
+from stream_tta.scenarios.replays import Playable
 from stream_tta.scenarios.script import Shot
-from stream_tta.scenarios.stream import Stream
 from stream_tta.transport.log import Outgoing, Topic
-from stream_tta.transport.records import Command, Flush, Frame, Label, Replay
+from stream_tta.transport.records import (
+    MAX_RECORD_BYTES,
+    Command,
+    Flush,
+    Frame,
+    Label,
+    Replay,
+    Skip,
+)
 
 _PACE_SECONDS = 0.05
 
 
-def opening_record(stream: Stream) -> Outgoing:
+def opening_record(stream: Playable) -> Outgoing:
     return Outgoing(Topic.LABELS, None, Replay(manifest=stream.describe()).pack(), partition=0)
 
 
 def to_records(shots: Iterable[Shot]) -> list[Outgoing]:
     records = []
     for shot in shots:
-        key, frame_id = shot.sensor.encode(), f"{shot.sensor}/{shot.position}"
+        key, frame_id = shot.sensor.encode(), shot.id or f"{shot.sensor}/{shot.position}"
         if shot.after_reset:
             records.append(Outgoing(Topic.FRAMES, key, Command(action="reset").pack()))
         if (pixels := shot.pixels) is not None:
+            if pixels.size > MAX_RECORD_BYTES - 1024:
+                raise UsageError(
+                    f"A frame of {shot.sensor!r} has {pixels.shape[1]}x{pixels.shape[0]} pixels, "
+                    "too many for a record. Give --bundle, to send it at the model's size."
+                )
             frame = Frame(
                 id=frame_id, time=shot.time, shape=[*pixels.shape], image=pixels.tobytes()
             )
-            label = Label(
-                id=frame_id, truth=shot.truth, **shot.segment._asdict(), window=shot.window
-            )
-            records += [
-                Outgoing(Topic.FRAMES, key, frame.pack()),
-                Outgoing(Topic.LABELS, key, label.pack()),
-            ]
+            records.append(Outgoing(Topic.FRAMES, key, frame.pack()))
+            if shot.truth is not None:
+                domain = shot.segment._asdict() if shot.segment else {}
+                label = Label(id=frame_id, truth=shot.truth, **domain, window=shot.window)
+                records.append(Outgoing(Topic.LABELS, key, label.pack()))
+        if shot.loss:
+            records.append(Outgoing(Topic.LABELS, key, Skip(reason=shot.loss).pack()))
         if shot.ends_segment:
             records.append(Outgoing(Topic.FRAMES, key, Flush().pack()))
     return records
 
 
-def paced(groups: Iterator[list[Shot]], rate: float | None) -> Iterator[list[Shot]]:
-    """Hold the frames back, in small groups, so that they go out at the rate."""
-    if rate is None:
+def paced(
+    groups: Iterator[list[Shot]], rate: float | None = None, speed: float | None = None
+) -> Iterator[list[Shot]]:
+    """Hold the frames back, in small groups: to so many a second, or to a multiple of real time."""
+    if not (rate or speed):
         yield from groups
         return
-    size = max(1, int(rate * _PACE_SECONDS))
-    due = time.monotonic()
+    began, numbers, starts = time.monotonic(), count(), dict[str, int]()
+
+    def slot(shot: Shot) -> int:
+        elapsed = (shot.time - starts.setdefault(shot.sensor, shot.time)) / 1000
+        return int((next(numbers) / rate if rate else elapsed / (speed or 1)) / _PACE_SECONDS)
+
     for shots in groups:
-        for start in range(0, len(shots), size):
-            group = shots[start : start + size]
-            time.sleep(max(0, due - time.monotonic()))
-            due += len(group) / rate
-            yield group
+        if not shots:
+            yield shots
+        for number, group in groupby(shots, slot):
+            time.sleep(max(0, began + number * _PACE_SECONDS - time.monotonic()))
+            yield list(group)

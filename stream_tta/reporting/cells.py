@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import zip_longest
+from pathlib import Path
 from typing import Any
 
 from rich import box
@@ -17,6 +18,12 @@ def protocol(manifest: Mapping[str, Any]) -> str:
     if window := manifest.get("window"):
         return f"in a sliding window of {window}"
     return "live" if manifest["mode"] == "live" else f"in batches of {manifest['batch_size']}"
+
+
+def subject(manifest: Mapping[str, Any]) -> str:
+    """What was played: the scenario, the footage, or the one on the other."""
+    played = (manifest.get("scenario"), manifest.get("footage"))
+    return " on ".join(Path(name).name or name for name in played if name)
 
 
 def text(words: str) -> Text:

@@ -1,6 +1,7 @@
 """A comparison of methods, laid out like the paper's tables: in a terminal, Markdown and CSV."""
 
 import csv
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -11,11 +12,13 @@ from rich.console import Console
 
 from stream_tta.corruptions import BENCHMARK
 from stream_tta.durations import show_duration
-from stream_tta.reporting.cells import protocol, table_of, text
+from stream_tta.reporting.cells import for_spreadsheet, protocol, subject, table_of, text
+from stream_tta.reporting.reliability import batch_warnings
 
 _SHORT = {"gaussian_noise": "gauss", "brightness": "bright", "pixelate": "pixel"}
 _PAPER = " (paper)"
 _PAPER_COLUMNS = {"as captioned": "levels 1-5"}
+_OWN_COLUMNS = ("method", "mean", "spread", "clean accuracy", "frames/s")
 
 Cells = dict[str, float | None]
 
@@ -39,7 +42,8 @@ def _cells(results: Mapping[str, Any]) -> Cells:
             domains[domain["domain"]].append((domain["error"], domain["frames"]))
         for name in sorted(domains, key=[*BENCHMARK, *domains].index):
             errors, frames = zip(*domains[name], strict=True)
-            cells[name] = fmean(errors, frames) if len(errors) > 1 else errors[0]
+            column = f"domain {name}" if name in _OWN_COLUMNS else name
+            cells[column] = fmean(errors, frames) if len(errors) > 1 else errors[0]
         cells |= {"mean": results["error"], "spread": results["spread"]}
     if "clean_accuracy" in results:
         cells["clean accuracy"] = results["clean_accuracy"]
@@ -69,10 +73,14 @@ def _figure(value: float | None) -> str:
 def comparison_notes(rows: Sequence[Row]) -> list[str]:
     results, manifest = rows[0].results, rows[0].results["manifest"]
     seeds = ", ".join(map(str, results["seeds"]))
-    size = "" if "simulation" in manifest else f"{manifest['per_segment']:,} images a segment, "
+    size = (
+        "" if "simulation" in manifest else f"{manifest.get('per_segment', 0):,} images a segment, "
+    )
+    if "footage" in manifest:
+        size = f"{results['frames']:,} labelled frames, "
     start = f" from {show_duration(manifest['from'])}" if "from" in manifest else ""
     notes = [
-        f"Error in per cent: {manifest['scenario']}{start}, {size}{protocol(manifest)}, "
+        f"Error in per cent: {subject(manifest)}{start}, {size}{protocol(manifest)}, "
         + (
             f"the mean and standard deviation (±) over seeds {seeds}."
             if len(results["seeds"]) > 1
@@ -85,7 +93,8 @@ def comparison_notes(rows: Sequence[Row]) -> list[str]:
         notes.append("The mean is over all frames, of which the columns have unequal shares.")
     if "clean" in manifest:
         notes.append(f"Clean accuracy is on {manifest['clean']}, after the stream.")
-    for reason in dict.fromkeys(row.results["departure"] for row in rows):
+    notes += batch_warnings(manifest)
+    for reason in dict.fromkeys(row.results["departure"] for row in rows if "data" in manifest):
         methods = [row.method for row in rows if row.results["departure"] == reason]
         whose = "" if len(methods) == len(rows) else f" for {', '.join(methods)}"
         notes += [f"No published figure is shown{whose}: {reason}."] if reason else []
@@ -108,10 +117,11 @@ def comparison_text(rows: Sequence[Row]) -> list[list[str]]:
 def write_tables(rows: Sequence[Row], folder: Path) -> None:
     columns, lines = _grid(rows)
     with (folder / "table.csv").open("w", newline="", encoding="utf-8") as file:
-        writer = csv.DictWriter(file, ["method", *columns])
-        writer.writeheader()
-        writer.writerows({"method": method, **cells} for method, cells in lines.items())
+        writer = csv.writer(file)
+        writer.writerow(["method", *map(for_spreadsheet, columns)])
+        writer.writerows([method, *map(cells.get, columns)] for method, cells in lines.items())
     headers, *body = comparison_text(rows)
+    headers = [re.sub(r"([\\`*<\[|])", r"\\\1", text(header).plain) for header in headers]
     marked = [headers, ["---", *["--:"] * len(columns)], *([f"`{m}`", *rest] for m, *rest in body)]
     table = "".join(f"| {' | '.join(line)} |\n" for line in marked)
     (folder / "table.md").write_text(f"{table}\n{' '.join(comparison_notes(rows))}\n", "utf-8")

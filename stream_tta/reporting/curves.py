@@ -1,7 +1,9 @@
 """Several methods' error over time, from their predictions.csv files, and as a picture."""
 
 import csv
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -9,11 +11,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from stream_tta.transport.records import NO_DOMAIN
+
 _POINTS = 135
 _LEAST_FRAMES = 200
 """For a point, where the stream has enough."""
 _MOST_NAMES = 30
 _STYLES = ("-", "--", ":", "-.")
+
+Rows = Iterator[tuple[int, dict[str, str]]]
 
 
 class Curves(NamedTuple):
@@ -28,17 +34,22 @@ class Curves(NamedTuple):
 
 def read_curves(tables: Mapping[str, Sequence[Path]], run: Mapping[str, Any]) -> Curves:
     """`tables` are each method's files, and `run` is any one's manifest."""
-    positions = run["total_frames"] // run["sensors"]
-    starts = _domain_starts(next(iter(tables.values()))[0])
-    first = starts[0][0] if starts else 0
+    rows, example = partial(_rows, footage="footage" in run), next(iter(tables.values()))[0]
+    starts, frames = _domain_starts(rows(example)), sum(bool(r["truth"]) for _, r in rows(example))
+    if "footage" in run:
+        first, positions = 0, 1 + max(position for position, _ in rows(example))
+    else:
+        first, positions = starts[0][0] if starts else 0, run["total_frames"] // run["sensors"]
     # Multiples of 15, so that no point straddles two corruptions.
-    points = min(_POINTS, max(15, run["total_frames"] // _LEAST_FRAMES // 15 * 15))
+    points = min(_POINTS, max(15, frames // _LEAST_FRAMES // 15 * 15))
     changes = [*starts, (first + positions, "")] if len(starts) <= _MOST_NAMES else []
     return Curves(
         (first, first + positions),
         (first + (np.arange(points) + 0.5) * positions / points).tolist(),
         {
-            method: np.mean([_errors(p, first, positions, points) for p in paths], axis=0).tolist()
+            method: np.mean(
+                [_errors(rows(p), first, positions, points) for p in paths], axis=0
+            ).tolist()
             for method, paths in tables.items()
         },
         [(name, start, end) for (start, name), (end, _) in pairwise(changes)],
@@ -52,14 +63,19 @@ def plot_errors(curves: Curves, title: str, target: Path) -> None:
     axes = figure.subplots()
     for number, (method, errors) in enumerate(curves.errors.items()):
         axes.plot(
-            curves.middles, errors, _STYLES[number // 10 % len(_STYLES)], label=method, lw=1.3
+            *(curves.middles, errors, _STYLES[number // 10 % len(_STYLES)]),
+            label=method,
+            lw=1.3,
+            marker="." if np.isnan(errors).any() else "",
         )
     axes.set(xlabel="Frames of each sensor", ylabel="Error, %", xlim=curves.span, ylim=(0, None))
     axes.set_title(title, parse_math=False)
     if curves.domains:
         top = axes.secondary_xaxis("top")
         middles = [(start + end) / 2 for _, start, end in curves.domains]
-        top.set_xticks(middles, [name.split("_")[0] for name, _, _ in curves.domains])
+        top.set_xticks(
+            middles, [name.split("_")[0] for name, _, _ in curves.domains], parse_math=False
+        )
         top.tick_params(length=0, labelsize=8)
         for _, start, _ in curves.domains:
             axes.axvline(start, color="0.88", zorder=0)
@@ -67,29 +83,34 @@ def plot_errors(curves: Curves, title: str, target: Path) -> None:
     figure.savefig(target, dpi=120)
 
 
-def _position(row: Mapping[str, str]) -> int:
-    return int(row["id"].rpartition("/")[2])
-
-
-def _errors(path: Path, first: int, positions: int, points: int) -> NDArray[np.float64]:
-    wrong, frames = np.zeros(points), np.zeros(points)
+def _rows(path: Path, *, footage: bool) -> Rows:
+    """Each with its frame's position among the sensor's. A simulated frame's id ends in that."""
+    counts = Counter[str]()
     with path.open(newline="", encoding="utf-8") as file:
         for row in csv.DictReader(file):
-            point = max(0, _position(row) - first) * points // positions
+            yield counts[row["sensor"]] if footage else int(row["id"].rpartition("/")[2]), row
+            counts[row["sensor"]] += 1
+
+
+def _errors(rows: Rows, first: int, positions: int, points: int) -> NDArray[np.float64]:
+    wrong, frames = np.zeros(points), np.zeros(points)
+    for position, row in rows:
+        if row["truth"]:
+            point = min(points - 1, max(0, position - first) * points // positions)
             wrong[point] += row.get("shadow_label", row["label"]) != row["truth"]
             frames[point] += 1
     return 100 * wrong / np.where(frames, frames, np.nan)
 
 
-def _domain_starts(path: Path) -> list[tuple[int, str]]:
-    """Where the first sensor's corruption changes, until there are too many changes to name."""
+def _domain_starts(rows: Rows) -> list[tuple[int, str]]:
+    """Where the first sensor's domain changes, until there are too many changes to name."""
     starts: list[tuple[int, str]] = []
-    with path.open(newline="", encoding="utf-8") as file:
-        sensor = None
-        for row in csv.DictReader(file):
-            sensor = sensor or row["sensor"]
-            if row["sensor"] == sensor and (not starts or starts[-1][1] != row["domain"]):
-                starts.append((_position(row), row["domain"]))
-            if len(starts) > _MOST_NAMES:
-                break
+    sensor = None
+    for position, row in rows:
+        sensor = sensor or row["sensor"]
+        named = row["sensor"] == sensor and row["domain"] not in ("", NO_DOMAIN)
+        if named and (not starts or starts[-1][1] != row["domain"]):
+            starts.append((position, row["domain"]))
+        if len(starts) > _MOST_NAMES:
+            break
     return starts

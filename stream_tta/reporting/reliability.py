@@ -6,6 +6,7 @@ from typing import Any
 from rich.table import Table
 
 from stream_tta.durations import show_duration
+from stream_tta.evaluator.reliability import events_within_batches
 from stream_tta.reporting.cells import table_of
 
 _ROWS = 20
@@ -47,6 +48,18 @@ def reliability_tables(results: Mapping[str, Any]) -> list[Table]:
         ),
     ]
     return [table for table in tables if table.row_count]
+
+
+def batch_warnings(manifest: Mapping[str, Any]) -> list[str]:
+    if not (events := events_within_batches(manifest)):
+        return []
+    (at, event, start), more = events[0], len(events) - 1
+    return [
+        f"One batch spans the {event} at {show_duration(at)}"
+        + (f", and likewise {more:,} later events" if more else "")
+        + f". Its frames share their statistics, so those from {_time(start, '')} on can look "
+        f"worse for a {event} that is yet to come. Use --mode live, or a smaller --batch-size."
+    ]
 
 
 def _both(header: str) -> list[str]:

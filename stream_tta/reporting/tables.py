@@ -8,9 +8,14 @@ from rich.table import Table
 
 from stream_tta.models.manifest import Block
 from stream_tta.reporting.cells import figure, protocol, table_of, text
-from stream_tta.reporting.reliability import reliability_tables
+from stream_tta.reporting.reliability import batch_warnings, reliability_tables
 
 _SENSORS_SHOWN = 20
+_SKIPS = {
+    "damaged": "Damaged frames skipped",
+    "overrun": "Frames skipped to keep up with the camera",
+    "outage": "Times that the stream dropped",
+}
 _ERRORS = ("error", "frozen_error", "rolling_error", "rolling_frozen_error")
 
 
@@ -51,6 +56,9 @@ def results_notes(results: Mapping[str, Any]) -> list[str]:
     if {"scenario", "data", "total_frames"} <= manifest.keys():
         scored = f"{results['frames']} of {manifest['total_frames']} frames scored"
         lines.append(f"Scenario {manifest['scenario']} on {manifest['data']}: {scored}.")
+    if "footage" in manifest:
+        degraded = f"under {manifest['scenario']}" if "scenario" in manifest else "as it is"
+        lines.append(f"The footage {manifest['footage']}, {degraded}.")
     if manifest.get("corruptions") == "on the fly":
         lines.append("Corrupted on the fly, with approximated frost: not the official archives.")
     if manifest.get("corruptions") == "simulated":
@@ -64,22 +72,30 @@ def results_notes(results: Mapping[str, Any]) -> list[str]:
         "Labels repeated": results["repeated_labels"],
         "Labels corrected": results["corrected_labels"],
         "Unreadable records": results["bad_records"],
+        **{
+            what: sum(row["skipped"].get(reason, 0) for row in results["sensors"])
+            for reason, what in _SKIPS.items()
+        },
     }
     return lines + [f"{what}: {count:,}." for what, count in counts.items() if count]
 
 
 def results_report(results: Mapping[str, Any]) -> Group:
     unknown = "Error is unknown: nothing is scored yet. It takes labels, a worker and an evaluator."
+    if results["answered"]:
+        unknown = "Error is unknown, since no frame has a label yet. Drift needs none."
     head = results_table(results) if results["frames"] else text(unknown)
     sensors = [sensors_table(results["sensors"])] if results["sensors"] else []
     simulated = (
         reliability_tables(results) if results["frames"] and "reliability" in results else []
     )
-    return Group(head, *sensors, *simulated, *map(text, results_notes(results)))
+    notes = [*results_notes(results), *batch_warnings(results["manifest"])]
+    return Group(head, *sensors, *simulated, *map(text, notes))
 
 
-def sensors_table(sensors: Sequence[Mapping[str, Any]]) -> Table:
-    """The sensors that have drifted furthest."""
+def sensors_table(sensors: Sequence[Mapping[str, Any]]) -> Group:
+    """The sensors that have drifted furthest: their scores, and what adapting does to them."""
+    ranked = sorted(sensors, key=lambda sensor: -(sensor["drift"] or 0))
     headers = ("State", "Answered", "Labelled %", "Error %", "Drift", "Health", "Rollbacks")
     rows = (
         [
@@ -87,9 +103,20 @@ def sensors_table(sensors: Sequence[Mapping[str, Any]]) -> Table:
             *(figure(row["coverage"]), "unknown" if row["error"] is None else figure(row["error"])),
             *(figure(row["drift"], 3), figure(row["health"], 2), row["rollbacks"]),
         ]
-        for row in sorted(sensors, key=lambda sensor: -(sensor["drift"] or 0))
+        for row in ranked
     )
-    return table_of(["Sensor", *headers], rows, most=_SENSORS_SHOWN)
+    tables = [table_of(["Sensor", *headers], rows, most=_SENSORS_SHOWN)]
+    if live := [row for row in ranked if row["condition"] is not None]:
+        columns = ("Sensor", "Frozen error %", "Answers changed %", "Frozen weight", "Condition")
+        rows = (
+            [
+                *(row["sensor"], figure(row["frozen_error"]), figure(row["changed"])),
+                *(figure(row["frozen_weight"], 2), row["condition"]),
+            ]
+            for row in live
+        )
+        tables.append(table_of(columns, rows, most=_SENSORS_SHOWN))
+    return Group(*tables)
 
 
 def blocks_table(blocks: Sequence[Block]) -> Table:

@@ -10,7 +10,7 @@ from rich import progress
 from rich.console import Console, Group, RenderableType
 from rich.live import Live
 
-from stream_tta.reporting.tables import results_table
+from stream_tta.reporting.tables import results_table, sensors_table
 
 log = logging.getLogger(__name__)
 
@@ -43,7 +43,7 @@ class TerminalView(AbstractContextManager["TerminalView"]):
 
     def progress(self, stage: str, done: int, total: int) -> None:
         if stage not in self._stages:
-            self._stages[stage] = self._bars.add_task(stage, total=total, completed=done)
+            self._stages[stage] = self._bars.add_task(stage, total=total or None, completed=done)
         if done < self._bars.tasks[self._stages[stage]].completed:  # a stage that comes round again
             self._bars.reset(self._stages[stage], total=total)
         self._bars.update(self._stages[stage], completed=done)
@@ -52,9 +52,13 @@ class TerminalView(AbstractContextManager["TerminalView"]):
         elif time.monotonic() - self._logged > _LOG_SECONDS:
             self._logged = time.monotonic()
             left = self._bars.tasks[self._stages[stage]].time_remaining
-            log.info("%s: %d of %d%s.", stage, done, total, f", ETA {left:.0f} s" if left else "")
+            rest = (f" of {total}" if total else "") + (f", ETA {left:.0f} s" if left else "")
+            log.info("%s: %d%s.", stage, done, rest)
 
     def results(self, results: Mapping[str, Any]) -> None:
-        self.progress("Adapting", results["frames"], results["manifest"]["total_frames"])
-        table = results_table(results, last=max(1, self._console.height - 10))
+        self.progress("Adapting", results["answered"], results["manifest"]["total_frames"] or 0)
+        rows = max(1, self._console.height - 10)
+        table = (
+            results_table(results, rows) if results["frames"] else sensors_table(results["sensors"])
+        )
         self._live.update(Group(table, self._bars))

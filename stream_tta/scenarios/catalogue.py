@@ -14,7 +14,7 @@ class Segment(NamedTuple):
     """A stretch of the stream under one corruption at one severity."""
 
     domain: str
-    severity: int
+    severity: float
 
 
 class Order(Enum):

@@ -42,11 +42,11 @@ class _Archived:
         self._archive, self.size = archive, archive.size
 
     def read(self, segment: Segment, indices: Sequence[int], seeds: Seeds) -> Pixels:
-        return self._archive.read(segment.domain, segment.severity, indices)
+        return self._archive.read(segment.domain, int(segment.severity), indices)
 
     def check(self, segments: Iterable[Segment], indices: Sequence[int]) -> None:
         for segment in dict.fromkeys(segments):
-            self._archive.check(*segment, indices)
+            self._archive.check(segment.domain, int(segment.severity), indices)
 
     def describe(self) -> dict[str, Any]:
         official = self._archive.official

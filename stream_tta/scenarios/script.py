@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from stream_tta.footage.recording import Loss
 from stream_tta.images import Pixels
 from stream_tta.scenarios.catalogue import Segment
 
@@ -14,21 +15,30 @@ Positions = NDArray[np.int64]
 
 
 class Shot(NamedTuple):
-    """One frame, with what only the simulation knows about it."""
+    """One frame, with what only its producer knows about it."""
 
     sensor: str
     position: int
     """Among the sensor's frames, from 0."""
     time: int
-    """Simulated, in milliseconds."""
+    """In milliseconds."""
     pixels: Pixels | None
-    """None if the sensor drops the frame."""
-    truth: int
-    segment: Segment
+    """None if there is no frame."""
+    truth: int | None
+    segment: Segment | None
     ends_segment: bool
     after_reset: bool = False
     window: int | None = None
     """The length of the evaluator's windows, if they follow time."""
+    id: str | None = None
+    """By default, the sensor and the position."""
+    loss: Loss | None = None
+    """Why footage has no frame here."""
+
+
+def times_of(positions: Positions, interval: float) -> Positions:
+    times: Positions = np.rint(positions * interval).astype(np.int64)
+    return times
 
 
 class Script(ABC):
@@ -45,8 +55,7 @@ class Script(ABC):
     """The frames' width and height."""
 
     def times(self, positions: Positions) -> Positions:
-        times: Positions = np.rint(positions * self.interval).astype(np.int64)
-        return times
+        return times_of(positions, self.interval)
 
     @abstractmethod
     def describe(self) -> dict[str, Any]: ...

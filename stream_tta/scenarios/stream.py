@@ -1,6 +1,7 @@
 """A scenario played on a data set."""
 
 import hashlib
+import logging
 import math
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -9,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from stream_tta.data import open_clean_data, open_data
+from stream_tta.data.labels import in_runs_like_footage
 from stream_tta.durations import parse_duration, show_duration
 from stream_tta.errors import UsageError
 from stream_tta.scenarios.benchmark import Benchmark
@@ -20,23 +22,33 @@ from stream_tta.scenarios.simulation.plan import read_plan
 from stream_tta.scenarios.simulation.script import Simulation
 from stream_tta.settings import StreamSettings
 
-_PIXELS_AT_ONCE = 200_000
+log = logging.getLogger(__name__)
+
+PIXELS_AT_ONCE = 200_000
 _IDENTIFYING = ("scenario", "per_segment", "sensors", "seed", "size", "laps", "from")
+
+
+def first_position(time: int, interval: float, positions: int) -> int:
+    """Where a scenario starts that is played from this time."""
+    if (first := math.ceil((time - 0.5) / interval)) >= positions:
+        end = show_duration(positions * interval)
+        raise UsageError(f"The scenario lasts {end}. Give --from an earlier time.")
+    return first
 
 
 class Stream:
     """The sensors take turns. Its length counts the frames that a sensor drops, too."""
+
+    endless, labelled = False, True
 
     def __init__(self, settings: StreamSettings, classes: Sequence[str] | None = None) -> None:
         """Open and check the data. With a model's `classes`, truths are indices into them."""
         self._settings = settings
         self.script = self._open(classes)
         self._start = parse_duration(settings.from_ or 0)
-        self.first = math.ceil((self._start - 0.5) / self.script.interval)
-        """The position at which it starts."""
-        if self.first >= self.script.positions:
-            end = show_duration(self.script.positions * self.script.interval)
-            raise UsageError(f"The scenario lasts {end}. Give --from an earlier time.")
+        self.first = first_position(self._start, self.script.interval, self.script.positions)
+        self.sensors = self.script.sensors
+        self.length: int | None = len(self)
 
     def _open(self, classes: Sequence[str] | None) -> Script:
         settings, path = self._settings, Path(self._settings.scenario).expanduser()
@@ -54,6 +66,12 @@ class Stream:
     def _choose(self, truths: Indices, sha256: str) -> list[int]:
         """As in the benchmark, Python's shuffle makes one order that serves every segment."""
         settings, self._truths, self._sha256 = self._settings, truths, sha256
+        if in_runs_like_footage(truths):
+            log.warning(
+                "%s looks like footage: its classes come and go in runs. --data shuffles and "
+                "corrupts it. To play it as it is, use --footage.",
+                settings.data,
+            )
         self._per_segment = settings.per_segment or len(truths)
         if self._per_segment > len(truths):
             raise UsageError(
@@ -74,10 +92,6 @@ class Stream:
             for start in range(self.first, end, step)
         )
 
-    def rate_at(self, speed: float | None) -> float | None:
-        """Frames in a real second, at so many simulated seconds to one."""
-        return speed and speed * 1000 / self.script.interval * len(self.script.sensors)
-
     def describe(self) -> dict[str, Any]:
         return {
             **self._settings.model_dump(include={"data", "scenario", "seed"}),
@@ -90,7 +104,6 @@ class Stream:
         }
 
     def identity(self) -> dict[str, Any]:
-        """What decides the frames and labels. Where the files lie does not."""
         described = self.describe()
         content = hashlib.sha256(self._sha256.encode() + self._truths.tobytes()).hexdigest()
         if "scenario_hash" in described:
@@ -99,9 +112,8 @@ class Stream:
         return facts | {"content": content}
 
     def play(self, start: int = 0) -> Iterator[list[Shot]]:
-        """The frames from number `start` on, counted over all sensors, a handful at a time."""
         sensors = len(self.script.sensors)
-        at_once = max(1, _PIXELS_AT_ONCE // math.prod(self.script.shape))
+        at_once = max(1, PIXELS_AT_ONCE // math.prod(self.script.shape))
         span = self.script.span * sensors
         start += self.first * sensors
         while start < self.script.positions * sensors:

@@ -13,7 +13,7 @@ from stream_tta.errors import UsageError, brief, reworded, unknown_name
 
 MAX_CONFIG_BYTES = 2**20
 
-_SECRETS = ("redis", "sasl_password", "ssl_password")
+_SECRETS = ("footage", "redis", "sasl_password", "ssl_password")
 
 
 def flag(field: str) -> str:

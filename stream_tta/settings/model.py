@@ -22,7 +22,8 @@ class AdaptationSettings(Compute):
     bundle: str = Field(min_length=1)
     """A folder made by 'stream-tta prepare', its name in checkpoints/, its --model, or sample."""
     mode: Literal["batch", "live"] = "batch"
-    """batch, the paper's protocol, or live, for real sensors: answers at once, with a guard."""
+    """batch, the paper's protocol, or live, for real sensors: answers at once, with a guard.
+    With --footage, the default is live."""
     batch_size: int | None = Field(default=None, ge=1, le=65_536)
     """Frames for each update. By default 200, or 64 for a model of over 100 classes."""
     window: int | None = Field(default=None, ge=1, le=65_536)

@@ -1,9 +1,14 @@
 """The settings of a replay, and of a trial of a model on one."""
 
-from pydantic import AliasChoices, Field, field_validator
+from typing import Any
+
+from pydantic import AliasChoices, Field, field_validator, model_validator
 
 from stream_tta.durations import parse_duration
+from stream_tta.errors import UsageError
+from stream_tta.settings.base import flag
 from stream_tta.settings.common import Cached, Seeded
+from stream_tta.settings.footage import FootageSettings
 from stream_tta.settings.model import AdaptationSettings, ModelSettings
 
 MAX_SENSORS = 1000
@@ -46,11 +51,43 @@ class StreamSettings(Cached, Seeded):
         return size
 
 
-class ExperimentSettings(StreamSettings, AdaptationSettings):
+class ReplaySettings(StreamSettings, FootageSettings):
+    """A scenario on a data set, or footage."""
+
+    data: str = Field(default="", description=StreamSettings.model_fields["data"].description)
+
+    def model_post_init(self, context: Any) -> None:
+        super().model_post_init(context)
+        given = {name for name in self.model_fields_set if getattr(self, name)}
+        if not (self.footage or self.data):
+            raise UsageError(
+                "--data is required, or else --footage: labelled images to corrupt, or real frames."
+            )
+        if self.footage:
+            unfit = [
+                "data",
+                "per_segment",
+                "laps",
+                *["sensors", "size"] * ("scenario" not in given),
+            ]
+            reason = "is for simulated streams, and --footage is played as it is"
+        else:
+            unfit, reason = ["labels", "region", "fps"], "is for --footage"
+        if wrong := [name for name in unfit if name in given]:
+            raise UsageError(f"{flag(wrong[0])} {reason}. Leave it out.")
+
+
+class ExperimentSettings(ReplaySettings, AdaptationSettings):
     """What all the trials of a comparison share."""
 
     clean: str | None = Field(default=None, min_length=1)
     """Clean, labelled images, on which to measure the model's accuracy after the stream."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _footage_is_live(cls, given: dict[str, Any]) -> dict[str, Any]:
+        live = given.get("footage") and not (given.get("window") or given.get("compile"))
+        return {"mode": "live"} | given if live else given
 
 
 class TrialSettings(ExperimentSettings, ModelSettings):

@@ -73,6 +73,13 @@ class Replay(Record):
     manifest: dict[str, JsonValue]
 
 
+class Skip(Record):
+    """Among the labels: the producer had no frame to send."""
+
+    kind: Literal["skip"] = "skip"
+    reason: Literal["damaged", "overrun", "outage"]
+
+
 class Prediction(Record):
     kind: Literal["prediction"] = "prediction"
     id: str
@@ -90,6 +97,10 @@ class Prediction(Record):
     drift: float | None = None
     health: float | None = None
     rollbacks: int = 0
+    frozen_weight: float | None = None
+    """The frozen model's share in the adapted answer, from 0 to 1."""
+    condition: int | None = None
+    """Which of the sensor's remembered conditions the frame was taken to be in."""
 
 
 class Event(Record):

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from stream_tta.reporting.cells import subject
 from stream_tta.reporting.comparison import Row, comparison_notes, comparison_text
 from stream_tta.reporting.curves import Curves
 from stream_tta.reporting.page.html import write_page
@@ -25,8 +26,8 @@ def write_comparison(rows: Sequence[Row], curves: Curves, target: Path) -> None:
         "marks": [],
     }
     content = model_of(manifest) | {
-        "title": f"Methods compared on {Path(manifest['scenario']).stem}",
-        "about": f"{manifest['architecture']} on {manifest['data']}",
+        "title": f"Methods compared on {subject(manifest).replace('.toml', '')}",
+        "about": f"{manifest['architecture']} on {manifest.get('data') or manifest['footage']}",
         "verdict": f"{ranked[0].method} has the lowest error.",
         "tone": "unknown",
         "tiles": tiles + ([] if frozen is None else [("Error, frozen", f"{frozen:.1f}%")]),

@@ -10,7 +10,7 @@ from stream_tta.evaluator.results import Results
 from stream_tta.feeds.store import PREVIEWS, Posting, TimelineMark
 from stream_tta.reporting.page.chart import Chart, chart_of
 from stream_tta.reporting.page.summary import Content, as_plain, headline, model_of
-from stream_tta.reporting.reliability import reliability_tables
+from stream_tta.reporting.reliability import batch_warnings, reliability_tables
 from stream_tta.reporting.tables import results_notes, results_table
 
 _LISTED_EVENTS = 50
@@ -42,7 +42,7 @@ class View(NamedTuple):
         return {
             "title": self.title,
             "finished": self.finished,
-            "warnings": list(self.warnings),
+            "warnings": [*self.warnings, *batch_warnings(results["manifest"])],
             "empty": None if results["answered"] else self._why_empty(),
             **headline(results, [partition.history for partition in self.partitions]),
             **model_of(results["manifest"]),

@@ -3,6 +3,7 @@
 import logging
 import re
 import tomllib
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -193,17 +194,22 @@ class Plan(Table):
 _TOP_KEYS = {field.alias or name for name, field in Plan.model_fields.items()} - {"sensors"}
 
 
-def read_plan(path: Path, sensors: int | None) -> Plan:
-    """`sensors` takes the place of a number in the file."""
+def read_plan(path: Path, sensors: int | None, cameras: Sequence[str] = ()) -> Plan:
+    """`sensors` takes the place of a number in the file.
+
+    So do the names of footage's `cameras`, unless one camera is to stand for several sensors.
+    """
     try:
         content = tomllib.loads(read_text(path, MAX_BYTES))
     except (OSError, ValueError, RecursionError) as error:
         raise UsageError(f"Cannot read {path}: {brief(error)}. Give a TOML file.") from error
+    key = next((key for key in content if key.lower() == "sensors"), "sensors")
     if sensors is not None:
-        key = next((key for key in content if key.lower() == "sensors"), "sensors")
         if isinstance(content.get(key), list):
             raise UsageError(f"{path} names its sensors. Leave out --sensors.")
         content[key] = sensors
+    if type(count := content.get(key, 1)) is int and (len(cameras) > 1 or len(cameras) == count):
+        content[key] = list(cameras)
     try:
         return Plan.model_validate(content, context=path.parent)
     except ValidationError as error:

@@ -41,6 +41,8 @@ function rowOf(sensor, sights, live) {
     fact("Answered", sensor.answered.toLocaleString("en")),
     fact("Rollbacks", String(sensor.rollbacks)),
   ];
+  if (sensor.frozen_weight !== null) facts.push(fact("Frozen weight", fixed(sensor.frozen_weight, 2)));
+  if (sensor.condition !== null) facts.push(fact("Condition", String(sensor.condition)));
   if (live) {
     facts.push(fact("Lag", sensor.lag === null ? "-" : sensor.lag.toLocaleString("en")));
     if (sensor.silent !== null) facts.push(fact("Last answer", ago(sensor.silent)));

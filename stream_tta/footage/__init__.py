@@ -1,0 +1,1 @@
+"""Real cameras' frames, in their own order: image folders, videos, streams and arrays."""

@@ -1,0 +1,132 @@
+"""Which rows of a table of labels belong to which frames."""
+
+import logging
+import math
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path, PurePosixPath
+
+import numpy as np
+
+from stream_tta.data.label_table import LabelRow, Moment, read_label_table
+from stream_tta.errors import UsageError, unknown_name
+from stream_tta.footage.recording import Recording, digest_of
+
+log = logging.getLogger(__name__)
+
+_ANY = "\0"
+"""The sensor of a row that names none."""
+
+
+class SensorLabels:
+    """One sensor's rows. That of a single frame wins over a range, and else the later one does."""
+
+    def __init__(self, rows: Sequence[LabelRow], names: Sequence[str]) -> None:
+        self.sha256 = digest_of([row[1:] for row in rows])
+        self.unused = {row.line for row in rows}
+        self._single: dict[int, LabelRow] = {}
+        self._ranges: list[LabelRow] = []
+        numbers, bounds = _numbers_by_name(names if rows else ()), []
+        for row in rows:
+            if row.period:
+                self._ranges.append(row)
+                bounds.append(_bounds(*row.period))
+            elif (number := numbers.get(_plain(row.id))) is not None:
+                self._single[number] = row
+            elif span := re.fullmatch(
+                r"(\d{1,15})(?:[.,]0+| *(?:-|\u2013|\.\.) *(\d{1,15}))?", row.id
+            ):
+                if span[2] is None:
+                    self._single[int(span[1])] = row
+                else:
+                    self._ranges.append(row)
+                    bounds.append([(int(span[1]), int(span[2]) + 1), _ALWAYS, _ALWAYS])
+        self._starts, self._ends = np.array(bounds, float).reshape(-1, 3, 2).transpose(2, 0, 1)
+        self.timed = any(row.period for row in rows)
+        self.usable = bool(self._single or self._ranges)
+        """Whether any row could belong to a frame."""
+
+    def find(self, number: int, elapsed: int, time: int) -> LabelRow | None:
+        found = []
+        if self._ranges:
+            place = np.array([number, elapsed, time])
+            within = ((self._starts <= place) & (place < self._ends)).all(1)
+            found = [self._ranges[index] for index in np.flatnonzero(within)]
+        found += [self._single[number]] if number in self._single else []
+        self.unused.difference_update(row.line for row in found)
+        return found[-1] if found else None
+
+
+_ALWAYS = (-math.inf, math.inf)
+
+
+def _bounds(start: Moment | None, end: Moment | None) -> list[tuple[float, float]]:
+    """Of a frame's number, its time since the first, and its date."""
+
+    def on(dated: bool) -> tuple[float, float]:
+        return (
+            start.milliseconds if start and start.dated == dated else -math.inf,
+            end.milliseconds if end and end.dated == dated else math.inf,
+        )
+
+    return [_ALWAYS, on(dated=False), on(dated=True)]
+
+
+def _plain(name: str) -> str:
+    return unicodedata.normalize("NFC", name).casefold().replace("\\", "/").removeprefix("./")
+
+
+def _numbers_by_name(names: Iterable[str]) -> dict[str, int]:
+    """A file also goes by its name without folders or suffix, unless another does so too."""
+    whole: dict[str, int] = {}
+    short = defaultdict(set)
+    for number, name in enumerate(names):
+        path = PurePosixPath(_plain(name))
+        whole[str(path)] = number
+        # A spreadsheet drops the zeros of 00042.
+        for alias in (path.name, path.stem, path.stem.lstrip("0") or "0"):
+            short[alias].add(number)
+    return {alias: own.pop() for alias, own in short.items() if len(own) == 1} | whole
+
+
+def read_labels(
+    path: Path | None, recordings: Mapping[str, Recording], classes: Sequence[str] | None
+) -> dict[str, SensorLabels]:
+    rows = defaultdict(list)
+    for row in _with_sensors(path, list(recordings), classes) if path else ():
+        rows[row.sensor].append(row)
+    labels = {name: SensorLabels(rows[name], one.names) for name, one in recordings.items()}
+    first = min((row for own in rows.values() for row in own), default=None)
+    if first and not any(one.usable for one in labels.values()):
+        if first.sensor not in recordings:
+            unknown = unknown_name("sensor", first.sensor[:50], list(recordings)[:50])
+            raise UsageError(f"{path}, line {first.line}: {unknown}")
+        example = next(iter(recordings[first.sensor].names), "0")
+        raise UsageError(
+            f"No row of {path} names a frame. Line {first.line} has the id {first.id[:50]!r}, and "
+            f"the first frame of {first.sensor!r} is {example!r}. Give file names or frame numbers."
+        )
+    if strangers := sorted(rows.keys() - recordings.keys()):
+        log.warning("%s has labels for sensors with no footage, such as %r.", path, strangers[0])
+    return labels
+
+
+def _with_sensors(
+    path: Path, sensors: Sequence[str], classes: Sequence[str] | None
+) -> Iterator[LabelRow]:
+    """A sensor may go by its video's file name, or be the folder at the start of an id."""
+    known = {_plain(name): name for name in sensors} | {name: name for name in sensors}
+    for row in read_label_table(path, _ANY, classes):
+        folder, _, rest = row.id.replace("\\", "/").removeprefix("./").partition("/")
+        holder = rest and known.get(_plain(folder))
+        given = row.sensor if row.sensor != _ANY else holder or sensors[0]
+        if row.sensor == _ANY and not holder and len(sensors) > 1:
+            raise UsageError(
+                f"{path}, line {row.line}: the footage has several sensors, and it names none. "
+                "Fill in a column 'sensor'."
+            )
+        aliases = (given, _plain(given), _plain(given).rpartition(".")[0])
+        sensor = next((known[alias] for alias in aliases if alias in known), given)
+        yield row._replace(sensor=sensor, id=rest if holder == sensor else row.id)
