@@ -25,8 +25,8 @@ Truths = NDArray[np.int64]
 class Settings(ModelSettings):
     data: str
     """An .npz file of at least 5,000 clean images of 32 pixels, shuffled, with their labels."""
-    part: Literal["one_class", "clearing", "lone", "video", "drift"] | None = None
-    """one_class, clearing, lone, video or drift. By default, all."""
+    part: Literal["one_class", "clearing", "lone", "video", "clean", "laps", "drift"] | None = None
+    """one_class, clearing, lone, video, clean, laps or drift. By default, all."""
 
 
 def feed(adapter: Adapter, images: Iterable[Pixels]) -> list[Prediction]:
@@ -94,6 +94,32 @@ def video(settings: Settings, images: Pixels, truths: Truths) -> None:
         report(f"Video, {name}", *errors(answers, truths[:100].repeat(30)), answers[-1])
 
 
+def clean(settings: Settings, images: Pixels, truths: Truths) -> None:
+    """Shuffled, and in runs of about 50 of one class."""
+    generator, some = np.random.default_rng(0), truths[:CLEAN_FRAMES]
+    runs = np.array_split(np.argsort(some, kind="stable"), CLEAN_FRAMES // 50)
+    in_runs = np.concatenate([runs[n] for n in generator.permutation(len(runs))])
+    for name, order in (("shuffled", np.arange(CLEAN_FRAMES)), ("in runs", in_runs)):
+        for prior in (True, False):
+            adapter = Adapter(settings.model_copy(update={"class_prior": prior}))
+            answers = feed(adapter, images[order])
+            note = "with the prior" if prior else "without it"
+            report(f"Clean, {name}, {note}", *errors(answers, truths[order]), answers[-1])
+
+
+def laps(settings: Settings, images: Pixels, truths: Truths) -> None:
+    """Fog and clean frames take turns of 100. Each is scored on the same frames as when alone."""
+    numbers = np.arange(FOG_FRAMES)
+    clear, foggy = images[numbers], corrupted(images[numbers], "fog")
+    in_fog = numbers // 100 % 2 == 0
+    in_turns = feed(Adapter(settings), np.where(in_fog[:, None, None, None], foggy, clear))
+    for name, frames, own in (("Fog", foggy, in_fog), ("Clean", clear, ~in_fog)):
+        scored = numbers[own & (numbers >= 400)]
+        for how, answers in (("in turns", in_turns), ("alone", feed(Adapter(settings), frames))):
+            scores = errors([answers[n] for n in scored], truths[scored])
+            report(f"{name} {how}, from the third lap", *scores)
+
+
 def drift(settings: Settings, images: Pixels, truths: Truths) -> None:
     streams = {"clean": images[:200]}
     streams |= {
@@ -108,7 +134,7 @@ def drift(settings: Settings, images: Pixels, truths: Truths) -> None:
 def main(settings: Settings) -> None:
     """Print each camera's error beside the frozen model's."""
     with np.load(settings.data) as data:
-        for part in (one_class, clearing, lone, video, drift):
+        for part in (one_class, clearing, lone, video, clean, laps, drift):
             if settings.part in (None, part.__name__):
                 part(settings.model_copy(update={"mode": "live"}), data["images"], data["labels"])
 

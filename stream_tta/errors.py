@@ -29,9 +29,9 @@ def unknown_name(kind: str, name: str, choices: Iterable[str]) -> UsageError:
 
 
 def check_version(what: str, found: int, known: int) -> None:
-    if found != known:
+    if found > known:
         raise UsageError(
-            f"{what} has format version {found}, and this release reads version {known}. "
+            f"{what} has format version {found}, and this release reads up to {known}. "
             "Upgrade stream-tta."
         )
 

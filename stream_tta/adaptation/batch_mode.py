@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from torch import Tensor
 
 from stream_tta.adaptation.batching import Frame, WholeBatch
+from stream_tta.adaptation.drift import FrozenAnswer
 from stream_tta.adaptation.guard import Guard
 from stream_tta.adaptation.schedule import UpdateSchedule
 from stream_tta.adaptation.sensor import Outcome
@@ -23,7 +24,9 @@ class BatchMode:
         # Nothing judges health here, so the bundle is the only state known to be sound.
         self.guard = Guard(status, method.bundle.model, lambda _: method.reset())
 
-    def answer(self, batch: list[Frame], images: Tensor, tuning: Tuning) -> Outcome:
+    def answer(
+        self, batch: list[Frame], images: Tensor, frozen: FrozenAnswer | None, tuning: Tuning
+    ) -> Outcome:
         version, lesson, skipped = self._status.model_version, self._context.add(images), False
         if lesson is not None and self._method.learns and not self._status.paused:
             skipped = self._schedule.skips_batch(tuning)

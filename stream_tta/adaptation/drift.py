@@ -5,6 +5,7 @@ Nothing that adapts has a part in it, so adaptation cannot hide a dirty lens.
 
 from collections.abc import Mapping
 from itertools import islice
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -17,6 +18,12 @@ LAYERS = 3
 """The first norm layers, which know most of the sensor and least of the scene."""
 HALF_LIFE = 100
 LEAST_FRAMES = 20
+
+
+class FrozenAnswer(NamedTuple):
+    probabilities: Tensor
+    moments: Tensor | None
+    """Of the first layers' inputs, with their channels side by side."""
 
 
 class FrozenModel:
@@ -38,13 +45,10 @@ class FrozenModel:
         return Drift(self._expected, self._classes).to(self._device)
 
     @torch.inference_mode()
-    def answer(self, images: Tensor, drift: "Drift") -> Tensor:
-        """Return the probabilities, and bring `drift` up to date."""
+    def answer(self, images: Tensor) -> FrozenAnswer:
         logits, moments = self._probe(images)
-        probabilities = logits.softmax(1)
-        if moments:
-            drift.add(torch.cat(list(moments.values()), 1), probabilities)
-        return probabilities
+        joined = torch.cat(list(moments.values()), 1) if moments else None
+        return FrozenAnswer(logits.softmax(1), joined)
 
 
 class Drift(nn.Module):
@@ -62,8 +66,9 @@ class Drift(nn.Module):
         self.register_buffer("classes", torch.zeros(classes))
         self.register_buffer("weight", torch.zeros(()))
 
-    def add(self, moments: Tensor, probabilities: Tensor) -> None:
-        if not (moments.sum() + probabilities.sum()).isfinite():
+    def add(self, answer: FrozenAnswer) -> None:
+        probabilities, moments = answer
+        if moments is None or not (moments.sum() + probabilities.sum()).isfinite():
             return
         frames = len(probabilities)
         share = frames / self.weight.mul_(0.5 ** (frames / HALF_LIFE)).add_(frames)

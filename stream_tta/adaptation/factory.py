@@ -8,7 +8,7 @@ import torch
 from stream_tta.adaptation.advice import ClassRunWarning
 from stream_tta.adaptation.batching import Batcher
 from stream_tta.adaptation.drift import FrozenModel
-from stream_tta.adaptation.modes import composer, threads_for
+from stream_tta.adaptation.modes import REVISIONS, composer, threads_for
 from stream_tta.adaptation.sensor import Sensor
 from stream_tta.adaptation.state import SensorState, StateSettings
 from stream_tta.methods.base import Method
@@ -35,11 +35,14 @@ class SensorFactory:
                 "batch_size": given.batch_size or manifest.batch_size,
                 "flip": manifest.flip,
                 "seed": given.seed if example.draws else None,
+                "revision": REVISIONS[given.mode],
             }
         )
         expected = expectations(model, self.bundle.prepared)
-        self._compose = composer(self.settings, example, self.new_method, expected)
         self._frozen = FrozenModel(model, expected, len(manifest.classes))
+        self._compose = composer(
+            self.settings, example, self.new_method, expected, self._frozen.new_drift
+        )
         self._warning = ClassRunWarning(len(manifest.classes))
         self.transfers = Transfers(model, pinned=given.pinned)
 
@@ -59,7 +62,7 @@ class SensorFactory:
     def describe(self) -> dict[str, Any]:
         manifest, constants = self.bundle.manifest, self._method.settings
         return {
-            **self.settings.model_dump(exclude={"seed"}),
+            **self.settings.model_dump(exclude={"seed", "revision"}),
             "method_seed": self.settings.seed,
             "bundle": self._given.bundle,
             "bundle_fingerprint": manifest.fingerprint,

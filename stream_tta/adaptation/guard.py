@@ -60,6 +60,8 @@ class Guard:
     def roll_back(self) -> None:
         self._restore(self.checkpoint)
         self.checkpoint = {}  # so that a second rollback goes further
+        if self._tally:
+            self._tally.counts.zero_()
         self._status.health = None
         self._status.model_version += 1
 

@@ -11,9 +11,16 @@ import torch
 
 from stream_tta.adaptation.batch_mode import BatchMode
 from stream_tta.adaptation.batching import SlidingWindow, WholeBatch
-from stream_tta.adaptation.live.blend import Blend
+from stream_tta.adaptation.drift import Drift
+from stream_tta.adaptation.live.caution import Caution
+from stream_tta.adaptation.live.conditions import Condition, Conditions
+from stream_tta.adaptation.live.exposure import least_brightness
+from stream_tta.adaptation.live.group import Group
 from stream_tta.adaptation.live.learner import Learner, Trainer
+from stream_tta.adaptation.live.mean_network import MeanNetwork
 from stream_tta.adaptation.live.mode import LiveMode
+from stream_tta.adaptation.live.recogniser import MOST
+from stream_tta.adaptation.live.statistics import ConditionStatistics
 from stream_tta.adaptation.live.tracking import Tracker, tracked_layers
 from stream_tta.adaptation.schedule import UpdateSchedule, tracking_phase_of
 from stream_tta.adaptation.sensor import Mode
@@ -25,6 +32,7 @@ from stream_tta.settings import ModelSettings
 
 log = logging.getLogger(__name__)
 
+REVISIONS = {"batch": 1, "live": 2}
 _SMALL_LIVE_BATCH = 32
 
 Composer = Callable[[str], Callable[[SensorStatus], Mode]]
@@ -36,6 +44,7 @@ def composer(
     example: Method,
     new_method: Callable[[], Method],
     expected: Mapping[str, Expectation],
+    new_drift: Callable[[], Drift],
 ) -> Composer:
     model, size = example.bundle.model, settings.batch_size
 
@@ -50,15 +59,20 @@ def composer(
         return batch_mode
 
     _check_for_live(example, settings)
-    layers, classes = tracked_layers(model, expected), len(example.bundle.manifest.classes)
+    layers, least = tracked_layers(model, expected), least_brightness(model, expected)
     trainer = Trainer(new_method, _background("trainer", niceness=10))
     tracking = _background("tracking", niceness=2)
 
     def live_mode(sensor: str, status: SensorStatus) -> Mode:
-        blend = Blend(method := new_method())
-        tracker = Tracker(blend.model, layers, classes, tracking_phase_of(sensor), tracking)
+        network = MeanNetwork(method := new_method())
         learner = Learner(method, UpdateSchedule(sensor, status), trainer)
-        return LiveMode(status, blend, tracker, learner)
+        phase = tracking_phase_of(sensor)
+        conditions = Conditions(
+            ConditionStatistics(network.model.network, layers, MOST),
+            lambda: Condition(Group.at_phase(phase), Caution(new_drift()), learner.new_memory()),
+        )
+        tracker = Tracker(network.model, layers, tracking)
+        return LiveMode(status, network, conditions, tracker, learner, least)
 
     return lambda sensor: partial(live_mode, sensor)
 

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from stream_tta.adaptation.advice import ClassRunWarning
 from stream_tta.adaptation.batching import Batcher, Frame
-from stream_tta.adaptation.drift import FrozenModel
+from stream_tta.adaptation.drift import FrozenAnswer, FrozenModel
 from stream_tta.adaptation.guard import Guard
 from stream_tta.adaptation.state import PAUSED, SensorState, SensorStatus, Tuning
 from stream_tta.methods.state import prefixed, section
@@ -32,6 +32,8 @@ class Answer(NamedTuple):
     drift: float | None
     health: float | None
     rollbacks: int
+    frozen_weight: float | None
+    condition: int | None
 
 
 class AnsweredBatch(NamedTuple):
@@ -49,6 +51,8 @@ class Outcome(NamedTuple):
     """Of the weights that gave them."""
     passed_over: str | None = None
     """Why the frames were not learned from, if the fault is theirs."""
+    frozen_weight: float | None = None
+    condition: int | None = None
 
 
 class Mode(Protocol):
@@ -56,7 +60,9 @@ class Mode(Protocol):
 
     guard: Guard
 
-    def answer(self, batch: list[Frame], images: Tensor, tuning: Tuning) -> Outcome:
+    def answer(
+        self, batch: list[Frame], images: Tensor, frozen: FrozenAnswer | None, tuning: Tuning
+    ) -> Outcome:
         """Answer, and learn unless the sensor is paused."""
 
     def abandon(self) -> None:
@@ -103,9 +109,12 @@ class Sensor:
     def _answer(self, batch: list[Frame], tuning: Tuning) -> AnsweredBatch:
         status, guard, version = self.status, self._mode.guard, self.status.model_version
         images = self._transfers.to_device([frame.pixels for frame in batch])
-        outcome = self._mode.answer(batch, images, tuning)
-        adapted = _sound(outcome.probabilities)
-        frozen = _sound(self._frozen.answer(images, self._drift)) if tuning.frozen else None
+        heard = self._frozen.answer(images) if tuning.frozen else None
+        outcome = self._mode.answer(batch, images, heard, tuning)
+        adapted, frozen = _sound(outcome.probabilities), None
+        if heard:
+            self._drift.add(heard)
+            frozen = _sound(heard.probabilities)
         drift = self._drift.read() if tuning.frozen else None
         state = PAUSED if status.paused else outcome.passed_over or "adapting"
         if frozen is not None and state == "adapting":
@@ -122,7 +131,10 @@ class Sensor:
             adapted.argmax(1).tolist() if tuning.shadow else nothing,
             strict=True,
         )
-        shared = outcome.model_version, state, drift, status.health, status.rollbacks
+        shared = (
+            *(outcome.model_version, state, drift, status.health, status.rollbacks),
+            *(outcome.frozen_weight, outcome.condition),
+        )
         answers = [Answer._make((one.id, self.name, one.time, *own, *shared)) for one, *own in rows]
         classes = [one.label if frozen is None else one.frozen_label for one in answers]
         self._warning.watch(self.name, classes, drift)

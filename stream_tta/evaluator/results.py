@@ -4,7 +4,7 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from importlib.metadata import version
-from statistics import mean, stdev
+from statistics import fmean, mean, stdev
 from typing import Any
 
 from stream_tta.evaluator.reliability import assess
@@ -148,9 +148,19 @@ def average_runs(runs: Sequence[Results]) -> Results:
             for (domain, severity), scores in by_domain.items()
         ],
         **({"levels": levels} if levels else {}),
+        **(_without_labels(runs) if "footage" in first["manifest"] else {}),
         "seeds": [run["manifest"]["seed"] for run in runs],
         "manifest": first["manifest"],
     }
+
+
+def _without_labels(runs: Sequence[Results]) -> dict[str, float | None]:
+    """The share of answers changed, and the latest drift, over sensors weighed by their frames."""
+    sensors, found = [sensor for run in runs for sensor in run["sensors"]], {}
+    for name in ("changed", "drift"):
+        known = [(one[name], one["answered"]) for one in sensors if one[name] is not None]
+        found[name] = fmean(*zip(*known, strict=True)) if known else None
+    return found
 
 
 def _averages(scores: Sequence[Mapping[str, Any]]) -> dict[str, Any]:

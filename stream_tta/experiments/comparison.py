@@ -71,7 +71,7 @@ def compare_methods(
     averages: dict[str, Results] = {}
     for method, runs in plan.items():
         average = average_runs([results for run in runs if (results := _read(run))])
-        if average["error"] is None:
+        if average["error"] is None and settings.labels:
             raise UsageError(f"No row of {settings.labels} belongs to a frame. Correct them.")
         published = {} if departures[method] else paper.figures_for(average["manifest"])
         averages[method] = average | {"published": published, "departure": departures[method]}
@@ -96,8 +96,8 @@ def _check(runs: Sequence[_Run]) -> str | None:
     trial = Trial(runs[0].settings)
     if trial.stream.endless:
         raise UsageError("Each method needs the same frames. Record the stream, and give the file.")
-    if not trial.stream.labelled:
-        raise UsageError("Methods are compared by their error. Give --labels, or use 'run'.")
+    if not (trial.stream.labelled or trial.factory.settings.frozen):
+        raise UsageError("There is nothing to compare by. Give --labels, or leave out --no-frozen.")
     wanted: dict[str, Any] = json.loads(json.dumps(trial.describe()))
     for run in runs:
         if results := _read(run):

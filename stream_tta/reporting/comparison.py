@@ -18,7 +18,7 @@ from stream_tta.reporting.reliability import batch_warnings
 _SHORT = {"gaussian_noise": "gauss", "brightness": "bright", "pixelate": "pixel"}
 _PAPER = " (paper)"
 _PAPER_COLUMNS = {"as captioned": "levels 1-5"}
-_OWN_COLUMNS = ("method", "mean", "spread", "clean accuracy", "frames/s")
+_OWN_COLUMNS = ("method", "mean", "spread", "clean accuracy", "changed", "frames/s")
 
 Cells = dict[str, float | None]
 
@@ -35,7 +35,7 @@ def _cells(results: Mapping[str, Any]) -> Cells:
         for heading, level in (("levels 1-5", "1-5"), ("level 5", "5")):
             scores = results["levels"][level]
             cells |= {heading: scores["error"], f"{heading} spread": scores["spread"]}
-    else:
+    elif results["error"] is not None:
         # A simulation has a domain at several severities.
         domains = defaultdict(list)
         for domain in results["domains"]:
@@ -45,6 +45,8 @@ def _cells(results: Mapping[str, Any]) -> Cells:
             column = f"domain {name}" if name in _OWN_COLUMNS else name
             cells[column] = fmean(errors, frames) if len(errors) > 1 else errors[0]
         cells |= {"mean": results["error"], "spread": results["spread"]}
+    if "changed" in results:
+        cells["changed"] = results["changed"]
     if "clean_accuracy" in results:
         cells["clean accuracy"] = results["clean_accuracy"]
     return cells | {"frames/s": results["frames_per_second"]}
@@ -80,7 +82,8 @@ def comparison_notes(rows: Sequence[Row]) -> list[str]:
         size = f"{results['frames']:,} labelled frames, "
     start = f" from {show_duration(manifest['from'])}" if "from" in manifest else ""
     notes = [
-        f"Error in per cent: {subject(manifest)}{start}, {size}{protocol(manifest)}, "
+        f"{'Error in' if results['frames'] else 'In'} per cent: {subject(manifest)}{start}, "
+        f"{size}{protocol(manifest)}, "
         + (
             f"the mean and standard deviation (±) over seeds {seeds}."
             if len(results["seeds"]) > 1
@@ -89,6 +92,10 @@ def comparison_notes(rows: Sequence[Row]) -> list[str]:
         "Frames a second include making the frames"
         + (" and the frozen model's answers." if manifest["frozen"] else "."),
     ]
+    if results.get("changed") is not None:
+        notes.append("Changed is the share of all answers that are not the frozen model's.")
+    if results.get("drift") is not None:
+        notes.append(f"The drift at the end is {results['drift']:.3f}, whatever the method.")
     if "simulation" in manifest:
         notes.append("The mean is over all frames, of which the columns have unequal shares.")
     if "clean" in manifest:

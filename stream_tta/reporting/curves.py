@@ -30,12 +30,15 @@ class Curves(NamedTuple):
     errors: dict[str, list[float]]
     domains: list[tuple[str, int, int]]
     """With their starts and ends. Empty if there are too many to name."""
+    labelled: bool
+    """If not, `errors` are the answers that differ from the frozen model's."""
 
 
 def read_curves(tables: Mapping[str, Sequence[Path]], run: Mapping[str, Any]) -> Curves:
     """`tables` are each method's files, and `run` is any one's manifest."""
     rows, example = partial(_rows, footage="footage" in run), next(iter(tables.values()))[0]
-    starts, frames = _domain_starts(rows(example)), sum(bool(r["truth"]) for _, r in rows(example))
+    against = "truth" if any(row["truth"] for _, row in rows(example)) else "frozen_label"
+    starts, frames = _domain_starts(rows(example)), sum(bool(r[against]) for _, r in rows(example))
     if "footage" in run:
         first, positions = 0, 1 + max(position for position, _ in rows(example))
     else:
@@ -48,11 +51,12 @@ def read_curves(tables: Mapping[str, Sequence[Path]], run: Mapping[str, Any]) ->
         (first + (np.arange(points) + 0.5) * positions / points).tolist(),
         {
             method: np.mean(
-                [_errors(rows(p), first, positions, points) for p in paths], axis=0
+                [_errors(rows(p), against, first, positions, points) for p in paths], axis=0
             ).tolist()
             for method, paths in tables.items()
         },
         [(name, start, end) for (start, name), (end, _) in pairwise(changes)],
+        against == "truth",
     )
 
 
@@ -68,7 +72,8 @@ def plot_errors(curves: Curves, title: str, target: Path) -> None:
             lw=1.3,
             marker="." if np.isnan(errors).any() else "",
         )
-    axes.set(xlabel="Frames of each sensor", ylabel="Error, %", xlim=curves.span, ylim=(0, None))
+    measure = "Error, %" if curves.labelled else "Answers changed, %"
+    axes.set(xlabel="Frames of each sensor", ylabel=measure, xlim=curves.span, ylim=(0, None))
     axes.set_title(title, parse_math=False)
     if curves.domains:
         top = axes.secondary_xaxis("top")
@@ -92,12 +97,14 @@ def _rows(path: Path, *, footage: bool) -> Rows:
             counts[row["sensor"]] += 1
 
 
-def _errors(rows: Rows, first: int, positions: int, points: int) -> NDArray[np.float64]:
+def _errors(
+    rows: Rows, against: str, first: int, positions: int, points: int
+) -> NDArray[np.float64]:
     wrong, frames = np.zeros(points), np.zeros(points)
     for position, row in rows:
-        if row["truth"]:
+        if row[against]:
             point = min(points - 1, max(0, position - first) * points // positions)
-            wrong[point] += row.get("shadow_label", row["label"]) != row["truth"]
+            wrong[point] += row.get("shadow_label", row["label"]) != row[against]
             frames[point] += 1
     return 100 * wrong / np.where(frames, frames, np.nan)
 

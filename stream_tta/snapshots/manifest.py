@@ -9,7 +9,9 @@ from pydantic import BaseModel, ConfigDict
 
 from stream_tta.errors import check_version
 
-VERSION = 1
+VERSION = 2
+"""The newest. One is written in the version of its mode's revision, so that an older worker refuses
+only those that it could not go on from."""
 
 Blob = list[str]
 """The SHA-256 of each chunk of a sensor's state, in order."""
@@ -42,7 +44,7 @@ class SnapshotManifest(BaseModel):
         return {chunk for blob in self.sensors.values() for chunk in blob}
 
     def pack(self) -> bytes:
-        body = msgpack.packb({"version": VERSION, **self.model_dump()})
+        body = msgpack.packb({"version": self.settings.get("revision", 1), **self.model_dump()})
         packed: bytes = hashlib.sha256(body).digest() + body
         return packed
 

@@ -30,7 +30,7 @@ _OBEYED = {
     "freeze": "is paused: it answers, and no longer adapts",
     "resume": "adapts again",
     "reset": "starts again from the bundle",
-    "rollback": "is back at its last healthy state",
+    "rollback": "is rolled back",
 }
 
 

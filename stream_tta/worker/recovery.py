@@ -78,6 +78,12 @@ class Recovery:
             self._refuse(f"was made with {' and '.join(misfits)}", "Use the same settings")
         if snapshot.offset < committed:
             self._check_rounding(snapshot)
+            if not misfits and made.revision != wanted.revision:
+                self._report(
+                    "answers_changed",
+                    f"An earlier release answered the last {committed - snapshot.offset} offsets. "
+                    "This one adapts differently, so its replay of them leads to other models.",
+                )
 
         position = max(snapshot.offset, earliest)
         settings = made.followed_by(wanted, max(position, committed))

@@ -10,12 +10,16 @@ from hypothesis import strategies as st
 
 from adapting import CLEAN, TRUTHS, adapter, corrupted, error, feed, saved, state
 from harness import TINY
+from pictures import pictures
 from stream_tta import PrepareSettings, prepare
 from stream_tta.adaptation.live import tracking
 from stream_tta.adaptation.live.memory import Memory
 from stream_tta.adaptation.live.prior import ClassPrior
+from stream_tta.adaptation.live.screen import Screen
+from stream_tta.adaptation.live.spectrum import spectrum
 from stream_tta.methods.class_statistics import expectations
 from stream_tta.methods.dplot import Dplot
+from stream_tta.models.classifier import to_images
 from stream_tta.sample import SAMPLE_BUNDLE
 
 
@@ -120,6 +124,14 @@ def test_the_memory_holds_the_latest_frames_of_each_class(classes, seed):
     assert memory.balanced
 
 
+def test_room_for_more_classes_is_filled_but_not_waited_for():
+    memory, sizes = Memory(10, 1000, 1, room=20), []
+    for label in range(30):
+        memory.add(torch.zeros(1, 1, 3, dtype=torch.uint8), label)
+        sizes += [len(memory.batch())] * memory.balanced
+    assert (sizes[0], sizes[-1]) == (7, 20)
+
+
 def test_a_one_class_cameras_mistakes_are_no_batch_to_learn_from():
     memory = Memory(100, 10, 1)
     for label in np.random.default_rng(0).choice(10, 1000, p=[0.55] + [0.05] * 9):
@@ -131,7 +143,8 @@ def test_a_one_class_cameras_mistakes_are_no_batch_to_learn_from():
 def test_blank_stuck_and_repeated_frames_are_answered_and_change_nothing():
     model, rng = adapter(batch_size=24, class_prior=False), np.random.default_rng(0)
     feed(model, CLEAN[:10])
-    before = state(model, "method", "live", "memory", "prior", "counts", "window", "tracker")
+    learned = ("method", "live", "condition", "statistics", "prior", "answer_prior", "counts")
+    before = state(model, *learned)
     faults = {
         "blank": [np.zeros_like(CLEAN[0]), np.full_like(CLEAN[0], 255)]
         + [rng.integers(0, 12, CLEAN[0].shape, np.uint8) for _ in range(20)],
@@ -140,7 +153,35 @@ def test_blank_stuck_and_repeated_frames_are_answered_and_change_nothing():
     }
     for fault, images in faults.items():
         assert [p.state for p in feed(model, images)] == [fault] * len(images)
-    assert (
-        state(model, "method", "live", "memory", "prior", "counts", "window", "tracker") == before
-    )
+    assert state(model, *learned) == before
     assert feed(model, corrupted(CLEAN[10:11], "contrast"))[0].state == "adapting"
+
+
+def test_a_still_scene_is_news_when_its_lens_blurs_or_its_sensor_turns_noisy():
+    scene, screen = pictures(1, 224), Screen()
+    scene = (
+        (scene + np.random.default_rng(0).normal(0, 10, scene.shape)).clip(0, 255).astype(np.uint8)
+    )
+    blurred, noisy = corrupted(scene, "gaussian_blur", 1), corrupted(scene, "gaussian_noise", 1)
+    verdicts = [
+        screen.fault(to_images(frame, torch.device("cpu")), spectrum(torch.tensor(frame[0])))
+        for frame in (scene, scene, blurred, blurred, noisy)
+    ]
+    assert verdicts == [None, "repeated", None, "repeated", None]
+
+
+def test_a_fixed_camera_adapts_though_most_of_each_frame_never_changes():
+    frames = np.repeat(pictures(1, 32), 200, 0)
+    frames[:, :, :12] = 255
+    frames[:, 8:24, 14:30] = CLEAN[:200, ::2, ::2]
+    images, screen = to_images(frames, torch.device("cpu")), Screen()
+    faults = [
+        screen.fault(x[None], spectrum(torch.tensor(f)))
+        for x, f in zip(images, frames, strict=True)
+    ]
+    assert faults.count(None) > 150
+    scenes = [
+        tracking._count_scenes(images[-20:], back)
+        for back in (torch.zeros(64), screen.background())
+    ]
+    assert scenes[0] < tracking.FEW_SCENES < 15 < scenes[1]

@@ -82,4 +82,6 @@ def test_without_flip_no_network_sees_a_mirror_image(bundle):
         network.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0]))
     assert method.step(images).shape == method.predict(images).shape == (4, 10)
     assert [torch.equal(x, images) for x in seen] == [True] * 4
-    assert feed(adapter(flip=False), CLEAN[:1]) != feed(adapter(), CLEAN[:1])
+    assert feed(adapter(flip=False, frozen=False), CLEAN[:1]) != feed(
+        adapter(frozen=False), CLEAN[:1]
+    )

@@ -34,8 +34,10 @@ def test_it_stays_in_place_grows_and_differs_between_sensors(name):
 @every_fault
 @given(severity=st.floats(0, 4.999), sensor=st.integers(0, 2**64 - 1))
 def test_it_has_no_jump(name, severity, sensor):
-    for low in (0, severity):
-        before, after = (faulty(name, s, sensor=sensor) for s in (low, low + 0.001))
+    # Pixels of one level are rounded together, so that is averaged out where both sides round.
+    dithered = IMAGES + np.random.default_rng(0).random(IMAGES.shape, np.float32)
+    for low, images in ((0, IMAGES), (severity + 1e-6, dithered)):
+        before, after = (faulty(name, s, images, sensor) for s in (low, low + 0.001))
         assert distance(before, after) < 0.1
 
 

@@ -43,7 +43,7 @@ def final_states(out):
     return DirectoryStore(out / FOLDER).readable_manifests()[0].sensors
 
 
-@pytest.mark.parametrize("protocol", PROTOCOLS)
+@pytest.mark.parametrize("protocol", ["batch", "window"])
 @pytest.mark.parametrize("method", ["dplot", "bn", "rmt"])
 def test_predictions_and_final_states_are_the_same_bit_for_bit(
     method, protocol, released, tmp_path
@@ -79,9 +79,17 @@ def test_its_pipeline_goes_on_with_no_gap_or_repeat(protocol, ending, released, 
     pipeline.feed(to_records(shots[311:]))
     worker, _ = pipeline.start("worker", **model), pipeline.start("evaluator")
     expected = run(settings)
-    assert_same_results(pipeline.wait_for_scored(len(shots)), expected)
+    results = pipeline.wait_for_scored(len(shots))
     pipeline.stop(worker)
-    rows = answers(read_csv(settings.out))
-    assert answers(pipeline.read("predictions")) == answers(pipeline.streamed()) == rows
-    assert pipeline.models() == final_states(settings.out)
-    assert {event["event"] for event in pipeline.read("events")} <= {"guard_rollback"}
+    rows, given = answers(read_csv(settings.out)), answers(pipeline.read("predictions"))
+    events = {event["event"] for event in pipeline.read("events")} - {"guard_rollback"}
+    assert given == answers(pipeline.streamed())
+    if protocol == "live":  # which has learned to answer better
+        assert sorted(p["id"] for p in pipeline.read("predictions")) == sorted(
+            row["id"] for row in read_csv(settings.out)
+        )
+        assert results["frozen_error"] == expected["frozen_error"]
+        assert events <= ({"answers_changed"} if ending == "killed" else set())
+    else:
+        assert_same_results(results, expected)
+        assert (given, pipeline.models(), events) == (rows, final_states(settings.out), set())

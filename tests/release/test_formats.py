@@ -1,6 +1,6 @@
-"""What users stored with version 1 of each format still opens, and means the same.
+"""What users stored with each version of each format still opens, and means the same.
 
-The files in fixtures/v1 are never made again. A new version gets a folder of its own.
+The files in fixtures/v1 and v2 are never made again. A new version gets a folder of its own.
 """
 
 import json
@@ -15,6 +15,7 @@ from harness import ROOT
 from in_memory import MemoryPipeline
 from routes import served
 from stream_tta import Adapter, UsageError
+from stream_tta.adaptation.live import caution, exposure, learner
 from stream_tta.evaluator.history import History
 from stream_tta.evaluator.join import Join
 from stream_tta.evaluator.results import summarise
@@ -57,19 +58,34 @@ def test_a_snapshot_resumes_with_its_bundle_and_gives_the_answers_of_then(tmp_pa
     assert_as_then(memory.read("predictions"), then)
 
 
-@pytest.mark.parametrize("protocol", ["live", "window"])
-def test_an_update_in_flight_and_a_sliding_window_go_on_as_then(protocol):
-    then = json.loads((V1 / protocol / "next.json").read_text())
+def go_on(folder):
+    """A saved sensor's next predictions, today's and those of then."""
+    then = json.loads((folder / "next.json").read_text())
     model = Adapter(ModelSettings(bundle=str(V1 / "bundle"), **then["settings"]), "cam")
-    model.restore(V1 / protocol)
-    frames = zip(
-        np.load(V1 / protocol / "next-frames.npz")["images"], then["predictions"], strict=True
-    )
+    model.restore(folder)
+    frames = zip(np.load(folder / "next-frames.npz")["images"], then["predictions"], strict=True)
     ours = [
         p.model_dump() for image, old in frames for p in model.feed(image, old["id"], old["time"])
     ]
-    assert_as_then(ours, then["predictions"])
     assert ours[-1]["model_version"] > ours[0]["model_version"]
+    return ours, then["predictions"]
+
+
+@pytest.mark.parametrize("folder", ["v1/window", "v2/live"])
+def test_a_sliding_window_and_an_update_in_flight_go_on_as_then(folder):
+    assert_as_then(*go_on(V1.parent / folder))
+
+
+def test_live_state_from_before_conditions_goes_on_with_all_that_it_had_learned(monkeypatch):
+    """With what has since been added to an answer held still, it gives the answers of then."""
+    monkeypatch.setattr(caution.Caution, "_frozen_weight", lambda _: 0.0)
+    monkeypatch.setattr(exposure, "UNDEREXPOSED", 0)
+    monkeypatch.setattr(learner, "WELL_COVERED", 1e-9)
+    assert_as_then(*go_on(V1 / "live"))
+    monkeypatch.undo()
+    ours, then = go_on(V1 / "live")
+    assert [one["label"] for one in ours] == [one["label"] for one in then]
+    assert (ours[0]["frozen_weight"] < 0.2, ours[0]["condition"]) == (True, 0)
 
 
 def test_the_settings_in_a_commit_are_understood(tmp_path):
@@ -116,11 +132,9 @@ def test_a_newer_history_is_refused():
         History(msgpack.packb({"version": 2}))
 
 
-def test_a_newer_snapshot_or_evaluator_state_is_refused(monkeypatch, redis_client, name):
-    with monkeypatch.context() as patch:
-        patch.setattr(manifest, "VERSION", 2)
-        newer = manifest.SnapshotManifest(offset=0, settings={}).pack()
-    with pytest.raises(UsageError, match="version 2"):
+def test_a_newer_snapshot_or_evaluator_state_is_refused(redis_client, name):
+    newer = manifest.SnapshotManifest(offset=0, settings={"revision": 3}).pack()
+    with pytest.raises(UsageError, match="version 3"):
         manifest.SnapshotManifest.unpack(newer)
     redis_client.hset(redis_key(name, 0, "evaluator"), "version", 2)
     with pytest.raises(UsageError, match="version 2"):

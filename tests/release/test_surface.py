@@ -1,6 +1,7 @@
 """A program written against the first release goes on working.
 
 fixtures/v1/surface.json is what surface.py read from that release. It is never made again.
+What was required may gain a default.
 """
 
 import json
@@ -35,7 +36,8 @@ def test_a_function_takes_its_arguments_as_before(name, python):
 @pytest.mark.parametrize("name", RELEASED["python"]["fields"])
 def test_a_class_has_its_fields_and_defaults(name, python):
     then, now = RELEASED["python"]["fields"][name], python["fields"][name]
-    assert {field: now[field] for field in then} == then
+    for field, default in then.items():
+        assert default in (now[field], surface.REQUIRED)
     assert surface.REQUIRED not in [now[field] for field in now.keys() - then]
 
 
@@ -46,7 +48,9 @@ def test_the_other_attributes_exist(python):
 @pytest.mark.parametrize("name", RELEASED["commands"])
 def test_a_command_has_its_flags_and_defaults(name, commands):
     then, now = RELEASED["commands"][name], commands[name]
-    assert {flag: now[flag] for flag in then} == then
+    for flag, (kind, default) in then.items():
+        assert kind == now[flag][0]
+        assert default in (now[flag][1], surface.REQUIRED)
     assert surface.REQUIRED not in [now[flag][1] for flag in now.keys() - then]
 
 

@@ -5,6 +5,7 @@ import pytest
 from harness import answers
 from in_memory import FRAMES
 from stream_tta import UsageError
+from stream_tta.adaptation.modes import REVISIONS
 from stream_tta.feeds.store import StreamEntry
 from stream_tta.snapshots.manifest import SnapshotManifest
 from stream_tta.transport.log import Topic
@@ -121,6 +122,16 @@ def test_a_replay_in_another_precision_is_reported(memory, crash, events):
     memory.play(*FRAMES[:4], crash=crash)
     memory.play(precision="bf16")
     assert memory.events() == events
+
+
+@pytest.mark.parametrize(("crash", "events"), [(False, []), (True, ["answers_changed"])])
+def test_a_replay_of_an_earlier_live_modes_answers_is_reported(memory, monkeypatch, crash, events):
+    with monkeypatch.context() as patch:
+        patch.setitem(REVISIONS, "live", 1)
+        memory.play(*FRAMES[:4], mode="live", seed=915, crash=crash)  # a factory of its own
+    memory.play(*FRAMES[4:6], mode="live")
+    memory.play(mode="live")
+    assert (memory.events(), len(memory.read("predictions"))) == (events, 6)
 
 
 def test_commands_take_effect_in_order_with_the_frames_and_once(memory):

@@ -10,12 +10,12 @@ import torch
 from torch import Tensor
 
 from stream_tta.adaptation.guard import finite, health
-from stream_tta.adaptation.live.blend import blend_of
+from stream_tta.adaptation.live.mean_network import mean_weights
 from stream_tta.adaptation.live.memory import Memory
 from stream_tta.adaptation.schedule import UpdateSchedule
 from stream_tta.adaptation.state import Tuning
 from stream_tta.methods.base import Method
-from stream_tta.methods.state import gather, scatter, section
+from stream_tta.methods.state import section
 from stream_tta.methods.training import adaptable_copy
 from stream_tta.models.classifier import Classifier, to_images
 from stream_tta.models.norms import Statistics, read_statistics
@@ -25,14 +25,18 @@ DELAY = 0.5
 """From an update's start to its effect, as a share of the frames between two starts."""
 LEARNED = 0.5
 """The memory's size, as a share of those frames."""
+WELL_COVERED = 5
+"""With fewer frames of each class, a batch's deep statistics say more of chance than the sensor."""
 
 
 class Update(NamedTuple):
     method: dict[str, Tensor]
-    blend: dict[str, Tensor]
+    weights: dict[str, Tensor]
     """The network that is to answer, with the batch's statistics."""
     before: Statistics
     """The batch's statistics in the one that answers until then."""
+    coverage: float
+    """Of the classes by the batch, up to 1."""
     health: float
     finite: bool
 
@@ -45,7 +49,7 @@ class Trainer:
 
     @cached_property
     def _models(self) -> tuple[Method, Classifier, Classifier]:
-        """The method, the frozen weights and the blend. Where nothing learns, none is made."""
+        """The method, the frozen weights and the mean. Where nothing learns, none is made."""
         method = self._new_method()
         return method, adaptable_copy(method.bundle.model), adaptable_copy(method.bundle.model)
 
@@ -54,27 +58,28 @@ class Trainer:
         return self._executor.submit(self.update, state, pixels, rates)
 
     def update(self, state: Mapping[str, Tensor], pixels: Tensor, rates: float) -> Update:
-        method, judge, blend = self._models
+        method, judge, mean = self._models
         images, source = to_images(pixels.numpy(), judge.device), method.bundle.model
         method.load_state_dict(state)
-        blend.network.load_state_dict(blend_of(method))
-        blend(images)
-        before = read_statistics(blend.network)
+        mean.network.load_state_dict(mean_weights(method))
+        mean(images)
+        before = read_statistics(mean.network)
         method.scale_rates(rates)
         method.step(images)
         after = copied(method.state_dict(), source)
         with torch.no_grad():
-            blend.network.load_state_dict(blend_of(method))
+            mean.network.load_state_dict(mean_weights(method))
             # Each network is judged, or a sound teacher would hide a ruined student and follow it.
-            answers = {"blend": blend(images)}
+            answers = {"mean": mean(images)}
             if len(method.networks) > 1:
                 inputs = judge.normalise(images)
                 answers |= {name: network(inputs) for name, network in method.networks.items()}
             # The batch is balanced, so the verdict does not depend on what the camera sees.
             frozen = judge(images)
         score = min(health(logits, frozen) for logits in answers.values())
-        blended = copied(blend.network.state_dict(), source)
-        return Update(after, blended, before, score, finite(answers | after | blended))
+        weights = copied(mean.network.state_dict(), source)
+        coverage = min(1.0, len(images) / (WELL_COVERED * frozen.shape[1]))
+        return Update(after, weights, before, coverage, score, finite(answers | after | weights))
 
 
 class _Flight(NamedTuple):
@@ -82,47 +87,50 @@ class _Flight(NamedTuple):
 
     pixels: Tensor
     rates: float
+    condition: int
     result: Future[Update]
 
 
 class Learner:
     def __init__(self, method: Method, schedule: UpdateSchedule, trainer: Trainer) -> None:
         self.method, self._schedule, self._trainer = method, schedule, trainer
-        places = math.ceil(LEARNED * method.batch_size) if method.learns else 1
-        self._memory = Memory(places, len(method.bundle.manifest.classes), method.bundle.model.size)
-        self._until_start = places + int(schedule.phase * method.batch_size)
+        self._places = math.ceil(LEARNED * method.batch_size) if method.learns else 1
+        self._until_start = self._places + int(schedule.phase * method.batch_size)
         self._until_effect = 0
         """Both in frames."""
         self._flight: _Flight | None = None
 
-    def add(self, pixels: Tensor, label: int, time: int, tuning: Tuning) -> None:
-        """Remember a frame, and start an update if one is due."""
-        if not self.method.learns:
-            return
-        self._memory.add(pixels, label)
+    def new_memory(self) -> Memory:
+        """With more classes than places, it has room for a whole batch: that learns better."""
+        method, classes = self.method, len(self.method.bundle.manifest.classes)
+        room = min(classes, method.batch_size) if method.learns else 0
+        return Memory(self._places, classes, method.bundle.model.size, room)
+
+    def count(self, memory: Memory, condition: int, time: int, tuning: Tuning) -> None:
+        """Count a frame. If an update is due, start it on the memory of the frame's condition."""
         period = self.method.batch_size * tuning.adapt_every
         self._until_start = max(0, self._until_start - 1)
         if self._until_start > 2 * period:  # --adapt-every has been lowered
             self._until_start = period
-        ready = self._until_start == 0 and self._memory.balanced
+        ready = self._until_start == 0 and memory.balanced
         if ready and self._schedule.claim_update(time, tuning):
             self._until_start = period
             self._until_effect = math.ceil(DELAY * self.method.batch_size)
-            self._launch(self._memory.batch(), tuning.learning_rate_scale)
+            self._launch(memory.batch(), tuning.learning_rate_scale, condition)
 
-    def _launch(self, pixels: Tensor, rates: float) -> None:
+    def _launch(self, pixels: Tensor, rates: float, condition: int) -> None:
         result = self._trainer.submit(self.method.state_dict(), pixels, rates)
-        self._flight = _Flight(pixels, rates, result)
+        self._flight = _Flight(pixels, rates, condition, result)
 
-    def landing(self) -> Update | None:
-        """Count a frame. If an update is to land on it, wait for that."""
+    def landing(self) -> tuple[Update, int] | None:
+        """Count a frame. If an update is to land on it, wait for that, and name its condition."""
         if self._flight is None:
             return None
         self._until_effect -= 1
         if self._until_effect > 0:
             return None
-        update, self._flight = self._flight.result.result(), None
-        return update
+        flight, self._flight = self._flight, None
+        return flight.result.result(), flight.condition
 
     def abandon(self) -> None:
         if self._flight:
@@ -131,18 +139,17 @@ class Learner:
 
     def state_dict(self) -> dict[str, Tensor]:
         """All but the method's own."""
-        state = gather({"memory": self._memory})
-        state["counts.until_start"] = torch.tensor(self._until_start)
+        state = {"counts.until_start": torch.tensor(self._until_start)}
         state["counts.until_effect"] = torch.tensor(self._until_effect)
         if self._flight:
             state["flight.pixels"] = self._flight.pixels
             state["flight.rates"] = torch.tensor(self._flight.rates, dtype=torch.float64)
+            state["flight.condition"] = torch.tensor(self._flight.condition)
         return state
 
     def load_state_dict(self, state: Mapping[str, Tensor]) -> None:
         """After the method's, since an update in flight starts again from that."""
-        scatter({"memory": self._memory}, state)
         self._until_start = int(state["counts.until_start"])
         self._until_effect = int(state["counts.until_effect"])
         if flight := section(state, "flight"):
-            self._launch(flight["pixels"], flight["rates"].item())
+            self._launch(flight["pixels"], flight["rates"].item(), int(flight["condition"]))

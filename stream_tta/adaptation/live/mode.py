@@ -6,51 +6,92 @@ import torch
 from torch import Tensor
 
 from stream_tta.adaptation.batching import Frame
+from stream_tta.adaptation.drift import FrozenAnswer
 from stream_tta.adaptation.guard import Guard, Tally
-from stream_tta.adaptation.live.blend import Blend
+from stream_tta.adaptation.live.conditions import Conditions
+from stream_tta.adaptation.live.exposure import brightened
+from stream_tta.adaptation.live.group import Member
 from stream_tta.adaptation.live.learner import Learner
+from stream_tta.adaptation.live.mean_network import MeanNetwork
 from stream_tta.adaptation.live.prior import ClassPrior
 from stream_tta.adaptation.live.screen import Screen
+from stream_tta.adaptation.live.spectrum import spectrum
 from stream_tta.adaptation.live.tracking import Tracker
+from stream_tta.adaptation.live.upgrade import is_version_1, upgraded
 from stream_tta.adaptation.sensor import Outcome
 from stream_tta.adaptation.state import SensorStatus, Tuning
 from stream_tta.methods.state import gather, prefixed, scatter, section
+from stream_tta.models.classifier import to_images
 
 
 class LiveMode:
     def __init__(
-        self, status: SensorStatus, blend: Blend, tracker: Tracker, learner: Learner
+        self,
+        status: SensorStatus,
+        network: MeanNetwork,
+        conditions: Conditions,
+        tracker: Tracker,
+        learner: Learner,
+        least_brightness: float,
     ) -> None:
-        self._status, self._blend, self._tracker, self._learner = status, blend, tracker, learner
+        self._status, self._network, self._conditions = status, network, conditions
+        self._tracker, self._learner, self._least_brightness = tracker, learner, least_brightness
         bundle = learner.method.bundle
         classes = len(bundle.manifest.classes)
-        self._screen, self._prior, tally = Screen(), ClassPrior(classes), Tally(classes)
-        self._modules = {"screen": self._screen, "prior": self._prior, "tally": tally}
+        self._screen, tally = Screen(), Tally(classes)
+        self._prior, self._answer_prior = ClassPrior(classes), ClassPrior(classes)
+        self._modules = {"screen": self._screen, "tally": tally}
+        self._modules |= {"prior": self._prior, "answer_prior": self._answer_prior}
         self.guard = Guard(status, bundle.model, self._return_to, tally)
 
-    def answer(self, batch: list[Frame], images: Tensor, tuning: Tuning) -> Outcome:
+    def answer(
+        self, batch: list[Frame], images: Tensor, frozen: FrozenAnswer | None, tuning: Tuning
+    ) -> Outcome:
         (frame,), status = batch, self._status
         self._tracker.wait()
-        update = self._learner.landing()
-        if update and self.guard.admits_update(update.health, update.finite, self._model_state()):
-            self._learner.method.load_state_dict(update.method)
-            self._tracker.take_over(update.blend, update.before)
+        self._land_update()
+        if not self._network.adapts:
+            plain = self._network.probabilities(images)
+            return Outcome(plain[None], status.model_version, _fault_of(plain))
+        look = spectrum(pixels := torch.tensor(frame.pixels))
+        fault = None if status.paused else self._screen.fault(images, look)
+        learns = not (status.paused or fault)
+        if fault != "blank":
+            self._conditions.enter(look, learn=learns)
+            if (lifted := brightened(pixels, self._least_brightness)) is not pixels:
+                pixels, images = lifted, to_images(lifted[None].numpy(), images.device)
 
-        plain = self._blend.probabilities(images)
-        if not plain.isfinite().all():
+        plain = self._network.probabilities(images)
+        if _fault_of(plain):
             if not self.guard.repairs_answer(images):
                 return Outcome(plain[None], status.model_version, "blank")
-            plain = self._blend.probabilities(images)
-        if status.paused or not self._blend.adapts:
-            return Outcome(plain[None], status.model_version)
-        weighed = self._prior.weigh(plain) if tuning.class_prior else plain
+            plain = self._network.probabilities(images)
+        answer, weight = self._conditions.current.caution.temper(plain, frozen, learn=learns)
+        leans = tuning.class_prior and not status.paused
+        weighed = self._answer_prior.weigh(answer) if leans else answer
+        if learns:
+            self._answer_prior.learn(answer)
+            self._learn(pixels, plain, frame.time, tuning)
+        return Outcome(weighed[None], status.model_version, fault, weight, self._conditions.number)
 
-        if not (fault := self._screen.fault(images)):
-            pixels = torch.tensor(frame.pixels)
-            self._prior.learn(plain)
-            self._tracker.add(pixels, weighed)
-            self._learner.add(pixels, int(weighed.argmax()), frame.time, tuning)
-        return Outcome(weighed[None], status.model_version, fault)
+    def _learn(self, pixels: Tensor, plain: Tensor, time: int, tuning: Tuning) -> None:
+        """By the adapted model's own answer, since the frozen one fails when most is to learn."""
+        condition = self._conditions.current
+        weighed = self._prior.weigh(plain) if tuning.class_prior else plain
+        self._prior.learn(plain)
+        self._tracker.add(condition.group, Member(pixels, weighed), self._screen)
+        if self._learner.method.learns and condition.memory:
+            condition.memory.add(pixels, int(weighed.argmax()))
+            self._learner.count(condition.memory, self._conditions.number, time, tuning)
+
+    def _land_update(self) -> None:
+        if landed := self._learner.landing():
+            update, condition = landed
+            if self.guard.admits_update(update.health, update.finite, self._model_state()):
+                self._learner.method.load_state_dict(update.method)
+                self._conditions.statistics.take_over(
+                    update.weights, update.before, condition, update.coverage
+                )
 
     def abandon(self) -> None:
         self._tracker.wait()
@@ -62,26 +103,33 @@ class LiveMode:
             self._load_model(checkpoint)
         else:
             self._learner.method.reset()
-            self._blend.follow(self._learner.method)
-        self._tracker.restart()
+            self._network.follow(self._learner.method)
+        self._conditions.start_again()
 
     def _model_state(self) -> dict[str, Tensor]:
-        method, blend = self._learner.method.state_dict(), self._blend.state_dict()
-        return prefixed("method", method) | prefixed("live", blend)
+        method, live = self._learner.method.state_dict(), self._network.state_dict()
+        return prefixed("method", method) | prefixed("live", live)
 
     def _load_model(self, state: Mapping[str, Tensor]) -> None:
         self._learner.method.load_state_dict(section(state, "method"))
-        self._blend.load_state_dict(section(state, "live"))
+        self._network.load_state_dict(section(state, "live"))
 
     def state_dict(self) -> dict[str, Tensor]:
         self._tracker.wait()
         state = self._model_state() | prefixed("checkpoint", self.guard.checkpoint)
-        state |= gather(self._modules) | self._tracker.state_dict()
+        state |= gather(self._modules) | self._conditions.state_dict()
         return state | self._learner.state_dict()
 
     def load_state_dict(self, state: Mapping[str, Tensor]) -> None:
         self._load_model(state)
+        if is_version_1(state):
+            self._conditions.start_again()
+            state = upgraded(state, self.state_dict())
         self.guard.checkpoint = section(state, "checkpoint")
         scatter(self._modules, state)
-        self._tracker.load_state_dict(state)
+        self._conditions.load_state_dict(state)
         self._learner.load_state_dict(state)
+
+
+def _fault_of(probabilities: Tensor) -> str | None:
+    return None if probabilities.isfinite().all() else "blank"

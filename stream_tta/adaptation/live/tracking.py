@@ -9,16 +9,16 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cosine_similarity
 
-from stream_tta.adaptation.live.screen import thumbnails
-from stream_tta.methods.class_statistics import EPSILON, Expectation, divergence
-from stream_tta.methods.state import gather, scatter
+from stream_tta.adaptation.live.group import GROUP, Group, Member
+from stream_tta.adaptation.live.screen import Screen, patterns, thumbnails
+from stream_tta.methods.class_statistics import Expectation, divergence
 from stream_tta.models import norms
 from stream_tta.models.classifier import Classifier, to_images
-from stream_tta.models.norms import Statistics, channel_moments, read_statistics
+from stream_tta.models.norms import channel_moments, read_statistics
 
-GROUP = 20
-"""The statistics move after each group of so many frames."""
 HALF_LIFE = 50
+INERTIA = 4
+"""After a change, the statistics from before it count for so many frames."""
 SHARE = 0.8
 """Of the BatchNorm layers. The last are mostly class, and would feed mistakes back."""
 SHARE_WITHOUT_CLASSES = 0.7
@@ -47,44 +47,23 @@ def tracked_layers(
 
 
 class Tracker:
-    """The statistics themselves are in the model. This gathers its frames, and sets the pace."""
+    """The statistics themselves are in the model. This moves them, and sets the pace."""
 
     def __init__(
-        self,
-        model: Classifier,
-        layers: Mapping[str, Expectation],
-        classes: int,
-        phase: float,
-        executor: Executor,
+        self, model: Classifier, layers: Mapping[str, Expectation], executor: Executor
     ) -> None:
         self._model, self._layers, self._executor = model, layers, executor
         self._running: Future[None] | None = None
-        self._pixels = torch.zeros(GROUP, model.size, model.size, 3, dtype=torch.uint8)
-        self._classes = torch.zeros(GROUP, classes)
-        self._gathered = torch.tensor(-int(phase * GROUP))
-        """It starts below 0, so that sensors that start together do not all track together."""
-        self._groups = torch.tensor(0)
-        """Since the last sudden change."""
-        self._usual = torch.tensor(0.01)
-        """How far off a group usually is."""
-        self._parts = {
-            "window.pixels": self._pixels,
-            "window.classes": self._classes,
-            "counts.in_window": self._gathered,
-            "tracker.windows": self._groups,
-            "tracker.usual": self._usual,
-        }
 
-    def add(self, pixels: Tensor, probabilities: Tensor) -> None:
+    def add(self, group: Group, member: Member, screen: Screen) -> None:
         """A full group is tracked in the background, so that other sensors need not wait for it."""
-        place, model = int(self._gathered), self._model
-        if place >= 0:
-            self._pixels[place], self._classes[place] = pixels, probabilities
-        self._gathered.fill_(0 if place + 1 == GROUP else place + 1)
-        if place + 1 == GROUP and self._layers:
-            inputs = model.normalise(to_images(self._pixels.numpy(), model.device))
-            classes = self._classes.mean(0).to(model.device)
-            self._running = self._executor.submit(self._follow, inputs, classes)
+        if self._layers and (members := group.add(member)):
+            pixels, classes = map(torch.stack, zip(*members, strict=True))
+            model = self._model
+            images = to_images(pixels.numpy(), model.device)
+            inputs, scenes = model.normalise(images), _count_scenes(images, screen.background())
+            shares = classes.mean(0).to(model.device)
+            self._running = self._executor.submit(self._follow, group, inputs, shares, scenes)
 
     def wait(self) -> None:
         """Until the model may be used again."""
@@ -92,42 +71,24 @@ class Tracker:
             self._running.result()
         self._running = None
 
-    def restart(self) -> None:
-        self._groups.zero_()
-
-    def state_dict(self) -> dict[str, Tensor]:
-        return gather(self._parts)
-
-    def load_state_dict(self, state: Mapping[str, Tensor]) -> None:
-        scatter(self._parts, state)
-
     @torch.no_grad()
-    def _follow(self, inputs: Tensor, classes: Tensor) -> None:
-        """Move the statistics towards a group's. `classes` is the share of each in it."""
-        steady = 1 - 0.5 ** (GROUP / HALF_LIFE)
-        if (scenes := _count_scenes(inputs)) < FEW_SCENES:
-            self._fit(inputs, classes, steady * scenes / FEW_SCENES, SCENE_DIVERGENCE / scenes)
+    def _follow(self, group: Group, inputs: Tensor, classes: Tensor, scenes: int) -> None:
+        """Move the statistics towards those of these frames. `classes` is the share of each."""
+        frames = len(inputs)
+        steady = 1 - 0.5 ** (frames / HALF_LIFE)
+        group.cuts = min(FEW_SCENES, 0.9 * group.cuts + scenes - 1)
+        if scenes < min(FEW_SCENES, 0.75 * frames):
+            group.tracked += scenes
+            gain = max(steady * scenes / FEW_SCENES, scenes / (group.tracked + INERTIA))
+            self._fit(inputs, classes, gain, SCENE_DIVERGENCE / (1 + group.cuts))
             return
-        if self._changed_suddenly(inputs, classes):
-            self.restart()
+        if frames == GROUP and self._changed_suddenly(group, inputs, classes):
+            group.tracked = 0
+        if not group.tracked:
             classes = self._second_thoughts(inputs, classes)
-        self._groups += 1
-        # The plain mean of the groups since a change, until the moving average is the faster.
-        self._fit(inputs, classes, max(steady, 1 / (int(self._groups) + 0.2)))
-
-    def take_over(self, new: Mapping[str, Tensor], before: Statistics) -> None:
-        """Load new weights, and move the tracked statistics as those moved one batch's.
-
-        `new` has that batch's statistics, which the layers that are not tracked keep.
-        """
-        network = self._model.network
-        held = read_statistics(network)
-        network.load_state_dict(new)
-        for name in self._layers:
-            mean, variance = _statistics(network.get_submodule(name))
-            ratio = (variance + EPSILON) / (before[name][1] + EPSILON)
-            mean += (held[name][0] - before[name][0]) * ratio.sqrt()
-            variance.copy_(held[name][1] * ratio)
+        group.tracked += frames
+        # The plain mean of the frames since a change, until the moving average is the faster.
+        self._fit(inputs, classes, max(steady, frames / (group.tracked + INERTIA)))
 
     def _second_thoughts(self, inputs: Tensor, classes: Tensor) -> Tensor:
         """The group's classes, answered again with statistics that suit it.
@@ -166,7 +127,7 @@ class Tracker:
 
         _sweep(self._model.network, inputs, list(self._layers), move)
 
-    def _changed_suddenly(self, inputs: Tensor, classes: Tensor) -> bool:
+    def _changed_suddenly(self, group: Group, inputs: Tensor, classes: Tensor) -> bool:
         gaps = []
 
         def measure(name: str, layer: nn.Module, x: Tensor) -> None:
@@ -174,14 +135,13 @@ class Tracker:
             gaps.append(divergence(*target, *_statistics(layer)).item())
 
         _sweep(self._model.network, inputs, list(self._layers)[:SENTINELS], measure)
-        gap, usual = sum(gaps) / len(gaps), float(self._usual)
-        self._usual.fill_(max(1e-3, 0.9 * usual + 0.1 * min(2 * usual, gap)))
+        gap, usual = sum(gaps) / len(gaps), group.usual
+        group.usual = max(1e-3, 0.9 * usual + 0.1 * min(2 * usual, gap))
         return gap > SURPRISE * usual
 
 
-def _count_scenes(images: Tensor) -> int:
-    small = thumbnails(images)
-    small = small - small.mean(1, keepdim=True)
+def _count_scenes(images: Tensor, background: Tensor) -> int:
+    small = patterns(thumbnails(images).cpu()) - background
     return 1 + int((cosine_similarity(small[1:], small[:-1]) < SAME_SCENE).sum())
 
 

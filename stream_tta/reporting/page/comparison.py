@@ -11,28 +11,32 @@ from stream_tta.reporting.page.summary import model_of
 
 
 def write_comparison(rows: Sequence[Row], curves: Curves, target: Path) -> None:
-    results, ranked = rows[0].results, sorted(rows, key=lambda row: row.results["error"])
+    results, plotted = rows[0].results, [{"name": n, "y": y} for n, y in curves.errors.items()]
+    ranked = sorted(rows, key=lambda row: row.results["error"]) if curves.labelled else []
     manifest, frozen = results["manifest"], results["frozen_error"]
     headers, *lines = comparison_text(rows)
     tiles = [(f"Error, {row.method}", f"{row.results['error']:.1f}%") for row in ranked[:3]]
+    title = "Error by method" if ranked else "Answers changed by method"
     chart = {
         "axis": "Frames of each sensor",
         "range": curves.span,
         "x": curves.middles,
-        "error": [{"name": name, "y": y} for name, y in curves.errors.items()],
+        "error": plotted if curves.labelled else [],
         "drift": [],
-        "changed": [],
+        "changed": [] if curves.labelled else plotted,
         "bands": [{"name": name, "from": start, "to": end} for name, start, end in curves.domains],
         "marks": [],
     }
     content = model_of(manifest) | {
         "title": f"Methods compared on {subject(manifest).replace('.toml', '')}",
         "about": f"{manifest['architecture']} on {manifest.get('data') or manifest['footage']}",
-        "verdict": f"{ranked[0].method} has the lowest error.",
+        "verdict": f"{ranked[0].method} has the lowest error."
+        if ranked
+        else "With no labels, it is unknown which method is best.",
         "tone": "unknown",
         "tiles": tiles + ([] if frozen is None else [("Error, frozen", f"{frozen:.1f}%")]),
         "notes": comparison_notes(rows),
-        "tables": [{"title": "Error by method", "headers": headers, "rows": lines}],
+        "tables": [{"title": title, "headers": headers, "rows": lines}],
         "chart": chart,
         **{name: [] for name in ("warnings", "sensors", "charts", "sights")},
     }

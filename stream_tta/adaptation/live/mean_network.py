@@ -11,7 +11,7 @@ from stream_tta.methods.training import views_of
 from stream_tta.models.sharing import share_like
 
 
-def blend_of(method: Method) -> dict[str, Tensor]:
+def mean_weights(method: Method) -> dict[str, Tensor]:
     """The mean of the method's networks, weight by weight.
 
     A teacher is an average of its student's past, so the network half-way between them answers
@@ -26,7 +26,7 @@ def blend_of(method: Method) -> dict[str, Tensor]:
     }
 
 
-class Blend:
+class MeanNetwork:
     def __init__(self, method: Method) -> None:
         source, self._mirrors = method.bundle.model, method.mirrors
         self.adapts = bool(method.networks)
@@ -38,7 +38,7 @@ class Blend:
 
     def follow(self, method: Method) -> None:
         if self.adapts:
-            self.load_state_dict(blend_of(method))
+            self.load_state_dict(mean_weights(method))
 
     @torch.inference_mode()
     def probabilities(self, image: Tensor) -> Tensor:

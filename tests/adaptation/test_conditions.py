@@ -1,0 +1,83 @@
+"""Telling a sensor's conditions apart, and remembering each."""
+
+import numpy as np
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from adapting import CLEAN, TRUTHS, adapter, corrupted, error, feed, state
+from harness import TINY
+from pictures import pictures
+from stream_tta.adaptation.live.recogniser import MOST, Recogniser
+from stream_tta.adaptation.live.spectrum import LENGTH, spectrum
+from stream_tta.adaptation.live.statistics import ConditionStatistics
+
+
+def faulty(count, where, name="contrast"):
+    return np.where(where[:, None, None, None], corrupted(CLEAN[:count], name), CLEAN[:count])
+
+
+def sorted_into(frames):
+    recogniser = Recogniser()
+    return np.array([recogniser.learn(spectrum(torch.tensor(frame)))[0] for frame in frames])
+
+
+def test_a_condition_that_returns_is_answered_well_from_its_first_frames():
+    noisy = np.arange(480) // 80 % 2 == 1
+    answers = feed(adapter(method="bn", class_prior=False), faulty(480, noisy, "impulse_noise"))
+    conditions = np.array([p.condition for p in answers])
+    assert np.mean((conditions != 0)[160:] == noisy[160:]) > 0.95
+    returns = [*range(240, 255), *range(400, 415)]
+    early = [answers[n] for n in returns]
+    assert error(early, TRUTHS[returns]) < error(early, TRUTHS[returns], "frozen_label") - 15
+    weights = np.array([p.frozen_weight for p in answers])
+    assert weights[320:400].mean() > 0.8 > 0.2 > weights[400:].mean()
+
+
+def test_conditions_that_are_interleaved_from_the_start_are_told_apart():
+    noisy = np.random.default_rng(0).random(400) < 0.5
+    conditions = sorted_into(faulty(400, noisy, "gaussian_noise"))[200:]
+    assert not set(conditions[noisy[200:]]) & set(conditions[~noisy[200:]])
+
+
+def test_frames_of_one_kind_stay_in_the_first_condition():
+    assert set(sorted_into(pictures(400, 32))) == {0}
+
+
+@settings(max_examples=3)
+@given(st.integers(0, 2**32))
+def test_however_many_conditions_come_the_latest_get_a_place_of_the_same_few(seed):
+    rng, recogniser, given_out = np.random.default_rng(seed), Recogniser(), []
+    for centre in rng.normal(0, 6, (MOST + 4, LENGTH)):
+        points = torch.tensor(rng.normal(centre, 0.3, (30, LENGTH)))
+        given_out.append([recogniser.learn(point)[0] for point in points][-1])
+    assert set(given_out) == set(range(MOST))
+    assert np.diff(given_out).all()
+    assert all(tensor.isfinite().all() for tensor in recogniser.state_dict().values())
+
+
+def test_new_weights_move_the_statistics_of_absent_conditions_too():
+    network = torch.nn.Sequential(torch.nn.BatchNorm2d(1))
+    layer, statistics = network[0], ConditionStatistics(network, ["0"], 2)
+    statistics.select(1)
+    layer.running_mean.fill_(3)
+    statistics.select(0)
+    doubled_and_raised = {"0.running_mean": torch.ones(1), "0.running_var": torch.full([1], 4.0)}
+    before = {"0": (torch.zeros(1), torch.ones(1))}
+    statistics.take_over(network.state_dict() | doubled_and_raised, before, 0, 1.0)
+    statistics.select(1)
+    torch.testing.assert_close(layer.running_mean, torch.tensor([7.0]), atol=1e-3, rtol=0)
+    torch.testing.assert_close(layer.running_var, torch.tensor([4.0]), atol=1e-3, rtol=0)
+
+
+def test_a_sensor_with_several_conditions_goes_on_alike_from_any_frame(tmp_path):
+    frames = faulty(150, np.arange(150) // 30 % 2 == 1)
+    whole, pieced = (adapter(bundle=TINY, batch_size=24) for _ in range(2))
+    expected, answers = feed(whole, frames), []
+    for start in range(0, 150, 31):
+        answers += feed(pieced, frames[start : start + 31], start)
+        pieced.save(tmp_path)
+        pieced = adapter(bundle=TINY, batch_size=24)
+        pieced.restore(tmp_path)
+    assert len({p.condition for p in expected}) > 1 < expected[-1].model_version
+    assert (answers, state(pieced, "")) == (expected, state(whole, ""))
