@@ -9,17 +9,54 @@ x-role: &role
     STREAM_TTA_REDIS: redis://redis:6379
     STREAM_TTA_NAME: ${STREAM_TTA_NAME:-demo}
     STREAM_TTA_BUNDLE: ${STREAM_TTA_BUNDLE:-sample}
-    STREAM_TTA_DATA: ${STREAM_TTA_DATA:-sample}
+    STREAM_TTA_DATA: ${STREAM_TTA_DATA-sample}
     # So that a second `up` finishes the replay, and is not refused.
     STREAM_TTA_RESUME: "true"
     # Those with no value are passed on from the shell, if it has them.
-    STREAM_TTA_SCENARIO:
-    STREAM_TTA_PER_SEGMENT:
-    STREAM_TTA_SENSORS:
-    STREAM_TTA_SEED:
-    STREAM_TTA_RATE:
-    STREAM_TTA_METHOD:
+    STREAM_TTA_ADAPT_EVERY:
     STREAM_TTA_BATCH_SIZE:
+    STREAM_TTA_BIT_DEPTH:
+    STREAM_TTA_CACHE:
+    STREAM_TTA_CLASS_PRIOR:
+    STREAM_TTA_COMPILE:
+    STREAM_TTA_CONFIG:
+    STREAM_TTA_DEVICE:
+    STREAM_TTA_FLIP:
+    STREAM_TTA_FOOTAGE:
+    STREAM_TTA_FPS:
+    STREAM_TTA_FROM:
+    STREAM_TTA_FROZEN:
+    STREAM_TTA_HORIZON:
+    STREAM_TTA_IDLE_TIMEOUT:
+    STREAM_TTA_LABELS:
+    STREAM_TTA_LAPS:
+    STREAM_TTA_LEARNING_RATE_SCALE:
+    STREAM_TTA_LOG_FORMAT:
+    STREAM_TTA_METHOD:
+    STREAM_TTA_METRICS_PORT:
+    STREAM_TTA_MODE:
+    STREAM_TTA_PARTITIONS:
+    STREAM_TTA_PER_SEGMENT:
+    STREAM_TTA_PINNED:
+    STREAM_TTA_PRECISION:
+    STREAM_TTA_RATE:
+    STREAM_TTA_REGION:
+    STREAM_TTA_REUSE_MEMORY:
+    STREAM_TTA_SCENARIO:
+    STREAM_TTA_SEED:
+    STREAM_TTA_SENSOR:
+    STREAM_TTA_SENSORS:
+    STREAM_TTA_SESSION_TIMEOUT:
+    STREAM_TTA_SHADOW:
+    STREAM_TTA_SIZE:
+    STREAM_TTA_SNAPSHOT_INTERVAL:
+    STREAM_TTA_SPEED:
+    STREAM_TTA_STALL_TIMEOUT:
+    STREAM_TTA_START_AFRESH:
+    STREAM_TTA_THREADS:
+    STREAM_TTA_THUMBNAILS:
+    STREAM_TTA_UPDATE_INTERVAL:
+    STREAM_TTA_WINDOW:
   volumes:
     - ./checkpoints:/app/checkpoints:ro
     - ${DATA_DIR:-./stream_tta/sample}:/data:ro
@@ -54,10 +91,9 @@ services:
       - kafka:/var/lib/kafka/data
     healthcheck:
       test: [CMD, /opt/kafka/bin/kafka-topics.sh, --bootstrap-server, "kafka:19092", --list]
-      interval: 30s
+      interval: 10s
       timeout: 20s
       start_period: 60s
-      start_interval: 3s
 
   redis:
     image: redis:8

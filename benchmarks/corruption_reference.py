@@ -51,7 +51,7 @@ def main(folder: Path) -> int:
     with np.load(folder / "test.npz") as data:
         clean, labels = data["images"][:IMAGES], data["labels"][:IMAGES]
     architecture = find_architecture("cifar-resnet20")
-    weights = read_checkpoint(folder / "resnet20.pt", trust_pickle=False)
+    weights = read_checkpoint(folder / "resnet20.pt", architecture)
     model = Classifier(load_network(architecture, 10, weights), CIFAR_INPUTS)
     with (folder / "corruption-reference.csv").open() as file:
         rows = list(csv.DictReader(file))

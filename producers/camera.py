@@ -1,4 +1,4 @@
-"""Sends a folder of images as a camera would: bare JPEG or PNG, keyed by the sensor's name.
+"""Sends a folder of images as a camera would: each file as it is, keyed by the sensor's name.
 
 It imports nothing of stream-tta's, and needs only kafka-python. A frame's id is its path within
 the folder, which is what its label must name.
@@ -15,7 +15,12 @@ from pathlib import Path
 from kafka import KafkaProducer
 from kafka.errors import KafkaError
 
-SUFFIXES = (".jpg", ".jpeg", ".png")
+SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".bmp", ".tif", ".tiff")
+CLUTTER = {
+    *("__macosx", "$recycle.bin", "system volume information", "lost+found"),
+    *("@eadir", "#recycle", "#snapshot", "@recycle", "@recently-snapshot"),
+}
+"""Folders in which desktops and file servers keep thumbnails, old copies and deleted files."""
 MAX_BYTES = 16 * 2**20
 MAX_ID_BYTES = 256
 
@@ -26,7 +31,8 @@ def find_images(folder: Path) -> list[str]:
     names = [
         path.as_posix()
         for path in paths
-        if path.suffix.lower() in SUFFIXES and not any(part[0] == "." for part in path.parts)
+        if path.suffix.lower() in SUFFIXES
+        and not any(part[0] == "." or part.lower() in CLUTTER for part in path.parts)
     ]
     return sorted(names, key=lambda name: (re.sub(r"\d+", lambda n: n[0].zfill(20), name), name))
 
@@ -46,7 +52,7 @@ def main() -> None:
     if not flags.rate > 0:
         refuse("--rate must be above 0.")
     if not (names := find_images(flags.folder)):
-        refuse(f"{flags.folder} holds no JPEG or PNG file.")
+        refuse(f"{flags.folder} holds no image file.")
     for name in names:
         if (flags.folder / name).stat().st_size > MAX_BYTES:
             refuse(f"{name} is over {MAX_BYTES >> 20} MiB. Make it smaller.")

@@ -40,14 +40,14 @@ def listening(port: int) -> bool:
 
 class Server:
     def __init__(self, folder: Path, port: int, command: Sequence[str]) -> None:
-        self.folder, self.port, self._command = folder, port, command
+        self.folder, self.port, self.command = folder, port, command
         self.process: subprocess.Popen[bytes] | None = None
         folder.mkdir(parents=True, exist_ok=True)
 
     def launch(self, *, detach: bool = False) -> None:
         with (self.folder / "server.log").open("ab") as log:
             self.process = subprocess.Popen(
-                self._command,
+                self.command,
                 cwd=self.folder,
                 stdin=subprocess.DEVNULL,
                 stdout=log,

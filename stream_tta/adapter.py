@@ -1,6 +1,5 @@
 """One sensor's adapting model in the caller's process, with no transport."""
 
-import io
 import logging
 import os
 import time as clock
@@ -13,7 +12,8 @@ from stream_tta.adaptation.batching import Frame
 from stream_tta.adaptation.factory import SensorFactory
 from stream_tta.adaptation.state import StateSettings
 from stream_tta.errors import StoreError, UsageError, brief, unknown_name
-from stream_tta.images import FILE_FORMATS, BadImageError, Pixels, decode, to_rgb
+from stream_tta.images import BadImageError, Pixels, decode, to_rgb
+from stream_tta.models.threads import Deputy
 from stream_tta.settings import ModelSettings
 from stream_tta.snapshots.blobs import from_chunks, to_chunks
 from stream_tta.snapshots.directory_store import FOLDER, DirectoryStore
@@ -36,6 +36,9 @@ class Adapter:
         self._name = sensor
         self._sensor = self._factory.new(sensor)
         self._frames = 0
+        # On a thread of its own, apart from the caller's number of threads and `no_grad`.
+        self._call = Deputy(self._factory.threads).call
+        self._call(self._sensor.wake)
 
     @property
     def classes(self) -> list[str]:
@@ -50,7 +53,8 @@ class Adapter:
         `id` defaults to the frame's number, and `time`, in milliseconds, to now.
         """
         when = clock.time_ns() // 10**6 if time is None else int(time)
-        frame = Frame(str(self._frames if id is None else id), when, self._frames, _read(image))
+        pixels = _read(image, self._factory)
+        frame = Frame(str(self._frames if id is None else id), when, self._frames, pixels)
         self._frames += 1
         return self._take(frame)
 
@@ -59,23 +63,25 @@ class Adapter:
         return self._take(None)
 
     def _take(self, frame: Frame | None) -> list[Prediction]:
-        batches = self._sensor.take(frame, self._factory.settings.tuning)
+        batches = self._call(self._sensor.take, frame, self._factory.settings.tuning)
         for batch in batches:
             if batch.rolled_back:
                 log.warning("The sensor %r is rolled back: %s.", self._name, batch.rolled_back)
+            if batch.set_aside:
+                log.warning("The sensor %r is set aside: %s.", self._name, batch.set_aside)
         return [Prediction(**answer._asdict()) for batch in batches for answer in batch.answers]
 
     def freeze(self) -> None:
-        self._sensor.obey("freeze")
+        self._call(self._sensor.obey, "freeze")
 
     def resume(self) -> None:
-        self._sensor.obey("resume")
+        self._call(self._sensor.obey, "resume")
 
     def reset(self) -> None:
-        self._sensor.obey("reset")
+        self._call(self._sensor.obey, "reset")
 
     def rollback(self) -> None:
-        self._sensor.obey("rollback")
+        self._call(self._sensor.obey, "rollback")
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Write the whole state. One saved there before stands until this one is complete."""
@@ -87,7 +93,7 @@ class Adapter:
                     f"{folder} holds the state of {min(others)!r}. Give another folder."
                 )
             store.claim()
-            blob = store.write_blob(to_chunks(self._sensor.capture()))
+            blob = store.write_blob(to_chunks(self._call(self._sensor.capture)))
             store.publish(
                 SnapshotManifest(
                     offset=self._frames,
@@ -118,20 +124,21 @@ class Adapter:
             state = from_chunks(store.read_blob(manifest.sensors[self._name]))
         except (CorruptSnapshotError, StoreError, OSError, ValueError) as error:
             raise UsageError(f"The state in {folder} is damaged: {brief(error)}.") from error
-        sensor = self._factory.new(self._name, state)
+        sensor = self._call(self._factory.new, self._name, state)
         self._sensor.close()
         self._sensor, self._frames = sensor, manifest.offset
 
 
-def _read(image: ImageLike) -> Pixels:
+def _read(image: ImageLike, factory: SensorFactory) -> Pixels:
     try:
         if isinstance(image, np.ndarray):
             if image.dtype not in (np.uint8, np.uint16):
                 raise BadImageError(f"its pixels are {image.dtype}, not uint8")
             image = Image.fromarray(image[..., 0] if image.shape[2:] == (1,) else image)
         if isinstance(image, Image.Image):
-            return to_rgb(image)
-        return decode(io.BytesIO(image) if isinstance(image, bytes) else Path(image), FILE_FORMATS)
+            return to_rgb(image, factory.bit_depth)
+        file = image if isinstance(image, bytes) else Path(image)
+        return decode(file, factory.bit_depth, factory.bundle.manifest.preprocessing.least_side)
     except (ValueError, TypeError, OSError) as error:
         raise UsageError(
             f"Cannot use the image: {brief(error)}. Give a (height, width, 3) array of uint8, "

@@ -4,14 +4,17 @@ import logging
 import tarfile
 import tempfile
 from collections.abc import Callable
+from importlib.metadata import version
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+from filelock import FileLock
 
 from stream_tta.errors import UsageError, brief
 
 log = logging.getLogger(__name__)
 
-_CHUNK_BYTES = 2**20
+_CHUNK_BYTES = 2**16
 
 
 class Remote(NamedTuple):
@@ -30,30 +33,69 @@ def fetch(remote: Remote, target: Path, check: Callable[[Path], None] | None = N
     """Download a file unless it is there. `check` raises ValueError for one that is not to stay."""
     import pooch
 
-    if target.exists():  # pooch would download over a file that the user has put there
-        algorithm, _, digest = (remote.checksum or "").partition(":")
-        if digest and pooch.file_hash(str(target), algorithm) != digest:
+    algorithm, _, digest = (remote.checksum or "").partition(":")
+
+    def is_official(path: Path) -> bool:
+        return not digest or pooch.file_hash(str(path), algorithm) == digest
+
+    if target.exists():
+        if not is_official(target):
             raise UsageError(
                 f"{target} does not have the official checksum: it is incomplete, or another "
                 f"file. Replace it with {remote.url}, or delete it."
             )
         return target
-
-    def download(url: str, scratch: str, _: object) -> None:
-        pooch.HTTPDownloader(progressbar=True, chunk_size=_CHUNK_BYTES)(url, scratch, None)
-        if check:
-            check(Path(scratch))
-
     log.info("Downloading %s to %s.", remote.url, target)
-    pooch.get_logger().setLevel(logging.WARNING)
+    part = target.with_name(f"{target.name}.part")
     try:
-        pooch.retrieve(remote.url, remote.checksum, target.name, target.parent, None, download)
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(target.with_name(f".{target.name}.lock")):
+            if not target.exists():  # or another process was quicker
+                _download(remote.url, part)
+                if not is_official(part):
+                    raise ValueError("what came does not have the official checksum")
+                if check:
+                    check(part)
+                part.rename(target)
     except (OSError, ValueError) as error:
+        # Only a checksum can show that two tries got parts of the same file.
+        resumable = digest and isinstance(error, OSError) and part.is_file() and part.stat().st_size
+        if not resumable and part.is_file():
+            part.unlink()
+        kept = "Try again, to go on from there," if resumable else "Nothing was kept. Try again,"
         raise UsageError(
-            f"Cannot download {remote.url}: {brief(error)}. Nothing was kept. Try again, or get "
-            f"it another way and save it as {target}."
+            f"Cannot download {remote.url}: {brief(error)}. {kept} or get it another way and save "
+            f"it as {target}."
         ) from error
     return target
+
+
+def _download(url: str, part: Path) -> None:
+    """Go on from what is there, and again after each cut, for as long as that gets further."""
+    import pooch
+
+    def begin(response: Any, **_: object) -> None:
+        if response.status_code in (200, 416):  # it is sending the whole, or ours is too long
+            file.truncate(0)
+
+    # Zenodo refuses the name that the library would give.
+    headers = {"User-Agent": f"stream-tta/{version('stream-tta')}", "Accept-Encoding": "identity"}
+    with part.open("ab") as file:
+        while True:
+            had = part.stat().st_size
+            file.truncate(start := max(0, had - 1))  # a server refuses to send nothing
+            get = pooch.HTTPDownloader(
+                progressbar=True,
+                chunk_size=_CHUNK_BYTES,
+                headers=headers | ({"Range": f"bytes={start}-"} if start else {}),
+                hooks={"response": begin},
+            )
+            try:
+                get(url, file, None)
+                return
+            except OSError:
+                if part.stat().st_size <= had:
+                    raise
 
 
 def unpack(remote: Remote, archive: Path, target: Path) -> None:

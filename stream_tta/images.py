@@ -1,11 +1,21 @@
 """Decoding images and bringing them to a size."""
 
+import io
+import logging
+import math
+import re
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
-from typing import IO, Literal
+from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, UnidentifiedImageError
+
+log = logging.getLogger(__name__)
 
 Pixels = NDArray[np.uint8]
 """RGB with channels last: one image (H, W, 3) or a batch (N, H, W, 3)."""
@@ -13,33 +23,141 @@ Pixels = NDArray[np.uint8]
 Interpolation = Literal["nearest", "bilinear", "bicubic", "lanczos"]
 
 MAX_PIXELS = 50_000_000
+"""Of one image, and of all that this process decodes at one time."""
+MAX_FILE_BYTES = 2**30
 FILE_FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP", "GIF", "PPM")
+
+_READ_AHEAD = b"\xff\0" * 8
+"""libjpeg reads a little past its last pixel, so a camera's JPEG with no end marker needs these.
+They stand in for two blocks at most. The marker itself would pass off any part as the whole."""
+_DEEP_COLOURS = re.compile(r"(RGBA?|LA);16|65535")
+"""In the arguments of a decoder. The number is a PPM's largest value."""
+_TURNS = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+"""By EXIF's orientation. Pillow's own function also rewrites the other tags, and fails on any
+that a camera has got wrong."""
 
 
 class BadImageError(ValueError):
     """Bytes that are no image that we can read."""
 
 
-def decode(file: Path | IO[bytes], formats: tuple[str, ...]) -> Pixels:
-    """Read an image of one of Pillow's `formats` as upright 8-bit RGB."""
+class NoImageError(BadImageError):
+    """They do not even begin like one."""
+
+
+class _PixelBudget:
+    def __init__(self) -> None:
+        self._left, self._changed = MAX_PIXELS, threading.Condition()
+
+    @contextmanager
+    def holding(self, pixels: int) -> Iterator[None]:
+        with self._changed:
+            self._changed.wait_for(lambda: pixels <= self._left)
+            self._left -= pixels
+        try:
+            yield
+        finally:
+            with self._changed:
+                self._left += pixels
+                self._changed.notify_all()
+
+
+_budget = _PixelBudget()
+
+
+def decode(
+    file: Path | bytes, bit_depth: int | None = None, least_side: float | None = None
+) -> Pixels:
+    """Read an image as upright 8-bit RGB. A JPEG may shrink, as far as `least_side` allows."""
     try:
-        with Image.open(file, formats=formats) as image:
-            return to_rgb(image)
+        if isinstance(file, Path) and file.stat().st_size > MAX_FILE_BYTES:
+            raise BadImageError(f"it is over {MAX_FILE_BYTES >> 30} GiB")
+        whole = file.read_bytes() if isinstance(file, Path) else file
+        content = io.BytesIO(whole + _READ_AHEAD * whole.startswith(b"\xff\xd8"))
+        with Image.open(content, formats=FILE_FORMATS) as image, _budget.holding(_count(image)):
+            if least_side:
+                image.draft(None, (math.ceil(least_side),) * 2)
+            layout = " ".join(str(tile.args) for tile in image.tile)
+            if image.mode in ("RGB", "RGBA") and _DEEP_COLOURS.search(layout):
+                return _deep_colours(image, content, bit_depth, layout)
+            scaled = image.format == "PPM" and not re.search("65535|;16", layout)  # by its header
+            return to_rgb(image, 16 if scaled else bit_depth)
     except UnidentifiedImageError as error:
-        raise BadImageError(f"not a {' or '.join(formats)} image") from error
+        raise NoImageError(f"not a {', '.join(FILE_FORMATS[:-1])} or PPM image") from error
     except Exception as error:  # Pillow's decoders raise many types on damaged files
         raise BadImageError(str(error)) from error
 
 
-def to_rgb(image: Image.Image) -> Pixels:
+def to_rgb(image: Image.Image, bit_depth: int | None = None) -> Pixels:
+    _count(image)
+    image = _upright(image)
+    if image.mode.startswith(("I", "F")):  # convert() would clip these, not scale them
+        image = Image.fromarray(_to_8_bits(np.asarray(image), bit_depth))
+    if image.mode == "P":  # one with transparency warns unless it goes by way of RGBA
+        image = image.convert("RGBA")
+    return np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
+
+
+def _count(image: Image.Image) -> int:
     if not 0 < image.width * image.height <= MAX_PIXELS:
         raise BadImageError(f"{image.width}x{image.height} is empty or over {MAX_PIXELS:,} pixels")
-    upright = ImageOps.exif_transpose(image)
-    # convert() would clip 16-bit pixels, not scale them.
-    if image.mode.startswith("I;16") or (image.mode, image.format) == ("I", "PPM"):
-        upright = Image.fromarray((np.asarray(upright) >> 8).astype(np.uint8))
-    # A palette with transparency warns unless it goes by way of RGBA.
-    return np.asarray((upright.convert("RGBA") if upright.mode == "P" else upright).convert("RGB"))
+    return image.width * image.height
+
+
+def _upright(image: Image.Image) -> Image.Image:
+    image.load()
+    with suppress(Exception):  # it has no orientation, or none that can be read
+        return image.transpose(_TURNS[image.getexif()[ExifTags.Base.Orientation]])
+    return image
+
+
+def _deep_colours(
+    image: Image.Image, content: io.BytesIO, bit_depth: int | None, layout: str
+) -> Pixels:
+    """Pillow keeps only the high byte of a colour. Told the other byte order, it keeps the low."""
+
+    def swapped(args: object) -> object:
+        if isinstance(args, tuple):
+            return swapped(args[0]), *args[1:]
+        return f"{args}"[:-1] + ("L" if f"{args}".endswith("B") else "B")
+
+    values = to_rgb(image).astype(np.uint16) << 8
+    if bit_depth and bit_depth < 16:
+        if not re.search("RGBA?;16", layout):
+            raise BadImageError("--bit-depth is not for a colour PPM, or for grey with alpha")
+        with Image.open(content, formats=FILE_FORMATS) as low:
+            low.tile = [tile._replace(args=swapped(tile.args)) for tile in low.tile]  # type: ignore[arg-type]
+            values |= to_rgb(low)
+    return _to_8_bits(values, bit_depth)
+
+
+def _to_8_bits(values: NDArray[np.integer | np.floating], bit_depth: int | None) -> Pixels:
+    low, high, depth = values.min(), values.max(), bit_depth or 16
+    if values.dtype.kind == "f" or low < 0 or high >= 2**depth:
+        wanted = f"--bit-depth {depth}" if bit_depth else "16 bits"
+        raise BadImageError(
+            f"its pixels are {values.dtype.name} from {low:g} to {high:g}, "
+            f"not the whole numbers of {wanted}"
+        )
+    if bit_depth is None and 0 < high < 2**14:
+        _suggest_bit_depth()
+    return np.asarray(values // 2 ** (depth - 8), np.uint8)
+
+
+@cache
+def _suggest_bit_depth() -> None:
+    log.warning(
+        "A 16-bit image uses under a quarter of its range, and is read as very dark. If its camera "
+        "has fewer bits, give their number, as in --bit-depth 12. If it is dark, --bit-depth 16."
+    )
 
 
 def fit(

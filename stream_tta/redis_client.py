@@ -1,20 +1,23 @@
 """Reaching Redis, and the names of our keys in it."""
 
+import re
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any, Literal
 from urllib.parse import urlsplit
 
 from pydantic import SecretStr
-from redis import Redis, RedisError
+from redis import Redis, RedisError, ResponseError
 
 from stream_tta.errors import FencedError, StoreError, UsageError, brief
 
 
 def open_redis(url: SecretStr) -> Redis:
     """A client that has yet to connect. No message shows the URL's password."""
+    if kind := re.match(r"[^:]*(sentinel|cluster)[^:]*://", url.get_secret_value()):
+        raise _unsupported(kind[1])
     try:
         client = Redis.from_url(url.get_secret_value(), socket_connect_timeout=3, socket_timeout=5)
         parts = urlsplit(url.get_secret_value())
@@ -30,16 +33,36 @@ def open_redis(url: SecretStr) -> Redis:
 
 
 def connect_redis(url: SecretStr) -> Redis:
-    """A client that has answered a PING."""
+    """A client that has answered a PING, of a server that holds all keys itself."""
     client, parts = open_redis(url), urlsplit(url.get_secret_value())
     try:
         client.ping()
+        mode = _mode(client)
     except (RedisError, OSError, ValueError) as error:
         raise UsageError(
             f"Cannot reach Redis at {parts.netloc.rpartition('@')[2] or parts.path} "
             f"({brief(error)}). Check --redis, or start a server with 'make services'."
         ) from error
+    if mode in ("cluster", "sentinel"):
+        raise _unsupported(mode)
     return client
+
+
+def _mode(client: Redis) -> str | None:
+    with suppress(ResponseError):  # a proxy may not know the command. Any user may give it
+        reply = client.execute_command("HELLO")
+        facts = (
+            reply if isinstance(reply, dict) else dict(zip(reply[::2], reply[1::2], strict=True))
+        )
+        return bytes(facts.get(b"mode", b"")).decode()
+    return None
+
+
+def _unsupported(mode: str) -> UsageError:
+    return UsageError(
+        f"--redis names a Redis {mode.title()}, which stream-tta does not support. "
+        "Give the address of one server, or of a managed primary with cluster mode off."
+    )
 
 
 def redis_key(name: str, partition: int | Literal["*"], part: str) -> str:

@@ -1,10 +1,18 @@
 """The Python API with no transport, and what it shares with `run`."""
 
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
+import torch
 
+from adapting import CLEAN, adapter, feed
 from harness import TINY, answers, read_csv
 from stream_tta import Adapter, ModelSettings, RunSettings, UsageError, run
+from stream_tta.adaptation.live.memory import Memory
+from stream_tta.methods.tent import Tent
 from stream_tta.scenarios.stream import Stream
 
 IMAGE = np.random.default_rng(0).integers(0, 256, (32, 32, 3), np.uint8)
@@ -57,3 +65,35 @@ def test_what_cannot_be_used_is_named_and_changes_nothing(tmp_path):
     with pytest.raises(UsageError, match="damaged"):
         model.restore(tmp_path / "state")
     assert [p.id for p in model.feed(IMAGE)] == ["0", "1"]
+
+
+def test_it_computes_on_its_own_threads_and_leaves_the_callers_alone(monkeypatch, tmp_path):
+    def counts():
+        with ThreadPoolExecutor(1) as newcomer:
+            return torch.get_num_threads(), newcomer.submit(torch.get_num_threads).result()
+
+    used, step, before = set(), Tent.step, counts()
+    monkeypatch.setattr(Tent, "step", lambda *a: used.add(torch.get_num_threads()) or step(*a))
+    monkeypatch.setattr(Memory, "balanced", True)
+    for mode in ("live", "batch"):
+        given = {"bundle": TINY, "mode": mode, "method": "tent", "batch_size": 4, "threads": 2}
+        with torch.no_grad():
+            assert feed(adapter(**given), CLEAN[:12])[-1].state == "adapting"
+        assert (used, counts()) == ({2}, before)
+        used.clear()
+    run(RunSettings(**given, data="sample", per_segment=1, out=tmp_path))
+    assert (used, counts()) == ({2}, before)
+
+
+def test_it_works_in_a_forked_child_and_at_exit(tmp_path):
+    program = f"""
+import atexit, os, signal, numpy, stream_tta
+camera = stream_tta.Adapter(stream_tta.ModelSettings(bundle={TINY!r}, batch_size=2, threads=1))
+if not os.fork():
+    signal.alarm(60)
+    os._exit(sum(len(camera.feed(numpy.zeros((32, 32, 3), "uint8"))) for _ in range(2)))
+assert os.waitstatus_to_exitcode(os.wait()[1]) == 2
+atexit.register(camera.save, {str(tmp_path)!r})
+"""
+    subprocess.run([sys.executable, "-c", program], check=True)
+    Adapter(ModelSettings(bundle=TINY, batch_size=2)).restore(tmp_path)

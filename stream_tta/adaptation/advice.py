@@ -1,4 +1,4 @@
-"""Says, once, when batches are too unmixed for batch mode. No answer depends on it."""
+"""Says, once, when a sensor's frames do not suit the settings. No answer depends on it."""
 
 import logging
 import math
@@ -11,13 +11,40 @@ from stream_tta.adaptation.guard import TRUSTED_DRIFT
 log = logging.getLogger(__name__)
 
 _LEAST_BATCH = 16
+_TIMED_FRAMES = 200
+_CLOCKS = {
+    "have no time": range(-(2**63), 0),
+    "seem to be timed in seconds": range(14 * 10**8, 4 * 10**9),
+    "seem to be timed in micro- or nanoseconds": range(10**14, 2**63),
+}
+"""By a sensor's first time."""
 
 
-class ClassRunWarning:
+class Advice:
     def __init__(self, classes: int) -> None:
         self._classes, self._said = classes, False
+        self._clocks: dict[str, tuple[int, int]] = {}
+        """Each sensor's count of frames, and its time when that was last round."""
+        self._clock_faults: set[str] = set()
 
-    def watch(self, sensor: str, labels: Sequence[object], drift: float | None) -> None:
+    def watch_clock(self, sensor: str, time: int) -> None:
+        count, then = self._clocks.get(sensor, (0, time))
+        due = count % _TIMED_FRAMES == 0
+        self._clocks[sensor] = count + 1, time if due else then
+        if not count:
+            fault = next((fault for fault, times in _CLOCKS.items() if time in times), None)
+        else:
+            still = due and 0 <= time - then < _TIMED_FRAMES
+            fault = "have a clock that all but stands still" if still else None
+        if fault and fault not in self._clock_faults:
+            self._clock_faults.add(fault)
+            log.warning(
+                "The frames of %r %s: one has the time %d. --update-interval goes by that clock, "
+                "so the sensor may never learn. Send each frame's time in milliseconds.",
+                *(sensor, fault, time),
+            )
+
+    def watch_classes(self, sensor: str, labels: Sequence[object], drift: float | None) -> None:
         """Best by the frozen answers, since batch statistics spread any batch over the classes."""
         if len(labels) < _LEAST_BATCH or self._said:
             return

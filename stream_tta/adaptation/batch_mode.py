@@ -10,8 +10,9 @@ from stream_tta.adaptation.guard import Guard
 from stream_tta.adaptation.schedule import UpdateSchedule
 from stream_tta.adaptation.sensor import Outcome
 from stream_tta.adaptation.state import SensorStatus, Tuning
-from stream_tta.methods.base import Method
+from stream_tta.methods.base import Method, modules_of
 from stream_tta.methods.state import gather, prefixed, scatter, section
+from stream_tta.models.norms import stored_statistics
 from stream_tta.models.sharing import copied, unshared
 
 
@@ -28,7 +29,10 @@ class BatchMode:
         self, batch: list[Frame], images: Tensor, frozen: FrozenAnswer | None, tuning: Tuning
     ) -> Outcome:
         version, lesson, skipped = self._status.model_version, self._context.add(images), False
-        if lesson is not None and self._method.learns and not self._status.paused:
+        if self._status.paused:
+            with stored_statistics(modules_of(self._method)):
+                return Outcome(self._method.predict(images).softmax(1), version)
+        if lesson is not None and self._method.learns:
             skipped = self._schedule.skips_batch(tuning)
             if not skipped and self._schedule.claim_update(batch[-1].time, tuning):
                 logits = self._step(lesson, self._context.rates(tuning.learning_rate_scale))

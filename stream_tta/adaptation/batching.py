@@ -21,6 +21,8 @@ class Frame(NamedTuple):
     position: int
     """Any number that rises from frame to frame, by which the caller knows it."""
     pixels: Pixels
+    decoded: bool = False
+    """Whether it came as an image file."""
 
 
 class Batcher:
@@ -36,12 +38,17 @@ class Batcher:
             frame = frame._replace(pixels=self._inputs.fit(frame.pixels))
         self.waiting.append(frame)
 
-    def batches(self, frame: Frame | None, size: int) -> list[list[Frame]]:
-        """Those that a frame completes. None is a flush, which completes a short one too."""
+    def batches(self, frame: Frame | None, size: int, before: int | None) -> list[list[Frame]]:
+        """Those that a frame completes. None is a flush, which completes a short one too.
+
+        Frames from the position `before` on are kept waiting.
+        """
         if frame:
             self.hold(frame)
         batches = []
         while len(self.waiting) >= (size if frame else 1):
+            if before is not None and self.waiting[:size][-1].position >= before:
+                break
             batches.append(self.waiting[:size])
             del self.waiting[:size]
         return batches

@@ -33,7 +33,7 @@ class FrozenModel:
         self, model: Classifier, expected: Mapping[str, Expectation], classes: int
     ) -> None:
         watched = dict(islice(expected.items(), LAYERS))
-        self._probe, self._classes, self._device = Probe(model, watched), classes, model.device
+        self._probe, self.classes, self._device = Probe(model, watched), classes, model.device
         self._expected: Expectation | None = None
         """Of those layers' channels, side by side."""
         if watched:
@@ -42,7 +42,7 @@ class FrozenModel:
             self._expected = Expectation(torch.cat(means), torch.cat(variances), by_class)
 
     def new_drift(self) -> "Drift":
-        return Drift(self._expected, self._classes).to(self._device)
+        return Drift(self._expected, self.classes).to(self._device)
 
     @torch.inference_mode()
     def answer(self, images: Tensor) -> FrozenAnswer:

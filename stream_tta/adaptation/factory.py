@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from stream_tta.adaptation.advice import ClassRunWarning
+from stream_tta.adaptation.advice import Advice
 from stream_tta.adaptation.batching import Batcher
 from stream_tta.adaptation.drift import FrozenModel
 from stream_tta.adaptation.modes import REVISIONS, composer, threads_for
@@ -15,7 +15,12 @@ from stream_tta.methods.base import Method
 from stream_tta.methods.choice import find_method
 from stream_tta.methods.class_statistics import expectations
 from stream_tta.models.bundle import Bundle, load_bundle
-from stream_tta.models.devices import keep_freed_memory, naming_memory_settings, select_device
+from stream_tta.models.devices import (
+    describe_processor,
+    keep_freed_memory,
+    naming_memory_settings,
+    select_device,
+)
 from stream_tta.models.transfers import Transfers
 from stream_tta.settings import ModelSettings
 
@@ -24,6 +29,8 @@ class SensorFactory:
     @naming_memory_settings()
     def __init__(self, given: ModelSettings) -> None:
         self._given, self._method = given, find_method(given.method)
+        self.threads, self.bit_depth = threads_for(given), given.bit_depth
+        """Whoever gives a sensor its frames is to use these."""
         self.bundle = _open_bundle(given, self._method.kind)
         manifest, model = self.bundle.manifest, self.bundle.model
         example = self.new_method()  # so that a method that cannot adapt this model says so now
@@ -41,9 +48,9 @@ class SensorFactory:
         expected = expectations(model, self.bundle.prepared)
         self._frozen = FrozenModel(model, expected, len(manifest.classes))
         self._compose = composer(
-            self.settings, example, self.new_method, expected, self._frozen.new_drift
+            self.settings, example, self.new_method, expected, self._frozen.new_drift, self.threads
         )
-        self._warning = ClassRunWarning(len(manifest.classes))
+        self._advice = Advice(len(manifest.classes))
         self.transfers = Transfers(model, pinned=given.pinned)
 
     def new_method(self) -> Method:
@@ -51,12 +58,12 @@ class SensorFactory:
         return self._method.build(self.bundle, given.seed, given.window or given.batch_size)
 
     @naming_memory_settings()
-    def new(self, name: str, saved: SensorState | None = None, with_model: bool = True) -> Sensor:
+    def new(self, name: str, saved: SensorState | None = None) -> Sensor:
         batcher = Batcher(self.settings.answered_together, self.bundle.manifest.preprocessing)
-        shared = self._frozen, self.transfers, self._warning
-        sensor = Sensor(name, self._compose(name), batcher, *shared)
+        shared = self._frozen, self.transfers, self._advice
+        sensor = Sensor(name, self._compose, batcher, *shared)
         if saved:
-            sensor.restore(saved, with_model=with_model)
+            sensor.restore(saved)
         return sensor
 
     def describe(self) -> dict[str, Any]:
@@ -73,8 +80,16 @@ class SensorFactory:
             "method_settings": asdict(constants) if constants else {},
             "device": str(self.bundle.model.device),
             **self._given.model_dump(include={"precision", "compile"}),
-            "threads": torch.get_num_threads(),
+            "threads": self.threads,
             "torch": str(torch.__version__),
+        }
+
+    def describe_workings(self) -> dict[str, Any]:
+        """What else a replay's answers depend on."""
+        return {
+            "processor": describe_processor(self.bundle.model.device),
+            "bit_depth": self.bit_depth or 16,
+            "undoes_activation": self.bundle.model.undoes_activation,
         }
 
 
@@ -82,7 +97,7 @@ def _open_bundle(given: ModelSettings, method: type[Method]) -> Bundle:
     """On the device, and without what other methods have prepared."""
     if given.reuse_memory:
         keep_freed_memory()
-    bundle = load_bundle(given.bundle, select_device(given.device, threads_for(given)))
+    bundle = load_bundle(given.bundle, select_device(given.device))
     manifest = bundle.manifest.model_copy(update={"flip": bundle.manifest.flip and given.flip})
     needed = ("classes.", f"{method.bundle_key()}.")
     prepared = {name: t for name, t in bundle.prepared.items() if name.startswith(needed)}

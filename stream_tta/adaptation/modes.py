@@ -2,9 +2,7 @@
 
 import logging
 import os
-import sys
 from collections.abc import Callable, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import torch
@@ -23,20 +21,18 @@ from stream_tta.adaptation.live.recogniser import MOST
 from stream_tta.adaptation.live.statistics import ConditionStatistics
 from stream_tta.adaptation.live.tracking import Tracker, tracked_layers
 from stream_tta.adaptation.schedule import UpdateSchedule, tracking_phase_of
-from stream_tta.adaptation.sensor import Mode
+from stream_tta.adaptation.sensor import Composer, Mode
 from stream_tta.adaptation.state import SensorStatus, StateSettings
 from stream_tta.errors import UsageError
 from stream_tta.methods.base import Method
 from stream_tta.methods.class_statistics import Expectation
+from stream_tta.models.threads import compute_thread
 from stream_tta.settings import ModelSettings
 
 log = logging.getLogger(__name__)
 
 REVISIONS = {"batch": 1, "live": 2}
 _SMALL_LIVE_BATCH = 32
-
-Composer = Callable[[str], Callable[[SensorStatus], Mode]]
-"""Given a sensor's name, it returns what makes its mode: at the start, and after each reset."""
 
 
 def composer(
@@ -45,6 +41,7 @@ def composer(
     new_method: Callable[[], Method],
     expected: Mapping[str, Expectation],
     new_drift: Callable[[], Drift],
+    threads: int,
 ) -> Composer:
     model, size = example.bundle.model, settings.batch_size
 
@@ -60,8 +57,8 @@ def composer(
 
     _check_for_live(example, settings)
     layers, least = tracked_layers(model, expected), least_brightness(model, expected)
-    trainer = Trainer(new_method, _background("trainer", niceness=10))
-    tracking = _background("tracking", niceness=2)
+    trainer = Trainer(new_method, compute_thread("trainer", threads, niceness=10))
+    tracking = compute_thread("tracking", threads, niceness=2)
 
     def live_mode(sensor: str, status: SensorStatus) -> Mode:
         network = MeanNetwork(method := new_method())
@@ -77,10 +74,10 @@ def composer(
     return lambda sensor: partial(live_mode, sensor)
 
 
-def threads_for(settings: ModelSettings) -> int | None:
+def threads_for(settings: ModelSettings) -> int:
     """Live mode answers and learns side by side, so by default each gets half of the cores."""
     if settings.threads or settings.mode != "live":
-        return settings.threads
+        return settings.threads or torch.get_num_threads()
     return max(1, min(torch.get_num_threads(), (os.cpu_count() or 1) // 2))
 
 
@@ -94,14 +91,3 @@ def _check_for_live(method: Method, settings: StateSettings) -> None:
         log.warning(
             "Live mode answers at once whatever the --batch-size. So small a one learns badly."
         )
-
-
-def _background(name: str, niceness: int) -> ThreadPoolExecutor:
-    """For work that no answer waits for yet: one job at a time, on as many threads as we have."""
-    return ThreadPoolExecutor(1, name, _set_up_thread, (torch.get_num_threads(), niceness))
-
-
-def _set_up_thread(threads: int, niceness: int) -> None:
-    torch.set_num_threads(threads)
-    if sys.platform == "linux":  # where it is the thread that gives way, and not the whole process
-        os.nice(niceness)

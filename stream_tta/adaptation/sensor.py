@@ -1,20 +1,25 @@
 """One sensor: it takes frames and commands, and gives answers."""
 
-from collections.abc import Callable, Mapping
+import logging
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from typing import Literal, NamedTuple, Protocol
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from stream_tta.adaptation.advice import ClassRunWarning
+from stream_tta.adaptation.advice import Advice
 from stream_tta.adaptation.batching import Batcher, Frame
 from stream_tta.adaptation.drift import FrozenAnswer, FrozenModel
 from stream_tta.adaptation.guard import Guard
-from stream_tta.adaptation.state import PAUSED, SensorState, SensorStatus, Tuning
+from stream_tta.adaptation.state import PAUSED, SET_ASIDE, SensorState, SensorStatus, Tuning
+from stream_tta.errors import brief
 from stream_tta.methods.state import prefixed, section
-from stream_tta.models.devices import naming_memory_settings
+from stream_tta.models.devices import is_machine_fault, naming_memory_settings
 from stream_tta.models.transfers import Transfers
+
+log = logging.getLogger(__name__)
 
 
 class Answer(NamedTuple):
@@ -43,6 +48,8 @@ class AnsweredBatch(NamedTuple):
     """Whether an update took effect."""
     rolled_back: str | None
     """Why the guard stepped in, if it did."""
+    set_aside: str | None
+    """How the method has failed, if this is the first batch since."""
 
 
 class Outcome(NamedTuple):
@@ -73,29 +80,70 @@ class Mode(Protocol):
     def load_state_dict(self, state: Mapping[str, Tensor]) -> None: ...
 
 
+Composer = Callable[[str], Callable[[SensorStatus], Mode]]
+"""Given a sensor's name, it returns what makes its mode: at first, and after each reset."""
+
+
 class Sensor:
+    """If its method raises, it is set aside: the frozen model answers until a command."""
+
     def __init__(
         self,
         name: str,
-        new_mode: Callable[[SensorStatus], Mode],
+        compose: Composer,
         batcher: Batcher,
         frozen: FrozenModel,
         transfers: Transfers,
-        warning: ClassRunWarning,
+        advice: Advice,
     ) -> None:
         self.name, self.status = name, SensorStatus()
-        self._new_mode, self._mode = new_mode, new_mode(self.status)
+        self._compose, self._new_mode = compose, compose(name)
+        self._mode: Mode | None = None
+        self._unloaded: Mapping[str, Tensor] = {}
+        """A restored model, for as long as no mode holds it."""
         self._frozen, self._drift = frozen, frozen.new_drift()
-        self._batcher, self._transfers, self._warning = batcher, transfers, warning
+        self._batcher, self._transfers, self._advice = batcher, transfers, advice
 
-    def take(self, frame: Frame | None, tuning: Tuning) -> list[AnsweredBatch]:
+    @naming_memory_settings()
+    def wake(self) -> None:
+        """Make its model, which a sensor that only holds frames has no need of."""
+        if self._mode is None and not self.status.failure:
+            with self._containing_failure():
+                self._mode = self._new_mode(self.status)
+                if self._unloaded:
+                    self._mode.load_state_dict(self._unloaded)
+                self._unloaded = {}
+
+    @contextmanager
+    def _containing_failure(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:  # a user's method or model can raise anything
+            if is_machine_fault(error):
+                raise
+            if not self.status.failure:
+                log.exception("The method of %r has failed.", self.name)
+                cause = f"{type(error).__name__}: {brief(error)}"
+                self.status.failure = cause.encode(errors="replace").decode()
+            self.close()  # its model may be half way through a step
+            self._new_mode = self._compose(self.name)  # nor is what outlives a reset saved now
+
+    def take(
+        self, frame: Frame | None, tuning: Tuning, before: int | None = None
+    ) -> list[AnsweredBatch]:
         """Answer and learn from the batches that a frame completes. None is a flush."""
-        batches = self._batcher.batches(frame, self._batcher.size)
+        if frame and tuning.update_interval:
+            self._advice.watch_clock(self.name, frame.time)
+        batches = self._batcher.batches(frame, self._batcher.size, before)
         return [self._answer(batch, tuning) for batch in batches]
 
-    def pass_over(self, frame: Frame | None, batch_size: int) -> None:
+    def pass_over(self, frame: Frame | None, batch_size: int, before: int | None) -> None:
         """Take a frame as an earlier model did, only to find out which frames it left waiting."""
-        self._batcher.batches(frame, batch_size)
+        self._batcher.batches(frame, batch_size, before)
+
+    def hold(self, frame: Frame) -> None:
+        """Keep a frame waiting, whether or not it completes a batch."""
+        self._batcher.hold(frame)
 
     @property
     def first_waiting(self) -> int | None:
@@ -107,19 +155,22 @@ class Sensor:
 
     @naming_memory_settings()
     def _answer(self, batch: list[Frame], tuning: Tuning) -> AnsweredBatch:
-        status, guard, version = self.status, self._mode.guard, self.status.model_version
+        self.wake()
+        status, version = self.status, self.status.model_version
         images = self._transfers.to_device([frame.pixels for frame in batch])
-        heard = self._frozen.answer(images) if tuning.frozen else None
-        outcome = self._mode.answer(batch, images, heard, tuning)
-        adapted, frozen = _sound(outcome.probabilities), None
-        if heard:
-            self._drift.add(heard)
-            frozen = _sound(heard.probabilities)
-        drift = self._drift.read() if tuning.frozen else None
+        heard, frozen, drift = None, None, None
+        if tuning.frozen:
+            self._drift.add(heard := self._ask_frozen(images))
+            frozen, drift = _sound(heard.probabilities), self._drift.read()
+        outcome, rolled_back = self._adapt(batch, images, heard, drift, tuning) or (
+            Outcome((heard or self._ask_frozen(images)).probabilities, status.model_version),
+            None,
+        )
+        adapted = _sound(outcome.probabilities)
         state = PAUSED if status.paused else outcome.passed_over or "adapting"
-        if frozen is not None and state == "adapting":
-            guard.compare(adapted, frozen, drift)
-        rolled_back = guard.verdict()
+        state = SET_ASIDE if status.failure else state
+        set_aside = None if status.failure_told else status.failure
+        status.failure_told = bool(status.failure)
 
         confidences, labels = (frozen if tuning.shadow and frozen is not None else adapted).max(1)
         nothing = [None] * len(batch)
@@ -137,48 +188,86 @@ class Sensor:
         )
         answers = [Answer._make((one.id, self.name, one.time, *own, *shared)) for one, *own in rows]
         classes = [one.label if frozen is None else one.frozen_label for one in answers]
-        self._warning.watch(self.name, classes, drift)
+        self._advice.watch_classes(self.name, classes, drift)
         updated = status.model_version > version and not rolled_back
-        return AnsweredBatch(batch, answers, updated, rolled_back)
+        return AnsweredBatch(batch, answers, updated, rolled_back, set_aside)
+
+    def _ask_frozen(self, images: Tensor) -> FrozenAnswer:
+        with self._containing_failure():
+            return self._frozen.answer(images)
+        return FrozenAnswer(images.new_full((len(images), self._frozen.classes), torch.nan), None)
+
+    def _adapt(
+        self,
+        batch: list[Frame],
+        images: Tensor,
+        heard: FrozenAnswer | None,
+        drift: float | None,
+        tuning: Tuning,
+    ) -> tuple[Outcome, str | None] | None:
+        """The mode's answer and the guard's verdict, unless the sensor is set aside."""
+        if mode := self._mode:
+            with self._containing_failure():
+                outcome = mode.answer(batch, images, heard, tuning)
+                if (shape := outcome.probabilities.shape) != (len(batch), self._frozen.classes):
+                    raise ValueError(f"its answer to {len(batch)} frames has shape {list(shape)}")
+                if heard and not (self.status.paused or outcome.passed_over):
+                    adapted, frozen = _sound(outcome.probabilities), _sound(heard.probabilities)
+                    mode.guard.compare(adapted, frozen, drift)
+                return outcome, mode.guard.verdict()
+        return None
 
     def obey(self, action: Literal["freeze", "resume", "reset", "rollback"]) -> None:
         """Neither a reset nor a rollback ends a pause, or touches the drift."""
         status = self.status
-        if action != "resume":
-            self._mode.abandon()
-        if action == "reset":
-            self._mode = self._new_mode(status)
-            status.health = status.last_update = status.skipped = None
-            status.model_version += 1
-        elif action == "rollback":
-            self._mode.guard.roll_back()
-        else:
+        self.wake()
+        if action in ("freeze", "resume"):
             status.paused = action == "freeze"
+        if action == "reset" or (status.failure and action != "freeze"):
+            self.close()
+            self._unloaded = self._unloaded if action == "resume" else {}
+            status.health = status.last_update = status.skipped = status.failure = None
+            status.failure_told = False
+            status.model_version += 1
+            self.wake()
+        elif self._mode and action != "resume":
+            with self._containing_failure():
+                self._mode.abandon()
+                if action == "rollback":
+                    self._mode.guard.roll_back()
 
     def close(self) -> None:
-        """The sensor is not used again."""
-        self._mode.abandon()
+        """Let go of its model."""
+        mode, self._mode = self._mode, None
+        if mode:
+            with suppress(Exception):  # what has failed in the background no longer matters
+                mode.abandon()
 
     @naming_memory_settings()
     def capture(self) -> SensorState:
         """A copy of the whole state, which later steps leave alone."""
-        tensors = self._mode.state_dict() | prefixed("drift", self._drift.state_dict())
+        tensors = dict(self._unloaded)
+        if self._mode:
+            with self._containing_failure():
+                tensors = self._mode.state_dict()
+        tensors |= prefixed("drift", self._drift.state_dict())
         if waiting := self._batcher.waiting:
             tensors["waiting"] = torch.from_numpy(np.stack([frame.pixels for frame in waiting]))
         facts = [[frame.id, frame.time, frame.position] for frame in waiting]
         values = self.status.save() | {"waiting": facts}
         return SensorState(values, self._transfers.to_host(tensors))
 
-    def restore(self, state: SensorState, *, with_model: bool) -> None:
-        """For a new sensor. The unanswered frames and a pause hold whatever the model."""
-        for index, facts in enumerate(state.values["waiting"]):
-            self._batcher.hold(Frame._make([*facts, state.tensors["waiting"][index].numpy()]))
-        self.status.paused = state.values.get(PAUSED, False)
-        if with_model:
-            self.status.load(state.values)
-            self._mode.load_state_dict(state.tensors)
-            if drift := section(state.tensors, "drift"):
-                self._drift.load_state_dict(drift)
+    def restore(self, state: SensorState) -> None:
+        """For a new sensor."""
+        for index, (id, time, position) in enumerate(state.values["waiting"]):
+            self.hold(Frame(id, time, position, state.tensors["waiting"][index].numpy()))
+        self.status.load(state.values)
+        if drift := section(state.tensors, "drift"):
+            self._drift.load_state_dict(drift)
+        own = ("waiting", "drift.")
+        self._unloaded = {name: t for name, t in state.tensors.items() if not name.startswith(own)}
+        if self._unloaded:
+            self.wake()
 
 
 def _sound(probabilities: Tensor) -> Tensor:

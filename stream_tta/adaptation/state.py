@@ -17,6 +17,11 @@ class SensorState(NamedTuple):
     values: Mapping[str, Any]
     tensors: Mapping[str, Tensor]
 
+    def without_model(self) -> "SensorState":
+        """The unanswered frames and a pause, which hold whatever the model."""
+        values = {name: self.values[name] for name in (PAUSED, "waiting") if name in self.values}
+        return SensorState(values, {n: t for n, t in self.tensors.items() if n == "waiting"})
+
 
 @dataclass
 class SensorStatus:
@@ -30,9 +35,13 @@ class SensorStatus:
     """In the frames' time."""
     skipped: int | None = None
     """Batches since the last that --adapt-every let through. None while it lets all through."""
+    failure: str | None = None
+    """Why the sensor is set aside, if it is."""
+    failure_told: bool = False
 
     def save(self) -> dict[str, Any]:
-        return dict(zip(_STORED_NAMES, astuple(self), strict=True))
+        values = zip(_STORED_NAMES, astuple(self), strict=True)
+        return {name: value for name, value in values if self.failure or "failure" not in name}
 
     def load(self, values: Mapping[str, Any]) -> None:
         for field, stored in zip(fields(self), _STORED_NAMES, strict=True):
@@ -41,6 +50,7 @@ class SensorStatus:
 
 PAUSED = "frozen"
 """How snapshots and predictions spell a paused sensor."""
+SET_ASIDE = "set_aside"
 _STORED_NAMES = [field.name.replace("paused", PAUSED) for field in fields(SensorStatus)]
 
 

@@ -3,6 +3,7 @@
 import logging
 import sys
 import threading
+import warnings
 from typing import Any
 
 log = logging.getLogger(__name__)
@@ -15,6 +16,7 @@ def set_up_logging() -> None:
     for library in ("kafka", "aiokafka"):
         logging.getLogger(library).setLevel(logging.CRITICAL)
     logging.getLogger("faust").setLevel(logging.ERROR)
+    warnings.filterwarnings("ignore", module="PIL")  # of faulty tags, and so for every frame
 
 
 def log_as_json() -> None:

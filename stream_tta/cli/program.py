@@ -12,7 +12,7 @@ from typing import Any, NoReturn, get_type_hints
 import typer
 
 from stream_tta.cli.logs import log_as_json, say_error, set_up_logging
-from stream_tta.errors import CheckFailedError, StoreError, UsageError
+from stream_tta.errors import CheckFailedError, StoreError, UsageError, brief
 from stream_tta.transport.log import LogError
 
 
@@ -76,6 +76,8 @@ def execute(app: typer.Typer) -> NoReturn:
         _fail(1, f"Kafka failed: {error}.")
     except (StoreError, CheckFailedError) as error:
         _fail(1, f"{error}.")
+    except OSError as error:  # such as a full disk, which any write can meet
+        _fail(1, f"{brief(error)}{f': {error.filename}' if error.filename else ''}.")
     if interrupted:
         _fail(1, "Interrupted.")
     sys.exit(0)

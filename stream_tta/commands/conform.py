@@ -29,11 +29,15 @@ def conform(settings: ConformSettings) -> dict[str, str | None]:
     from stream_tta.models.bundle import load_bundle
     from stream_tta.models.classifier import to_images
     from stream_tta.models.devices import select_device
+    from stream_tta.models.threads import using_threads
     from stream_tta.scenarios.schedule import shuffled
 
     choice = find_method(settings.method)
-    bundle = load_bundle(settings.bundle, select_device(settings.device, settings.threads))
-    data, count = open_clean_data(settings.data, settings.cache), BATCHES * BATCH_SIZE
+    bundle = load_bundle(settings.bundle, select_device(settings.device))
+    data, count = (
+        open_clean_data(settings.data, settings.cache, settings.bit_depth),
+        BATCHES * BATCH_SIZE,
+    )
     if len(data) < count:
         raise UsageError(f"{settings.data} has {len(data)} images. Give --data at least {count}.")
     chosen, side = shuffled(range(len(data)), settings.seed)[:count], bundle.model.size
@@ -41,7 +45,9 @@ def conform(settings: ConformSettings) -> dict[str, str | None]:
     noisy = corrupt(clean, "gaussian_noise", 1, [(settings.seed, index) for index in chosen])
     pixels = np.stack([bundle.manifest.preprocessing.fit(image) for image in noisy])
     batches = list(to_images(pixels, bundle.model.device).split(BATCH_SIZE))
-    return run_checks(Subject(lambda: choice.build(bundle, settings.seed, BATCH_SIZE), batches))
+    subject = Subject(lambda: choice.build(bundle, settings.seed, BATCH_SIZE), batches)
+    with using_threads(settings.threads):
+        return run_checks(subject)
 
 
 def main(settings: ConformSettings) -> None:

@@ -14,10 +14,12 @@ class PrepareSettings(PreparationSettings):
 
 def prepare(settings: PrepareSettings, progress: OnProgress = silent) -> Path:
     """Write a bundle, in place of any that is there, and return its folder."""
+    from stream_tta.models.threads import using_threads
     from stream_tta.preparation.bundle import write_bundle
 
     out = (settings.out or default_folder(settings.model)).expanduser()
-    write_bundle(settings, out, progress)
+    with using_threads(settings.threads):
+        write_bundle(settings, out, progress)
     return out
 
 

@@ -19,7 +19,7 @@ class WorkerSettings(RedisSettings, MemberSettings, ModelSettings, Shown):
     snapshot_interval: float = Field(default=10, ge=0)
     """Seconds between snapshots, and so the most work that a crash makes the worker repeat."""
     idle_timeout: float = Field(default=300, ge=0)
-    """Seconds of silence after which a saved sensor leaves memory, until its next record."""
+    """Seconds of silence after which a sensor leaves memory, until its next record."""
     start_afresh: bool = False
     """Where a snapshot does not fit these settings, go on with unadapted models."""
 
@@ -28,6 +28,7 @@ def work(settings: WorkerSettings, stop: threading.Event | None = None) -> None:
     """Answer frames until `stop` is set, or without it until SIGINT or SIGTERM."""
     from stream_tta.adaptation.factory import SensorFactory
     from stream_tta.feeds.redis_store import RedisFeeds
+    from stream_tta.models.threads import using_threads
     from stream_tta.monitoring.health import HealthCheck, monitored
     from stream_tta.monitoring.worker import SnapshotAges, WorkerMetrics
     from stream_tta.redis_client import RedisPartition, connect_redis
@@ -49,7 +50,7 @@ def work(settings: WorkerSettings, stop: threading.Event | None = None) -> None:
         ensure_topics(cluster, settings.partitions, set(Topic) - {Topic.LABELS}, Group.WORKERS)
         log.info("Answering %s with %s on %s.", settings.name, settings.method, model.device)
         frames = KafkaLog(cluster, settings.session_timeout, frame_bytes=3 * model.size**2)
-        with stop_event(stop) as stopping, closing(frames):
+        with stop_event(stop) as stopping, closing(frames), using_threads(factory.threads):
             worker = Worker(factory, frames, open_stores, policy, stopping, metrics.count)
             check = HealthCheck("worker", worker.progress, settings.stall_timeout)
             ages = SnapshotAges(worker.snapshot_ages)

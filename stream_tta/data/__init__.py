@@ -20,7 +20,7 @@ _FORMS = (
 
 
 def open_data(
-    name: str, cache: Path | None = None, *, training: bool = False
+    name: str, cache: Path | None = None, bit_depth: int | None = None, *, training: bool = False
 ) -> ImageSet | Archive:
     """Open what a DATA argument names. Of a set with two splits, `training` picks the other."""
     if name == "sample":
@@ -32,12 +32,12 @@ def open_data(
         if path.is_file():
             return open_npz(path, name)
         if path.is_dir():
-            return _open_folder(path, name, None)
+            return _open_folder(path, name, None, bit_depth)
         if name in ARCHIVES:
             folder, verified = locate(name, cache)
             if name in LAYOUTS:
                 return open_cifar(folder, name, training=training, official=verified)
-            data = _open_folder(folder, name, name if verified else None)
+            data = _open_folder(folder, name, name if verified else None, None)
             if isinstance(data, ImageSet):
                 raise UsageError(f"{folder} is not laid out as {name} is. Unpack it again.")
             return data
@@ -46,17 +46,21 @@ def open_data(
     raise UsageError(f"No data at {name}. Give {_FORMS}.")
 
 
-def _open_folder(path: Path, name: str, official: str | None) -> ImageSet | Archive:
+def _open_folder(
+    path: Path, name: str, official: str | None, bit_depth: int | None
+) -> ImageSet | Archive:
     if folder := find_cifar_c(path):
         return CifarC(folder, name, official)
     if folders := find_imagenet_c(path):
         return ImageNetC(folders, name, official)
-    return open_class_folders(path, name)
+    return open_class_folders(path, name, bit_depth)
 
 
-def open_clean_data(name: str, cache: Path | None = None, *, training: bool = False) -> ImageSet:
+def open_clean_data(
+    name: str, cache: Path | None = None, bit_depth: int | None = None, *, training: bool = False
+) -> ImageSet:
     corrupted = name in ARCHIVES and name not in LAYOUTS and not Path(name).exists()
-    data = None if corrupted else open_data(name, cache, training=training)
+    data = None if corrupted else open_data(name, cache, bit_depth, training=training)
     if not isinstance(data, ImageSet):
         wanted = "--source clean training images" if training else "clean ones"
         raise UsageError(f"{name} holds corrupted images. Give {wanted}.")

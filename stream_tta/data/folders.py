@@ -21,7 +21,11 @@ VIDEO_SUFFIXES = {
     *(".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".ts", ".mts", ".m2ts", ".mpg", ".mpeg"),
     *(".wmv", ".asf", ".flv", ".3gp", ".ogv", ".dav", ".h264", ".h265", ".hevc", ".mjpeg", ".mjpg"),
 }
-_SYSTEM_CLUTTER = {"__macosx", "thumbs.db", "desktop.ini", "@eadir"}
+_SYSTEM_CLUTTER = {
+    *("__macosx", "thumbs.db", "desktop.ini", "$recycle.bin", "system volume information"),
+    *("@eadir", "#recycle", "#snapshot", "@recycle", "@recently-snapshot", "lost+found"),
+}
+"""What desktops and file servers leave among a user's files. producers/camera.py has these too."""
 
 
 def looks_like_footage(name: str, sign: str) -> UsageError:
@@ -31,7 +35,7 @@ def looks_like_footage(name: str, sign: str) -> UsageError:
     )
 
 
-def open_class_folders(root: Path, name: str) -> ImageSet:
+def open_class_folders(root: Path, name: str, bit_depth: int | None) -> ImageSet:
     entries = visible_entries(root)
     folders, suffixes = [e for e in entries if e.is_dir()], {e.suffix.lower() for e in entries}
     if not (files := image_files(folders)):
@@ -40,8 +44,9 @@ def open_class_folders(root: Path, name: str) -> ImageSet:
         raise UsageError(f"{name} has no images in class folders. Lay it out as CLASS/IMAGE.jpg.")
     labels = Labels.from_names(name, [f.parent.name for f in files], [f.name for f in folders])
     listing = "\n".join(f"{f.parent.name}/{f.name} {f.stat().st_size}" for f in files)
+    listing += f"\n{bit_depth} bits" if bit_depth else ""
     digest = hashlib.sha256(os.fsencode(listing)).hexdigest()
-    return ImageSet(labels, lambda index: read_image(files[index]), digest)
+    return ImageSet(labels, lambda index: read_image(files[index], bit_depth), digest)
 
 
 def image_files(folders: list[Path]) -> list[Path]:
@@ -61,9 +66,9 @@ def image_files(folders: list[Path]) -> list[Path]:
     return files
 
 
-def read_image(path: Path) -> Pixels:
+def read_image(path: Path, bit_depth: int | None = None) -> Pixels:
     try:
-        return decode(path, FILE_FORMATS)
+        return decode(path, bit_depth)
     except BadImageError as error:
         raise UsageError(f"Cannot read {path}: {error}. Replace or remove it.") from error
 

@@ -4,7 +4,7 @@ import logging
 import re
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
 
@@ -28,6 +28,8 @@ class Labels:
     """The name of each value, if the data gives any."""
     numbered: bool = True
     """Whether the data gives the values too. If not, they only count its names alphabetically."""
+    spelled: bool = False
+    """Whether the values were read from names such as "7", which may be a model's names too."""
 
     @classmethod
     def from_array(
@@ -62,7 +64,8 @@ class Labels:
         if strays := sorted(set(given) - set(index)):
             raise UsageError(f"{origin} has the label {strays[0]!r}. Add it to its 'classes'.")
         if all(name.isdecimal() for name in known):
-            return cls.from_array(origin, np.array([int(name) for name in given]))
+            numbers = np.array([int(name) for name in given])
+            return replace(cls.from_array(origin, numbers), spelled=True)
         values = np.array([index[name] for name in given], np.int64)
         return cls(origin, values, tuple(known), numbered=False)
 
@@ -76,6 +79,8 @@ class Labels:
 
     def for_classes(self, classes: Sequence[str] | None) -> NDArray[np.int64]:
         """The labels as indices into a model's classes: by name if they share any, else as is."""
+        if self.spelled and classes:
+            return self._for_numbered(classes)
         names = self.names or ()
         found = list(map(ClassNames(classes).find, names))
         if classes is None:
@@ -100,6 +105,20 @@ class Labels:
                 f"names two of them ({_listed(classes)}). Rename it or leave it out."
             )
         return matched
+
+    def _for_numbered(self, classes: Sequence[str]) -> NDArray[np.int64]:
+        numbers, places = np.unique(self.values, return_inverse=True)
+        found = list(map(ClassNames(classes).find, map(str, numbers)))
+        if None not in found:
+            return np.array(found, np.int64)[places]
+        self.check_within(len(classes))
+        if any(at not in (None, number) for at, number in zip(found, numbers, strict=True)):
+            log.warning(
+                "The model has no class named %r, so the classes of %s are taken for its outputs, "
+                "counted from 0, and not for its classes of the same names.",
+                *(str(numbers[found.index(None)]), self.origin),
+            )
+        return self.values
 
     def _check_order(self, names: Sequence[str], classes: Sequence[str]) -> None:
         """Order alone pairs names with classes only if those have no names, and are as many."""
@@ -156,5 +175,6 @@ def wordnet_ids() -> dict[str, int]:
 
 
 def _plain(name: str) -> str:
-    """A name without case or punctuation: a folder cannot be called 'T-shirt/top'."""
-    return "".join(filter(str.isalnum, name.casefold())) or name
+    """A name without case, punctuation or padding: a folder cannot be called 'T-shirt/top'."""
+    plain = "".join(filter(str.isalnum, name.casefold())) or name
+    return plain.lstrip("0") or "0" if name.isdecimal() else plain

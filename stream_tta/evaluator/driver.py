@@ -54,6 +54,13 @@ class _Thread(stock.AIOKafkaConsumerThread):
             **heartbeat_options(self.app.conf.broker_session_timeout),
         )
 
+    async def on_thread_stop(self) -> None:
+        """aiokafka's stop trips over a fetch that it has cancelled between two tries."""
+        try:
+            await super().on_thread_stop()
+        except asyncio.CancelledError:
+            await self._ensure_consumer()._client.close()
+
     async def seek_all(self, positions: Mapping[TP, int]) -> None:
         async def seek() -> None:
             for place, offset in positions.items():

@@ -4,6 +4,7 @@ import logging
 from typing import Any, NamedTuple
 
 from stream_tta.evaluator.history import History
+from stream_tta.evaluator.replay_manifest import check_manifest
 from stream_tta.evaluator.scored import Domain, Score, Scored
 from stream_tta.evaluator.totals import Latest, Series, Timeline, Totals
 from stream_tta.evaluator.waiting import Guess, Key, Truth, WaitingRoom
@@ -67,6 +68,7 @@ class Join:
     def _label(self, record: Incoming) -> Match | None:
         label = records.unpack(record.value, Label, Replay, Skip)
         if isinstance(label, Replay):
+            check_manifest(label.manifest)
             self.totals.replay = label.manifest
         if isinstance(label, Skip):
             counts = self.totals.skipped.setdefault(records.read_name("key", record.key), {})

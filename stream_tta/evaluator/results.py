@@ -21,7 +21,11 @@ Results = dict[str, Any]
 _MEASURES = ("error", "frozen_error", "clean_accuracy", "frozen_clean_accuracy")
 
 
-def summarise(partitions: Sequence[Totals], worker: Mapping[str, Any]) -> Results:
+def summarise(
+    partitions: Sequence[Totals],
+    worker: Mapping[str, Any],
+    dead_letters: Sequence[Mapping[str, Any]] = (),
+) -> Results:
     """Errors are in per cent, and None where nothing has been scored."""
     series = [one for totals in partitions for one in totals.series if one.cumulative.frames]
     domains = defaultdict(list)
@@ -38,6 +42,7 @@ def summarise(partitions: Sequence[Totals], worker: Mapping[str, Any]) -> Result
         "answered": answered,
         "coverage": _per_cent(sum(one.cumulative.frames for one in series), answered),
         **{name: sum(getattr(totals, name) for totals in partitions) for name in _COUNTS},
+        "dead_letters": list(dead_letters),
         "domains": [
             {"domain": domain, "severity": plain_number(severity), **_scores(own), **_rolling(own)}
             for (domain, severity), own in domains.items()

@@ -37,8 +37,9 @@ class CleanCheck:
         model, accuracies = adaptable_copy(self._factory.bundle.model), []
         for blob in store.readable_manifests()[0].sensors.values():
             state = from_chunks(store.read_blob(blob))
-            model.network.load_state_dict(section(state.tensors, f"method.{self._student}"))
-            accuracies.append(self._accuracy(model))
+            if weights := section(state.tensors, f"method.{self._student}"):
+                model.network.load_state_dict(weights)
+            accuracies.append(self._accuracy(model) if weights else self._frozen)  # if set aside
         return {"clean_accuracy": mean(accuracies), "frozen_clean_accuracy": self._frozen}
 
     @torch.no_grad()

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from stream_tta import paper
+from stream_tta.adaptation.state import SET_ASIDE
 from stream_tta.errors import UsageError, brief
 from stream_tta.evaluator.results import Results, average_runs
 from stream_tta.experiments.trial import RESULTS, Trial, write_results
@@ -66,7 +67,11 @@ def compare_methods(
     pending = [run for runs in zip(*plan.values(), strict=True) for run in runs if not _read(run)]
     for number, (given, folder) in enumerate(pending, start=1):
         log.info("Run %d of %d: %s, seed %d.", number, len(pending), given.method, given.seed)
-        Trial(given).play(folder, watch)
+        if _has_failed(Trial(given).play(folder, watch)):
+            raise UsageError(
+                f"The method {given.method} has failed, as logged above, so its answers are the "
+                "frozen model's. Mend it, or leave it out. The finished runs are kept."
+            )
 
     averages: dict[str, Results] = {}
     for method, runs in plan.items():
@@ -126,4 +131,8 @@ def _read(run: _Run) -> Results | None:
         raise UsageError(
             f"Cannot read {run.out / RESULTS}: {brief(error)}. Delete it, to repeat that run."
         ) from error
-    return results
+    return None if _has_failed(results) else results
+
+
+def _has_failed(results: Results) -> bool:
+    return any(sensor.get("state") == SET_ASIDE for sensor in results.get("sensors", ()))

@@ -13,6 +13,7 @@ from typing import Any
 
 from stream_tta.adaptation.factory import SensorFactory
 from stream_tta.data import open_clean_data
+from stream_tta.errors import StoreError
 from stream_tta.evaluator.history import History
 from stream_tta.evaluator.results import Results, summarise
 from stream_tta.experiments.clean_check import CleanCheck
@@ -27,6 +28,7 @@ from stream_tta.experiments.unfinished import (
 )
 from stream_tta.feeds.store import Posting
 from stream_tta.files import staged_folder
+from stream_tta.models.threads import using_threads
 from stream_tta.producer.records import opening_record, paced, to_records
 from stream_tta.reporting.page.html import REPORT
 from stream_tta.scenarios.replays import open_replay
@@ -57,7 +59,11 @@ class Trial:
         self._settings, self._speed, self._policy = settings, speed, Policy(thumbnails=thumbnails)
         self.factory = SensorFactory(settings)
         self.stream = open_replay(settings, self.factory.bundle.manifest)
-        self._clean = open_clean_data(settings.clean, settings.cache) if settings.clean else None
+        self._clean = (
+            open_clean_data(settings.clean, settings.cache, settings.bit_depth)
+            if settings.clean
+            else None
+        )
 
     def describe(self) -> dict[str, Any]:
         clean = self._clean and {"clean": self._settings.clean, "clean_sha256": self._clean.sha256}
@@ -71,6 +77,16 @@ class Trial:
         stop: threading.Event | None = None,
     ) -> Results:
         """Without a page, it writes no report. `stop`, or else a signal, ends a camera's run."""
+        with using_threads(self.factory.threads):
+            return self._play(out, watch, page, stop)
+
+    def _play(
+        self,
+        out: Path,
+        watch: Callable[[Results], None] | None,
+        page: RunPage | None,
+        stop: threading.Event | None,
+    ) -> Results:
         factory, stream, described = self.factory, self.stream, self.describe()
         clean = CleanCheck(factory, self._clean) if self._clean else None
         if stream.endless:  # whose models are to outlive an upgrade, or a change of machine
@@ -133,7 +149,9 @@ class Trial:
                     due = now + max(BOOKMARK_SECONDS, (time.monotonic() - now) / BOOKMARK_SHARE)
                 yield bookmark
                 if last:
-                    return
+                    break
+            if not worker.save_now():
+                raise StoreError(f"The final snapshot cannot be written to {place.folder}")
 
 
 def _results(bookmark: Bookmark, described: dict[str, Any]) -> Results:

@@ -26,12 +26,19 @@ class RedisFeeds(FeedStore):
 
     def append(self, entries: Sequence[StreamEntry]) -> None:
         with self._fenced() as transaction:
-            last = self._client.xrevrange(self._predictions, count=1)
-            seen = tuple(map(int, last[0][0].split(b"-"))) if last else (0, 0)
+            seen = self.last_offered()
             new = [entry for entry in entries if entry[:2] > seen]
             for start in range(0, len(new), _ENTRIES):
                 rows = msgpack.packb([_as_text(one) for one in new[start : start + _ENTRIES]])
                 transaction.eval(_APPEND, 1, self._predictions, store.KEPT_PREDICTIONS, rows)
+
+    def last_offered(self) -> tuple[int, int]:
+        with redis_errors():
+            last = self._client.xrevrange(self._predictions, count=1)
+        if not last:
+            return store.NONE_OFFERED
+        offset, number = map(int, last[0][0].split(b"-"))
+        return offset, number
 
     def post(self, posting: Posting) -> None:
         with self._fenced() as transaction:

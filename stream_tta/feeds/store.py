@@ -1,4 +1,4 @@
-"""The feeds' formats, and a store for them in memory. No answer or count depends on a feed."""
+"""The feeds' formats, and a store for them in memory. No model or count depends on a feed."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, NamedTuple, get_args
@@ -8,6 +8,7 @@ from pydantic import BaseModel, TypeAdapter
 KEPT_PREDICTIONS = 10_000
 KEPT_MARKS = 200
 """Of each kind, for a partition."""
+NONE_OFFERED = (-1, 0)
 MarkKind = Literal["event", "snapshot"]
 
 
@@ -61,6 +62,10 @@ class FeedStore:
 
     def append(self, entries: Sequence[StreamEntry]) -> None:
         """Offer the latest predictions to readers, without those that they were offered before."""
+
+    def last_offered(self) -> tuple[int, int]:
+        """The offset and the number of the latest prediction, or `NONE_OFFERED`."""
+        return NONE_OFFERED
 
     def post(self, posting: Posting) -> None:
         """Replace these sensors' previews, and add the marks to the latest `KEPT_MARKS`."""

@@ -14,7 +14,7 @@ from stream_tta.errors import UsageError, unknown_name
 from stream_tta.footage.finding import find_recordings
 from stream_tta.footage.labelling import SensorLabels, read_labels
 from stream_tta.footage.recording import Loss, LostFrameError, Recording, Take
-from stream_tta.images import Pixels
+from stream_tta.images import Pixels, decode
 from stream_tta.settings.footage import FootageSettings, Region
 
 log = logging.getLogger(__name__)
@@ -125,8 +125,13 @@ def _as_name(name: str) -> str:
     return text
 
 
-def open_cameras(settings: FootageSettings, classes: Sequence[str] | None) -> list[Camera]:
-    recordings, regions = find_recordings(settings.footage or ""), settings.regions
+def open_cameras(
+    settings: FootageSettings, classes: Sequence[str] | None, least_side: float | None = None
+) -> list[Camera]:
+    """A large JPEG may shrink to `least_side`, unless a region counts in its own pixels."""
+    regions = settings.regions
+    read = partial(decode, bit_depth=settings.bit_depth, least_side=None if regions else least_side)
+    recordings = find_recordings(settings.footage or "", read)
     if settings.sensor:
         if len(recordings) > 1:
             raise UsageError(

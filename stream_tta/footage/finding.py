@@ -12,7 +12,7 @@ from stream_tta.data.urls import SCHEMES, host_of, is_url
 from stream_tta.errors import UsageError, brief
 from stream_tta.footage.arrays import Arrays
 from stream_tta.footage.camera_stream import open_url
-from stream_tta.footage.image_folder import ImageFolder
+from stream_tta.footage.image_folder import Decode, ImageFolder
 from stream_tta.footage.recording import Recording, digest_of_ends
 from stream_tta.footage.video import Video
 from stream_tta.settings import MAX_SENSORS
@@ -28,7 +28,7 @@ _FORMS = (
 )
 
 
-def find_recordings(footage: str) -> dict[str, Recording]:
+def find_recordings(footage: str, decode: Decode) -> dict[str, Recording]:
     """By their sensors' names."""
     if is_url(footage):
         if not footage.startswith(SCHEMES) or not host_of(footage):
@@ -37,7 +37,7 @@ def find_recordings(footage: str) -> dict[str, Recording]:
     path = Path(os.path.abspath(Path(footage).expanduser()))  # noqa: PTH100 (a link keeps its name)
     try:
         found = {path.stem: _open_file(path)} if path.is_file() else {}
-        found = _open_folder(path) if path.is_dir() else found
+        found = _open_folder(path, decode) if path.is_dir() else found
     except OSError as error:
         raise UsageError(f"Cannot read {error.filename or footage}: {brief(error)}.") from error
     if not found:
@@ -51,17 +51,18 @@ def _open_file(path: Path) -> Recording:
     return Arrays(path) if path.suffix.lower() == ".npz" else Video(path, digest_of_ends(path))
 
 
-def _open_folder(folder: Path) -> dict[str, Recording]:
+def _open_folder(folder: Path, decode: Decode) -> dict[str, Recording]:
     """Images that lie in the folder itself are one sensor's, which has the folder's name."""
     entries = natsorted(visible_entries(folder), key=lambda entry: entry.name)
     others = [e for e in entries if e.is_dir() or e.suffix.lower() in _RECORDING_SUFFIXES]
     if len(others) > MAX_SENSORS:
         raise UsageError(f"{folder} holds over {MAX_SENSORS:,} sensors. Play fewer at once.")
     loose = sorted(set(entries) - set(others))
-    named = [(folder.name, _open_sensor(folder, [entry.name for entry in loose]))]
+    named = [(folder.name, _open_sensor(folder, [entry.name for entry in loose], decode))]
     for entry in others:
         if entry.is_dir():
-            named.append((entry.name, _open_sensor(entry, list(_files_below(entry, MAX_DEPTH)))))
+            files = list(_files_below(entry, MAX_DEPTH))
+            named.append((entry.name, _open_sensor(entry, files, decode)))
         else:
             named.append((entry.stem, _open_file(entry)))
     found: dict[str, Recording] = {}
@@ -71,7 +72,7 @@ def _open_folder(folder: Path) -> dict[str, Recording]:
     return found
 
 
-def _open_sensor(folder: Path, files: list[str]) -> Recording | None:
+def _open_sensor(folder: Path, files: list[str], decode: Decode) -> Recording | None:
     suffixes = {name: Path(name).suffix.lower() for name in files}
     images = [name for name in files if suffixes[name] in IMAGE_SUFFIXES]
     recordings = [name for name in files if suffixes[name] in _RECORDING_SUFFIXES]
@@ -83,7 +84,7 @@ def _open_sensor(folder: Path, files: list[str]) -> Recording | None:
     if strays := [name for name in files if suffixes[name] in (".heic", ".heif", ".avif", ".dng")]:
         log.warning("Skipped %d files, such as %s. Convert them to JPEG.", len(strays), strays[0])
     if images:
-        return ImageFolder(folder, natsorted(images, alg=ns.PATH | ns.IGNORECASE))
+        return ImageFolder(folder, natsorted(images, alg=ns.PATH | ns.IGNORECASE), decode)
     return _open_file(folder / recordings[0]) if recordings else None
 
 

@@ -1,6 +1,6 @@
 """Image files as footage."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
@@ -8,24 +8,27 @@ from pathlib import Path
 from PIL import ExifTags, Image
 
 from stream_tta.footage.recording import LostFrameError, Recording, Take, digest_of
-from stream_tta.images import FILE_FORMATS, BadImageError, Pixels, decode
+from stream_tta.images import FILE_FORMATS, BadImageError, Pixels
+
+Decode = Callable[[Path], Pixels]
 
 
 class ImageFolder(Recording):
-    def __init__(self, folder: Path, names: Sequence[str]) -> None:
+    def __init__(self, folder: Path, names: Sequence[str], decode: Decode) -> None:
         """`names` are the files' paths within the folder, in order."""
         self._folder, self.names, self.length = folder, names, len(names)
+        self._decode = decode
         self.sha256 = digest_of(names, [(folder / name).lstat().st_size for name in names])
 
     def takes(self) -> Iterator[Take]:
         for name in self.names:
             path = self._folder / name
-            yield Take(_time_taken(path), partial(_read, path))
+            yield Take(_time_taken(path), partial(_read, self._decode, path))
 
 
-def _read(path: Path) -> Pixels:
+def _read(decode: Decode, path: Path) -> Pixels:
     try:
-        return decode(path, FILE_FORMATS)
+        return decode(path)
     except BadImageError as error:
         raise LostFrameError("damaged", str(error)) from error
 

@@ -135,3 +135,8 @@ class Method(ABC):
 
     def load_state_dict(self, state: Mapping[str, Tensor]) -> None:
         scatter(self._parts, state)
+
+
+def modules_of(method: Method) -> nn.Module:
+    """All that it has named in `start`, as one."""
+    return nn.ModuleList(part for part in method._parts.values() if isinstance(part, nn.Module))

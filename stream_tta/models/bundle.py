@@ -1,6 +1,7 @@
 """Bundles: all that a worker needs, as a folder of safetensors files and a manifest."""
 
 import hashlib
+import logging
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,9 +15,12 @@ from torch import Tensor
 from stream_tta.errors import UsageError, brief
 from stream_tta.models.checkpoints import load_network
 from stream_tta.models.classifier import Classifier
+from stream_tta.models.frozen_norms import frozen_layers
 from stream_tta.models.manifest import MANIFEST, Manifest, locate_bundle, read_manifest
 from stream_tta.models.specs import find_architecture
 from stream_tta.models.structure import Anatomy, find_anatomy
+
+log = logging.getLogger(__name__)
 
 SOURCE = "source.safetensors"
 PREPARED = "prepared.safetensors"
@@ -60,6 +64,11 @@ def load_bundle(name: str, device: torch.device) -> Bundle:
     manifest = read_manifest(folder)
     weights = _read_tensors(folder / SOURCE, manifest)
     network = load_network(find_architecture(manifest.architecture), len(manifest.classes), weights)
+    if frozen := frozen_layers(network):
+        message = (
+            "%d BatchNorm layers of %s are frozen, and do not adapt. Prepare the bundle again."
+        )
+        log.warning(message, len(frozen), name)
     modules = dict(network.named_modules())
     if not manifest.selected_blocks or not all(b in modules for b in manifest.selected_blocks):
         raise UsageError(

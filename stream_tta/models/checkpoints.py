@@ -1,55 +1,105 @@
 """Loads users' checkpoints in the forms in which they are published."""
 
+import logging
 import pickle
 import zipfile
-from collections.abc import Collection, Mapping
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 
 import torch
 from safetensors.torch import load_file
 from torch import Tensor, nn
 
-from stream_tta.errors import UsageError, brief
+from stream_tta.errors import UsageError, brief, unknown_name
 from stream_tta.models.architecture import Architecture
+from stream_tta.models.frozen_norms import thaw
 
-_WRAPPER_KEYS = ("state_dict", "model_state_dict", "model", "net", "last")
-_WRAPPER_PREFIXES = ("module.", "_orig_mod.", "model.")
+log = logging.getLogger(__name__)
+
+MAX_DEPTH = 8
+"""Of the dicts within a checkpoint."""
+_USUAL_KEYS = ("state_dict", "model_state_dict", "model", "net", "last", "module", "_orig_mod")
+"""Of several sets of weights, the one under these alone is taken, or else the first."""
+_COUNTER = "num_batches_tracked"
 _ODD_CLASSES = 997
 """A prime, which is the width of no other layer."""
 
 
 def read_checkpoint(
-    path: Path, *, trust_pickle: bool, ignored: Collection[str] = ()
+    path: Path, architecture: Architecture, key: str | None = None, *, trust_pickle: bool = False
 ) -> dict[str, Tensor]:
-    """The tensors of a checkpoint, without the wrappers that training code puts around them."""
+    """The network's weights, from wherever in a checkpoint its training code has put them."""
     if not path.is_file():
         raise UsageError(f"No weights file at {path}. Check the path given to --weights.")
-    content = _read(path, trust_pickle)
-    for _ in range(2):  # as in {"last": {"state_dict": ...}}
-        if isinstance(content, Mapping):
-            inner = (content.get(key) for key in _WRAPPER_KEYS)
-            content = next((c for c in inner if isinstance(c, Mapping | nn.Module)), content)
+    groups = dict(_groups(_read(path, trust_pickle)))
+    tensors = {start + name: t for start, group in groups.items() for name, t in group.items()}
+    if not tensors:
+        raise UsageError(f"{path} holds no state dict. Save the model's state_dict() and use that.")
+    layout = architecture.build(_ODD_CLASSES).state_dict()
+    # A network of the user's may itself keep everything under "model.", which its file may lack.
+    first = next(iter(layout), "").split(".")[0] + "."
+    wrapped = first[:-1] in _USUAL_KEYS and all(name.startswith(first) for name in layout)
+    names = [name.removeprefix(first if wrapped else "") for name in layout]
+    prefix = _choose(path, find_weights(tensors, names), key)
+
+    modules, weights, strays = {name.split(".")[0] for name in names}, {}, []
+    for start, group in groups.items():
+        for name, tensor in group.items():
+            own = (start + name).removeprefix(prefix)
+            if own in architecture.ignored:
+                continue
+            # Within its modules, a tensor too many is a sign of a deeper network's weights.
+            if (start + name).startswith(prefix) and own.split(".")[0] in modules:
+                weights[(first if wrapped else "") + own] = tensor
+            elif prefix.startswith(start) and any(f"{start}{n}".startswith(prefix) for n in group):
+                strays.append(name)
+    if strays:
+        message = "%s has tensors with no place in the network, which are left out: %s%s."
+        log.warning(
+            message, path, ", ".join(strays[:5]), f" and {len(strays) - 5} more" * (len(strays) > 5)
+        )
+    return weights
+
+
+def _groups(
+    content: object, start: str = "", depth: int = 0
+) -> Iterator[tuple[str, dict[str, Tensor]]]:
+    """The tensors of each dict, after the keys that lead to it."""
     if isinstance(content, nn.Module):
         content = content.state_dict()
-    if not (
-        isinstance(content, Mapping)
-        and content
-        and all(isinstance(k, str) and isinstance(v, Tensor) for k, v in content.items())
-    ):
-        raise UsageError(f"{path} holds no state dict. Save the model's state_dict() and use that.")
-    kept = {k: v for k, v in content.items() if k.removeprefix(_wrapping([k])) not in ignored}
-    wrapping = _wrapping(kept)
-    return {name.removeprefix(wrapping): tensor for name, tensor in kept.items()}
+    if isinstance(content, Mapping) and depth <= MAX_DEPTH:
+        yield start, {f"{k}": v for k, v in content.items() if isinstance(v, Tensor)}
+        for name, inner in content.items():
+            yield from _groups(inner, f"{start}{name}.", depth + 1)
 
 
-def _wrapping(names: Collection[str]) -> str:
-    """The wrappers' prefixes that all the names have."""
-    found = ""
-    while prefix := next(
-        (p for p in _WRAPPER_PREFIXES if names and all(n.startswith(found + p) for n in names)), ""
-    ):
-        found += prefix
-    return found
+def find_weights(given: Collection[str], names: Collection[str]) -> list[str]:
+    """The prefixes under which the most of a network's names are found, in their order."""
+    wanted = {name for name in names if not name.endswith(_COUNTER)}
+    found = Counter(
+        name[:at]
+        for name in given
+        for at in (0, *(place + 1 for place, letter in enumerate(name) if letter == "."))
+        if name[at:] in wanted
+    )
+    return [prefix for prefix, count in found.items() if count == max(found.values())]
+
+
+def _choose(path: Path, prefixes: list[str], key: str | None) -> str:
+    sets = {prefix.rstrip(".") or ".": prefix for prefix in prefixes or [""]}
+    if key is not None:
+        if not (found := [name for name in sets if f"{name}.".startswith(f"{key}.")]):
+            raise unknown_name("--weights-key", key, sets)
+        sets = {name: sets[name] for name in ([key] if key in sets else found)}
+    usual = (name for name in sets if set(filter(None, name.split("."))) <= set(_USUAL_KEYS))
+    chosen = next(usual, next(iter(sets)))
+    if others := [name for name in sets if name != chosen]:
+        message = (
+            "%s has several sets of weights, and %r is taken. For another, add --weights-key %s."
+        )
+        log.warning(message, path, chosen, " or ".join(others[:5]))
+    return sets[chosen]
 
 
 def _read(path: Path, trust_pickle: bool) -> object:
@@ -101,11 +151,10 @@ def load_network(
 ) -> nn.Module:
     """Build the network with these weights, every one of which must have its place."""
     network = architecture.build(classes)
+    # A bundle has counters for the layers that `prepare` has thawed. An earlier one keeps its own.
+    thaw(network, lambda name: f"{name}.{_COUNTER}" in weights)
     expected = network.state_dict()
-    counters = {k: v for k, v in expected.items() if k.endswith(".num_batches_tracked")}
-    # A network of the user's may itself keep everything under "model.".
-    lost = "" if _wrapping(weights) else _wrapping(expected)
-    given = counters | {lost + name: tensor for name, tensor in weights.items()}
+    given = {k: v for k, v in expected.items() if k.endswith(_COUNTER)} | dict(weights)
     faults = [f"{name} is missing" for name in expected if name not in given]
     for name, tensor in given.items():
         if name not in expected:

@@ -30,6 +30,9 @@ class Classifier(nn.Module):
             self(torch.zeros(2, 3, self.size, self.size))
         except RuntimeError:  # x.view(len(x), -1) needs the plain layout, which is slower
             self.lay_out(torch.contiguous_format)
+        if inverse := _find_inverse(self):
+            network.register_forward_hook(inverse)
+        self.undoes_activation = inverse is not None
 
     def lay_out(self, layout: torch.memory_format) -> None:
         self._channels_last = layout == torch.channels_last
@@ -54,6 +57,29 @@ class Classifier(nn.Module):
 
     def block_parameters(self, blocks: tuple[str, ...]) -> list[nn.Parameter]:
         return [p for name in blocks for p in self.network.get_submodule(name).parameters()]
+
+
+def _find_inverse(model: Classifier) -> Callable[..., Tensor] | None:
+    """What turns a network's output back into logits, if it ends in a softmax or a sigmoid."""
+    images = torch.linspace(0, 1, 6 * model.size**2).view(2, 3, model.size, model.size)
+    output = model(images)
+    if not (
+        isinstance(output, Tensor) and output.ndim == 2 and 0 <= output.min() <= output.max() <= 1
+    ):
+        return None
+    if torch.allclose(output.sum(1), torch.ones(len(output)), atol=1e-4):
+        return _undo_softmax
+    with torch.enable_grad():
+        last = model(images.requires_grad_()).grad_fn
+    return _undo_sigmoid if last and last.name().startswith("Sigmoid") else None
+
+
+def _undo_softmax(_: nn.Module, __: object, output: Tensor) -> Tensor:
+    return output.clamp(min=1e-30).log()
+
+
+def _undo_sigmoid(_: nn.Module, __: object, output: Tensor) -> Tensor:
+    return output.clamp(min=1e-30).log() - (1 - output).clamp(min=1e-8).log()
 
 
 def to_images(pixels: Pixels, device: torch.device) -> Tensor:

@@ -1,49 +1,115 @@
-"""Choosing the device and the number of threads, and looking after the memory."""
+"""Choosing the device, and looking after the memory."""
 
 import ctypes
+import logging
+import os
 import platform
 import re
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 import torch
 
-from stream_tta.errors import UsageError, unknown_name
+from stream_tta.errors import UsageError, brief, unknown_name
 
+log = logging.getLogger(__name__)
+
+LEAST_FREE_BYTES = 2**29
+"""On a GPU that `auto` takes."""
 _M_MXFAST, _M_TRIM_THRESHOLD, _M_MMAP_MAX = 1, -1, -4
+_FULL = "out of memory|ALLOC_FAILED"
+_CAUSES = {
+    "(?i)driver": ("its driver is missing, or too old for this PyTorch", "Update the driver"),
+    "no kernel image|ARCH_MISMATCH|unable to find an engine|not compatible": (
+        "it is too old or too new for this build of PyTorch",
+        "Install a build that supports it",
+    ),
+    f"{_FULL}|busy or unavailable": ("it is full or busy", "Stop what else runs on it"),
+}
+"""By what PyTorch says."""
 _FIX = (
     "Lower --batch-size, or use --precision bf16. "
     "With many sensors, lower --idle-timeout or start more workers."
 )
 
 
-def select_device(name: str, threads: int | None = None) -> torch.device:
+def select_device(name: str) -> torch.device:
     """The device for `--device`. It also sets the process up to compute repeatably there."""
     device = find_device(name)
     if device.type == "cuda":
-        torch.backends.cudnn.deterministic = True
-    if threads is not None:
-        torch.set_num_threads(threads)
+        _ask_for_determinism()
     return device
+
+
+def _ask_for_determinism() -> None:
+    """PyTorch then warns, once and by name, of any operation that it cannot make repeatable."""
+    torch.use_deterministic_algorithms(True, warn_only=True)
+    torch.utils.deterministic.fill_uninitialized_memory = False  # type: ignore[attr-defined]
+    cudnn, cuda = torch.backends.cudnn, torch.backends.cuda
+    cudnn.deterministic, cudnn.benchmark = True, False
+    cudnn.allow_tf32 = cuda.matmul.allow_tf32 = False
+    # Under warn_only, the fused kernels of attention keep their unrepeatable backward pass.
+    for enable in (cuda.enable_flash_sdp, cuda.enable_mem_efficient_sdp, cuda.enable_cudnn_sdp):
+        enable(False)
 
 
 def find_device(name: str) -> torch.device:
-    if name == "auto":
-        name = "cuda" if torch.cuda.is_available() else "cpu"
-    if not re.fullmatch(r"cpu|cuda(:(0|[1-9][0-9]?))?", name):
+    if not re.fullmatch(r"auto|cpu|cuda(:(0|[1-9][0-9]?))?", name):
         raise unknown_name("device", name, ("auto", "cpu", "cuda", "cuda:N"))
-    device = torch.device(name)
-    if device.type == "cuda" and (device.index or 0) >= (count := torch.cuda.device_count()):
+    if name == "cpu" or (name == "auto" and not torch.cuda.device_count()):
+        return torch.device("cpu")
+    device = torch.device("cuda" if name == "auto" else name)
+    if (device.index or 0) >= (count := torch.cuda.device_count()):
         raise UsageError(f"There is no {name}: PyTorch sees {count} GPUs. Use --device auto.")
-    return device
+    if not (fault := _try_out(device, LEAST_FREE_BYTES if name == "auto" else 0)):
+        return device
+    if name != "auto":
+        raise UsageError(f"Cannot use {name}: {fault}, or use --device cpu.")
+    log.warning("Computing on the CPU, since the GPU cannot be used: %s.", fault)
+    return torch.device("cpu")
+
+
+def _try_out(device: torch.device, spare_bytes: int) -> str | None:
+    """What is wrong with a GPU. One that is listed may still fail at its first operation."""
+    os.environ.setdefault(
+        "CUBLAS_WORKSPACE_CONFIG", ":4096:8"
+    )  # before cuBLAS starts; for determinism
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            ones = torch.ones(1, 1, 2, 2, device=device)
+            (torch.conv2d(ones, ones) @ ones[..., :1, :]).sum().item()
+            torch.empty(spare_bytes, dtype=torch.uint8, device=device)
+    except (RuntimeError, torch.cuda.DeferredCudaCallError) as error:
+        causes = (cause for sign, cause in _CAUSES.items() if re.search(sign, str(error)))
+        cause, fix = next(causes, ("it fails", "Check it with nvidia-smi"))
+        return f"{cause} ({brief(error)}). {fix}"
+    return None
+
+
+def describe_processor(device: torch.device) -> str:
+    """As far as it decides the rounding."""
+    if device.type == "cuda":
+        return torch.cuda.get_device_name(device)
+    return f"{platform.machine()} {torch.backends.cpu.get_cpu_capability()}"
+
+
+def is_machine_fault(error: Exception) -> bool:
+    """Whether the memory or the GPU has failed, so that a replay would not fail alike."""
+    signs = rf"CUDA|CUBLAS|cuDNN|can't allocate memory|{_FULL}"
+    return isinstance(error, MemoryError | torch.OutOfMemoryError) or (
+        isinstance(error, RuntimeError) and bool(re.search(signs, brief(error)))
+    )
 
 
 @contextmanager
 def naming_memory_settings(fix: str = _FIX) -> Iterator[None]:
     try:
         yield
-    except torch.OutOfMemoryError as error:
-        raise UsageError(f"The GPU is out of memory. {fix}") from error
+    except RuntimeError as error:
+        if isinstance(error, torch.OutOfMemoryError) or re.search(_FULL, brief(error)):
+            raise UsageError(f"The GPU is out of memory. {fix}") from error
+        raise
 
 
 def keep_freed_memory() -> None:

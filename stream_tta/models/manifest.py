@@ -35,6 +35,11 @@ class Preprocessing(_Part):
     squash: bool = False
     """Whether an oblong image is squeezed to a square, and not cut to one."""
 
+    @property
+    def least_side(self) -> float:
+        """Of a large image that is decoded smaller: with room for `fit` to smooth it."""
+        return max(512, 2 * self.size / self.crop)
+
     def fit(self, pixels: Pixels) -> Pixels:
         return fit(pixels, self.size, self.crop, self.interpolation, squash=self.squash)
 

@@ -106,16 +106,16 @@ def watching(
         yield
 
 
-class Probe:
-    """Runs a model, and notes the moments of some layers' inputs, in the order in which they run.
+def _twin_of(model: Classifier) -> Classifier:
+    """One with the same weights, for hooks. Any thread may be copying the model itself."""
+    return copy.deepcopy(model, {id(t): t for t in (*model.parameters(), *model.buffers())})
 
-    Its hooks stay on a twin that shares the weights, so no other user of the model meets them.
-    """
+
+class Probe:
+    """Runs a model, and notes the moments of some layers' inputs, in the order that they run."""
 
     def __init__(self, model: Classifier, names: Iterable[str]) -> None:
-        self._twin = copy.deepcopy(
-            model, {id(t): t for t in (*model.parameters(), *model.buffers())}
-        )
+        self._twin = _twin_of(model)
         self._moments: dict[str, Tensor] = {}
         for name in names:
             layer = self._twin.network.get_submodule(name)
@@ -131,7 +131,7 @@ class Probe:
 
 def norm_layers(model: Classifier) -> list[str]:
     """The names of the network's norm layers, in the order in which they run."""
-    order: list[str] = []
+    order, model = list[str](), _twin_of(model)
     names = [name for name, layer in model.network.named_modules() if isinstance(layer, _KINDS)]
     with watching(model.network, names, lambda name, *_: order.append(name)):
         model(model.mean.new_zeros(1, 3, model.size, model.size))

@@ -43,7 +43,11 @@ def write_bundle(settings: PreparationSettings, out: Path, progress: OnProgress)
     for name in expand(settings.methods or ()):
         find_method(name)  # a mistake is named now, and not after the block selection
     source = settings.source
-    images = open_clean_data(source, settings.cache, training=True) if source else None
+    images = (
+        open_clean_data(source, settings.cache, settings.bit_depth, training=True)
+        if source
+        else None
+    )
     given = open_source_model(settings, images)
     manifest = Manifest(
         architecture=given.architecture,

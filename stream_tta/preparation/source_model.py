@@ -15,6 +15,7 @@ from stream_tta.models.bundle import tensors_to_bytes
 from stream_tta.models.checkpoints import count_classes, load_network, read_checkpoint
 from stream_tta.models.classifier import Classifier
 from stream_tta.models.devices import select_device
+from stream_tta.models.frozen_norms import thaw
 from stream_tta.models.manifest import Preprocessing
 from stream_tta.models.specs import find_architecture
 from stream_tta.settings.preparation import PreparationSettings
@@ -33,7 +34,7 @@ class SourceModel(NamedTuple):
 
 def open_source_model(settings: PreparationSettings, images: ImageSet | None) -> SourceModel:
     architecture = find_architecture(settings.model)
-    device = select_device(settings.device, settings.threads)
+    device = select_device(settings.device)
     preprocessing = _preprocessing(architecture, settings, images)
     published, digest = _weights(architecture, settings)
     model, classes = _try_out(architecture.name, published, preprocessing)
@@ -62,13 +63,14 @@ def _weights(architecture: Architecture, settings: PreparationSettings) -> tuple
         names, digest = published.classes, hashlib.sha256(tensors_to_bytes(weights))
     else:
         weights = read_checkpoint(
-            path, trust_pickle=settings.trust_pickle, ignored=architecture.ignored
+            path, architecture, settings.weights_key, trust_pickle=settings.trust_pickle
         )
         own = architecture.published if architecture.fixed_classes else None
         with path.open("rb") as file:
             names, digest = own().classes if own else None, hashlib.file_digest(file, "sha256")
     # Built as a worker will build it, so that what would fail there fails here.
     network = load_network(architecture, count_classes(architecture, weights), weights)
+    thaw(network)
     return Published(network, names), digest.hexdigest()
 
 

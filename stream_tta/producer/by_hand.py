@@ -51,7 +51,7 @@ def _key(sensor: str) -> bytes:
     try:
         read_name("sensor's name", key)
     except BadRecordError as error:
-        raise UsageError(f"Cannot use {sensor[:50]!r}: {error}.") from error
+        raise UsageError(f"Cannot use {sensor[:50]!r}, a {error}.") from error
     return key
 
 

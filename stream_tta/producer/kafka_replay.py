@@ -87,7 +87,7 @@ class KafkaReplay:
 
         def read() -> Commit:
             with closing(cluster.consumer(Group.PRODUCER)) as consumer:
-                return cluster.read_commit(consumer, 0, patience)
+                return cluster.read_commit(consumer, 0, patience) or Commit(0)
 
         sent, note = within(patience + TIMEOUT_SECONDS, read)
         if not note:

@@ -7,7 +7,7 @@ from stream_tta.evaluator.store import TotalsStore
 from stream_tta.feeds.redis_store import RedisFeeds
 from stream_tta.redis_client import RedisPartition, find_partitions
 from stream_tta.reporting.page.view import PartitionView, View
-from stream_tta.snapshots.manifest import newest_about
+from stream_tta.snapshots.manifest import list_dead_letters, newest_about
 from stream_tta.snapshots.redis_store import RedisStore
 from stream_tta.transport.offsets import Offsets
 
@@ -15,7 +15,8 @@ from stream_tta.transport.offsets import Offsets
 def read_results(client: Redis, name: str, partitions: int) -> Results:
     totals = [TotalsStore(client, name).totals(number) for number in range(partitions)]
     stores = (RedisStore(RedisPartition(client, name, number)) for number in range(partitions))
-    return summarise(totals, newest_about(m for one in stores for m in one.readable_manifests()))
+    snapshots = [newest for one in stores for newest in one.readable_manifests()[:1]]
+    return summarise(totals, newest_about(snapshots), list_dead_letters(snapshots))
 
 
 def read_view(client: Redis, name: str, offsets: Offsets | None) -> View:
@@ -31,4 +32,5 @@ def read_view(client: Redis, name: str, offsets: Offsets | None) -> View:
         posted = RedisFeeds(partition).posted()
         views.append(PartitionView(history, posted, lag, saved[0].created if saved else None))
         snapshots += saved
-    return View(name, summarise(totals, newest_about(snapshots)), views)
+    results = summarise(totals, newest_about(snapshots), list_dead_letters(snapshots))
+    return View(name, results, views)

@@ -9,6 +9,7 @@ from rich.table import Table
 from stream_tta.models.manifest import Block
 from stream_tta.reporting.cells import figure, protocol, table_of, text
 from stream_tta.reporting.reliability import batch_warnings, reliability_tables
+from stream_tta.snapshots.manifest import describe_dead_letters
 
 _SENSORS_SHOWN = 20
 _SKIPS = {
@@ -77,7 +78,14 @@ def results_notes(results: Mapping[str, Any]) -> list[str]:
             for reason, what in _SKIPS.items()
         },
     }
-    return lines + [f"{what}: {count:,}." for what, count in counts.items() if count]
+    lines += [f"{what}: {count:,}." for what, count in counts.items() if count]
+    if aside := [row["sensor"] for row in results["sensors"] if row["state"] == "set_aside"]:
+        lines.append(
+            f"Sensors set aside to the frozen model, since their method failed: {len(aside)}, "
+            f"such as {aside[0]!r}. The log has the error."
+        )
+    letters = results.get("dead_letters")
+    return [*lines, describe_dead_letters(letters)] if letters else lines
 
 
 def results_report(results: Mapping[str, Any]) -> Group:

@@ -59,6 +59,7 @@ class FootageStream:
             "footage": without_secrets(settings.footage or ""),
             **settings.model_dump(mode="json", include={"labels", "region", "fps", "seed"}),
             **({"from": self._start} if self._start else {}),
+            **settings.model_dump(include={"bit_depth"}, exclude_none=True),
             "sensors": len(self.sensors),
             "data_sha256": digest_of(own),
             "total_frames": self.length,
@@ -67,7 +68,8 @@ class FootageStream:
     def identity(self) -> dict[str, Any]:
         described = self.describe()
         facts = {name: described.get(name) for name in ("region", "fps", "from", "scenario_hash")}
-        return facts | {"content": described["data_sha256"]}
+        depth = {"bit_depth": described["bit_depth"]} if "bit_depth" in described else {}
+        return facts | depth | {"content": described["data_sha256"]}
 
     def play(self, start: int = 0) -> Iterator[list[Shot]]:
         """A stream's frames come one at a time. While it is silent, empty lists come."""

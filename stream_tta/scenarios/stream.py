@@ -54,12 +54,12 @@ class Stream:
         settings, path = self._settings, Path(self._settings.scenario).expanduser()
         if settings.scenario in SCENARIOS or not (path.suffix or path.is_file()):
             scenario = find_scenario(settings.scenario)
-            data = open_data(settings.data, settings.cache)
+            data = open_data(settings.data, settings.cache, settings.bit_depth)
             chosen = self._choose(data.labels.for_classes(classes), data.sha256)
             corrupted = open_corrupted(data, settings.size)
             return Benchmark(scenario, corrupted, chosen, self._truths, settings)
         plan = read_plan(path, settings.sensors if "sensors" in settings.model_fields_set else None)
-        images = open_clean_data(settings.data, settings.cache)
+        images = open_clean_data(settings.data, settings.cache, settings.bit_depth)
         chosen = self._choose(images.labels.for_classes(classes), images.sha256)
         return Simulation(plan, images, chosen, self._truths, settings.seed, settings.size)
 

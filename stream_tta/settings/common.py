@@ -30,6 +30,11 @@ class Cached(Settings):
     """The folder for what is downloaded. By default, stream-tta in the user's cache folder."""
 
 
+class Decoded(Settings):
+    bit_depth: int | None = Field(default=None, ge=8, le=16)
+    """How many bits the camera uses in a 16-bit image, such as 12. By default, all."""
+
+
 class Paced(Settings):
     speed: Annotated[PositiveFloat | None, _WithoutUnit] = None
     """Simulated seconds in a real one. By default, as many as can be."""

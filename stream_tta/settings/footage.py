@@ -7,7 +7,7 @@ from typing import Annotated, Any, NamedTuple
 from pydantic import Field, field_validator
 from pydantic_settings import NoDecode
 
-from stream_tta.settings.base import Settings
+from stream_tta.settings.common import Decoded
 
 
 class Region(NamedTuple):
@@ -17,7 +17,7 @@ class Region(NamedTuple):
     height: int
 
 
-class FootageSettings(Settings):
+class FootageSettings(Decoded):
     footage: str | None = Field(default=None, min_length=1, repr=False, title="PATH_OR_URL")
     """Real frames, played in their own order, in place of --data: a video, an RTSP or HTTP stream,
     a folder of images or an .npz file; or a folder of those, each named for its sensor."""

@@ -5,10 +5,10 @@ from typing import Literal, Self
 from pydantic import Field, model_validator
 
 from stream_tta.errors import UsageError
-from stream_tta.settings.common import Seeded
+from stream_tta.settings.common import Decoded, Seeded
 
 
-class Compute(Seeded):
+class Compute(Decoded, Seeded):
     device: str = "auto"
     """auto (a GPU where there is one), cpu, cuda or cuda:N."""
     threads: int | None = Field(default=None, ge=1, le=1024)

@@ -19,6 +19,8 @@ class PreparationSettings(Cached, Compute):
     cifar-resnet20 (any depth 6n+2), or sample."""
     weights: Path | None = None
     """The model's checkpoint: a PyTorch or .safetensors file. By default, the model's own."""
+    weights_key: str | None = Field(default=None, min_length=1)
+    """Which weights to take from a checkpoint that has several sets, such as state_dict_ema."""
     trust_pickle: bool = False
     """Load a checkpoint that safe loading refuses. This lets the file run code."""
     source: str | None = Field(default=None, min_length=1)

@@ -1,16 +1,19 @@
 """A partition's snapshots in a directory, for a run in one process."""
 
+import re
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import msgpack
+from pydantic import StrictBytes, TypeAdapter
 
 from stream_tta.errors import StoreError, brief
 from stream_tta.snapshots.store import SnapshotStore
 
 FOLDER = "stream-tta-snapshots"
 """The store's name within a folder of the user's."""
+_LIST = TypeAdapter(list[StrictBytes])
 
 
 class DirectoryStore(SnapshotStore):
@@ -25,8 +28,12 @@ class DirectoryStore(SnapshotStore):
             self._chunks.mkdir(parents=True, exist_ok=True)
 
     def manifests(self) -> list[bytes]:
-        path = self._manifests
-        return list(msgpack.unpackb(path.read_bytes())) if path.exists() else []
+        if not self._manifests.exists():
+            return []
+        content = self._manifests.read_bytes()
+        with suppress(ValueError):
+            return _LIST.validate_python(msgpack.unpackb(content))
+        return [content]  # which fails its checksum
 
     def _set_manifests(self, manifests: Sequence[bytes]) -> None:
         self._replace(self._manifests, msgpack.packb(list(manifests)))
@@ -36,7 +43,7 @@ class DirectoryStore(SnapshotStore):
 
     def _get_chunk(self, name: str) -> bytes | None:
         path = self._chunks / name
-        return path.read_bytes() if path.exists() else None
+        return path.read_bytes() if re.fullmatch("[0-9a-f]{64}", name) and path.exists() else None
 
     def _put_chunk(self, name: str, chunk: bytes) -> None:
         self._replace(self._chunks / name, chunk)

@@ -1,6 +1,7 @@
 """Write the sensors' adapted networks out of their snapshots, for PyTorch alone to load."""
 
 import hashlib
+import io
 import json
 import logging
 import re
@@ -15,7 +16,7 @@ from stream_tta.adaptation.state import SensorState
 from stream_tta.errors import UsageError, unknown_name
 from stream_tta.files import staged_folder
 from stream_tta.methods.state import section
-from stream_tta.models.checkpoints import count_classes, load_network
+from stream_tta.models.checkpoints import count_classes, find_weights, load_network
 from stream_tta.models.classifier import Classifier
 from stream_tta.models.manifest import Preprocessing
 from stream_tta.models.specs import find_architecture
@@ -26,8 +27,6 @@ from stream_tta.snapshots.redis_store import find_stores
 from stream_tta.snapshots.store import SnapshotStore
 
 log = logging.getLogger(__name__)
-
-_NETWORKS = {"student": "method.student", "teacher": "method.teacher", "live": "live"}
 
 
 def export_sensors(
@@ -47,9 +46,18 @@ def export_sensors(
             raise unknown_name("sensor", only, sorted(stores))
         sensors = sorted(stores) if only is None else [only]
         for done, sensor in enumerate(sensors, start=1):
-            _write(sensor, *_newest(stores[sensor], sensor), scratch)
+            manifest, state = _newest(stores[sensor], sensor)
+            if networks := _networks(manifest.about["architecture"], state):
+                _write(sensor, manifest, state, networks, scratch)
+            else:
+                log.warning("The sensor %r has no adapted network.", sensor)
             progress("Exporting", done, len(sensors))
-        return sorted(out / path.name for path in scratch.iterdir())
+        if not (files := sorted(out / path.name for path in scratch.iterdir())):
+            raise UsageError(
+                f"There is no network to export: {manifest.about['method']} adapts nothing, or the "
+                "sensors are set aside or new. Use the bundle's weights."
+            )
+        return files
 
 
 def _newest(store: SnapshotStore, sensor: str) -> tuple[SnapshotManifest, SensorState]:
@@ -62,14 +70,33 @@ def _newest(store: SnapshotStore, sensor: str) -> tuple[SnapshotManifest, Sensor
     raise UsageError(f"No snapshot of the sensor {sensor!r} is sound. Restart its worker first.")
 
 
-def _write(sensor: str, manifest: SnapshotManifest, state: SensorState, folder: Path) -> None:
+def _networks(spec: str, state: SensorState) -> dict[str, dict[str, Tensor]]:
+    """The copies of the bundle's network, by the names that the method has given them."""
+    layout = find_architecture(spec).build(2).state_dict()
+    present = {
+        name: t for name, t in state.tensors.items() if name.startswith(("method.", "live."))
+    }
+    found: dict[str, dict[str, Tensor]] = {}
+    for prefix in find_weights(present, layout):
+        weights = section(present, prefix[:-1])
+        if all(name in weights or name.endswith("num_batches_tracked") for name in layout):
+            path = prefix[:-1].removeprefix("method.").removesuffix(".network")
+            found[f"method-{path}" if path == "live" and prefix != "live." else path] = weights
+    return found
+
+
+def _write(
+    sensor: str,
+    manifest: SnapshotManifest,
+    state: SensorState,
+    networks: Mapping[str, Mapping[str, Tensor]],
+    folder: Path,
+) -> None:
     about, stem = manifest.about, _file_stem(sensor)
-    networks = {name: w for name, key in _NETWORKS.items() if (w := section(state.tensors, key))}
-    if not networks:
-        raise UsageError(f"The method {about['method']} adapts nothing. Use the bundle's weights.")
     preprocessing = Preprocessing.model_validate(about["preprocessing"])
     for name, weights in networks.items():
-        _write_network(about["architecture"], preprocessing, weights, folder, f"{stem}.{name}")
+        file = f"{stem}.{_file_stem(name.replace('.', '-'))}"
+        _write_network(about["architecture"], preprocessing, weights, folder, file)
     facts = {
         "sensor": sensor,
         "offset": manifest.offset,
@@ -83,7 +110,8 @@ def _write_network(
     spec: str, preprocessing: Preprocessing, weights: Mapping[str, Tensor], folder: Path, stem: str
 ) -> None:
     """Write STEM.pt, a state dict, and STEM.pt2, a program from RGB in [0, 1] to logits."""
-    torch.save(dict(weights), folder / f"{stem}.pt")
+    torch.save(dict(weights), content := io.BytesIO())  # which would not name a full disk
+    (folder / f"{stem}.pt").write_bytes(content.getbuffer())
     architecture = find_architecture(spec)
     network = load_network(architecture, count_classes(architecture, weights), weights)
     model = Classifier(network, preprocessing)
@@ -91,7 +119,8 @@ def _write_network(
     example = torch.zeros(2, 3, model.size, model.size)
     program = torch.export.export(model, (example,), dynamic_shapes=({0: torch.export.Dim.AUTO},))
     program.example_inputs = None  # they would be stored as a pickle
-    torch.export.save(program, folder / f"{stem}.pt2")
+    torch.export.save(program, content := io.BytesIO())
+    (folder / f"{stem}.pt2").write_bytes(content.getbuffer())
 
 
 def _file_stem(sensor: str) -> str:

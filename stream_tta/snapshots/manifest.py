@@ -1,11 +1,12 @@
 """A snapshot's manifest: one partition, at one committed offset. Reading it needs no torch."""
 
 import hashlib
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import msgpack
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field, StrictInt
 
 from stream_tta.errors import check_version
 
@@ -15,6 +16,8 @@ only those that it could not go on from."""
 
 Blob = list[str]
 """The SHA-256 of each chunk of a sensor's state, in order."""
+DeadLetterCounts = dict[str, dict[str, StrictInt]]
+"""By sensor, and by the kind of reason."""
 
 
 class CorruptSnapshotError(Exception):
@@ -28,7 +31,7 @@ def checksum(content: bytes) -> str:
 class SnapshotManifest(BaseModel):
     model_config = ConfigDict(frozen=True)
 
-    offset: int
+    offset: int = Field(ge=0, lt=2**63)
     """The next unread one: every record below it is in the state."""
     settings: dict[str, Any]
     """Those under which the records from `offset` on are to be replayed."""
@@ -39,6 +42,11 @@ class SnapshotManifest(BaseModel):
     """The worker's description of itself, for the reader."""
     created: float = 0
     """Seconds since 1970, for the reader."""
+    workings: dict[str, Any] = {}
+    """What the answers depend on besides the settings and `about`. The first release has none."""
+    origin: tuple[str, StrictInt] | None = None
+    """The frames topic's id, and its number of partitions. Nor has it these."""
+    dead_letters: DeadLetterCounts = {}
 
     def chunks(self) -> set[str]:
         return {chunk for blob in self.sensors.values() for chunk in blob}
@@ -53,9 +61,29 @@ class SnapshotManifest(BaseModel):
         digest, body = content[:32], content[32:]
         if hashlib.sha256(body).digest() != digest:
             raise CorruptSnapshotError("its manifest does not match its checksum")
-        fields = msgpack.unpackb(body)
-        check_version("A snapshot", fields["version"], VERSION)
-        return cls.model_validate(fields)
+        try:
+            fields = msgpack.unpackb(body)
+            check_version("A snapshot", fields["version"], VERSION)
+            return cls.model_validate(fields)
+        except (ValueError, TypeError, LookupError) as error:
+            raise CorruptSnapshotError("its manifest is not one of ours") from error
+
+
+def list_dead_letters(newest: Iterable[SnapshotManifest]) -> list[dict[str, Any]]:
+    """From each partition's newest snapshot. The most frequent come first."""
+    counts: Counter[tuple[str, str]] = Counter()
+    for manifest in newest:
+        for sensor, own in manifest.dead_letters.items():
+            counts.update({(sensor, reason): count for reason, count in own.items()})
+    return [{"sensor": s, "reason": r, "count": count} for (s, r), count in counts.most_common()]
+
+
+def describe_dead_letters(letters: Sequence[Mapping[str, Any]]) -> str:
+    most = (f"{row['count']:,} from {row['sensor']!r} ({row['reason']})" for row in letters[:5])
+    return (
+        f"Dead letters: {sum(row['count'] for row in letters):,}, of which {', '.join(most)}. "
+        "'stream-tta tail dead-letters' has each."
+    )
 
 
 def newest_about(manifests: Iterable[SnapshotManifest]) -> dict[str, Any]:

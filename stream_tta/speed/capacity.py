@@ -1,9 +1,11 @@
 """What a worker carries: one whole sensor, with the frozen model, the guard and its records."""
 
+from contextlib import closing
 from itertools import count, islice
 
 from stream_tta.adaptation.batching import Frame
 from stream_tta.adaptation.factory import SensorFactory
+from stream_tta.models.threads import using_threads
 from stream_tta.speed.workload import Workload, seconds_for
 
 LEAST_SECONDS = 3
@@ -23,14 +25,12 @@ def measure_capacity(work: Workload, sensor_rate: float) -> dict[str, float]:
             when, pixels = round(1000 * number / sensor_rate), frames[number % len(frames)]
             sensor.take(Frame(str(number), when, number, pixels), settings.tuning)
 
-    try:
+    with closing(sensor), using_threads(factory.threads):
         cycle()
         before, times = sensor.status.model_version, list[float]()
         while sum(times) < LEAST_SECONDS:
             times.append(seconds_for(cycle, factory.bundle.model.device))
         size = sum(tensor.nbytes for tensor in sensor.capture().tensors.values())
-    finally:
-        sensor.close()
     rate, updates = length * len(times) / sum(times), sensor.status.model_version - before
     carried = {"frames_per_second": rate, "sensors": int(rate / sensor_rate)}
     return carried | {"updates": updates, "state_bytes": size}

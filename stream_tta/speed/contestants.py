@@ -61,6 +61,7 @@ def compare_steps(work: Workload, rounds: int, progress: OnProgress) -> dict[str
 
 def ours(work: Workload) -> Step:
     factory = SensorFactory(work.settings)
+    torch.set_num_threads(factory.threads)  # the process is its own
     method, inputs = factory.new_method(), factory.bundle.manifest.preprocessing
     frames = work.frames(inputs, factory.settings.batch_size)
     return lambda: method.step(factory.transfers.to_device(frames)), factory.bundle.model.device

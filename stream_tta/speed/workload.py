@@ -21,7 +21,7 @@ class Workload(NamedTuple):
 
     def frames(self, inputs: Preprocessing, count: int) -> list[Pixels]:
         """At the model's size. A small set is gone through again."""
-        data = open_clean_data(self.data, self.cache)
+        data = open_clean_data(self.data, self.cache, self.settings.bit_depth)
         chosen = shuffled(range(len(data)), self.settings.seed)[:count]
         frames = [inputs.fit(data.read(index)) for index in chosen]
         return [frames[number % len(frames)] for number in range(count)]

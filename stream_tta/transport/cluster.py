@@ -16,6 +16,8 @@ from stream_tta.transport.log import Commit, Group, Topic
 
 CONNECT_SECONDS = 4
 REQUEST_SECONDS = 10
+METADATA_SECONDS = 10
+"""Until a client notices partitions that have been added."""
 SESSION_REFUSED = "Kafka refuses this --session-timeout. Most brokers want 6 seconds or more."
 
 
@@ -25,6 +27,7 @@ class Cluster:
         self.connection = {
             "bootstrap_servers": settings.kafka.split(","),
             "client_id": "stream-tta",
+            "metadata_max_age_ms": 1000 * METADATA_SECONDS,
             **_security_options(settings),
         }
         """What every client is given, of either library."""
@@ -94,11 +97,11 @@ class Cluster:
             ends = consumer.end_offsets(places)
         return [ends[place] for place in places]
 
-    def read_commit(self, consumer: Any, partition: int, seconds: float) -> Commit:
+    def read_commit(self, consumer: Any, partition: int, seconds: float) -> Commit | None:
         """Where the consumer's group stands in the frames topic. Open transactions are awaited."""
         place = self.place(Topic.FRAMES, partition)
         found = consumer.committed(place, metadata=True, timeout_ms=1000 * seconds)
-        return Commit(0) if found is None else Commit(found.offset, found.metadata)
+        return None if found is None else Commit(found.offset, found.metadata)
 
 
 def heartbeat_options(session: float) -> dict[str, int]:

@@ -9,7 +9,12 @@ from concurrent.futures import Future
 from contextlib import suppress
 from typing import Any, TypeVar
 
-from kafka.errors import AuthorizationError, InvalidSessionTimeoutError, KafkaError
+from kafka.errors import (
+    AuthorizationError,
+    InvalidSessionTimeoutError,
+    KafkaError,
+    MessageSizeTooLargeError,
+)
 
 from stream_tta.errors import UsageError, brief
 from stream_tta.transport.cluster import SESSION_REFUSED, denied
@@ -37,6 +42,11 @@ def within(seconds: float, call: Callable[[], T]) -> T:
         raise denied(error) from error
     except InvalidSessionTimeoutError as error:
         raise UsageError(SESSION_REFUSED) from error
+    except MessageSizeTooLargeError as error:
+        raise UsageError(
+            "A record is larger than its topic takes. Raise the topic's max.message.bytes, or give "
+            "'produce' --bundle, to send frames at the model's size."
+        ) from error
     except (KafkaError, OSError) as error:
         raise LogError(brief(error)) from error
 

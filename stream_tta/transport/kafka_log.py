@@ -11,8 +11,19 @@ from kafka import ConsumerRebalanceListener, TopicPartition
 
 from stream_tta.transport.cluster import REQUEST_SECONDS, Cluster
 from stream_tta.transport.deadline import leave, within
-from stream_tta.transport.log import Commit, Group, LogError, Outgoing, Polled, Topic
+from stream_tta.transport.log import (
+    Commit,
+    Group,
+    LogError,
+    Origin,
+    Outgoing,
+    Polled,
+    Receipt,
+    Topic,
+)
 from stream_tta.transport.reading import incoming
+from stream_tta.transport.receipts import read_receipt
+from stream_tta.transport.topics import follow_frames_topic
 from stream_tta.transport.transactions import TIMEOUT_SECONDS, Transactions
 
 log = logging.getLogger(__name__)
@@ -48,6 +59,8 @@ class _Member(ConsumerRebalanceListener):  # type: ignore[misc]
 
     def on_partitions_revoked(self, revoked: Collection[TopicPartition]) -> None:
         self.phase = _Phase.JOINING
+        # kafka-python forgets a join that new partitions have caused, if a poll ends during it.
+        self.consumer._coordinator.request_rejoin()
 
     def on_partitions_assigned(self, assigned: Collection[TopicPartition]) -> None:
         self.consumer.pause(*assigned)
@@ -93,6 +106,7 @@ class KafkaLog:
         self._fetch_bytes = min(8 * 2**20, max(2**20, _FETCHED_FRAMES * frame_bytes))
         self._transactions = Transactions(cluster, f"worker.{uuid.uuid4().hex}")
         self._joined: _Member | None = None
+        self._origin = Origin("", 0)
 
     @property
     def _member(self) -> _Member:
@@ -109,7 +123,17 @@ class KafkaLog:
     def poll(self) -> Polled:
         return within(3 * REQUEST_SECONDS, self._member.poll)
 
-    def committed(self, partition: int) -> Commit:
+    def origin(self) -> Origin:
+        found = within(3 * REQUEST_SECONDS, lambda: follow_frames_topic(self._cluster))
+        if found != self._origin and self._origin.partitions:
+            self._transactions.close()  # which would not know of new partitions
+        self._origin = found
+        return found
+
+    def receipt(self, partition: int) -> Receipt | None:
+        return within(3 * REQUEST_SECONDS, lambda: read_receipt(self._cluster, partition))
+
+    def committed(self, partition: int) -> Commit | None:
         # This waits for a transaction that a dead worker left open, until the broker aborts it.
         consumer, patience = self._member.consumer, 4 * TIMEOUT_SECONDS
         return within(
@@ -136,7 +160,7 @@ class KafkaLog:
         self._reading().consumer.pause(self._place(partition))
 
     def commit(self, records: Sequence[Outgoing], offsets: Mapping[int, Commit]) -> None:
-        self._transactions.commit(records, offsets, self._reading().generation)
+        self._transactions.commit(records, offsets, self._reading().generation, self._origin.id)
 
     def _reading(self) -> _Member:
         member = self._member

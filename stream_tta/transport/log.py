@@ -13,6 +13,10 @@ class Topic(StrEnum):
     DEAD_LETTERS = "dead-letters"
 
 
+OUTPUTS = (Topic.PREDICTIONS, Topic.EVENTS, Topic.DEAD_LETTERS)
+"""The topics that workers write."""
+
+
 class Group(StrEnum):
     """A pipeline's consumer groups."""
 
@@ -43,6 +47,24 @@ class Commit(NamedTuple):
     offset: int
     """The next unread one."""
     note: str = ""
+
+
+class Origin(NamedTuple):
+    """Of the frames topic."""
+
+    id: str
+    """Another topic of the same name has another."""
+    partitions: int
+
+
+class Receipt(NamedTuple):
+    """What a partition's latest output says of its commit. It outlasts the group's offsets."""
+
+    time: int = 0
+    """In milliseconds since 1970, or 0 if all the outputs have been deleted."""
+    offset: int = 0
+    origin: str = ""
+    """Its id. The first release noted neither this nor the offset."""
 
 
 class Polled(NamedTuple):
@@ -77,7 +99,14 @@ class WorkerLog(Protocol):
 
     def poll(self) -> Polled: ...
 
-    def committed(self, partition: int) -> Commit: ...
+    def origin(self) -> Origin:
+        """Ask after each assignment, and before any commit."""
+
+    def committed(self, partition: int) -> Commit | None:
+        """None if there has been no commit, or the log has forgotten it."""
+
+    def receipt(self, partition: int) -> Receipt | None:
+        """None if the partition has never had an output."""
 
     def earliest(self, partition: int) -> int:
         """The first offset that the log still holds."""

@@ -6,14 +6,24 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from stream_tta.transport.log import Commit, Incoming, LogError, Outgoing, Polled, Topic
+from stream_tta.transport.log import (
+    Commit,
+    Incoming,
+    LogError,
+    Origin,
+    Outgoing,
+    Polled,
+    Receipt,
+    Topic,
+)
 
 
 class MemoryTopics:
     """The broker's part."""
 
     def __init__(self, partitions: int = 1) -> None:
-        self.partitions = partitions
+        self.id, self.partitions = "memory", partitions
+        self.receipts: dict[int, Receipt] = {}
         self.commits: dict[int, Commit] = {}
         self.owner: object = None
         """Of all the partitions: the last to join."""
@@ -76,8 +86,14 @@ class MemoryLog:
         self._positions = {number: topics.ends[Topic.FRAMES, number] for number in self._positions}
         return Polled(None, records, dict(self._positions))
 
-    def committed(self, partition: int) -> Commit:
-        return self._topics.commits.get(partition, Commit(0))
+    def origin(self) -> Origin:
+        return Origin(self._topics.id, self._topics.partitions)
+
+    def committed(self, partition: int) -> Commit | None:
+        return self._topics.commits.get(partition)
+
+    def receipt(self, partition: int) -> Receipt | None:
+        return self._topics.receipts.get(partition)
 
     def earliest(self, partition: int) -> int:
         return self._topics.starts[Topic.FRAMES, partition]
@@ -95,6 +111,9 @@ class MemoryLog:
         self._topics.append(records, abort=self._topics.owner is not self)
         self._reading()
         self._topics.commits |= offsets
+        for number in offsets.keys() & {record.partition for record in records}:
+            now = time.time_ns() // 10**6
+            self._topics.receipts[number] = Receipt(now, offsets[number].offset, self._topics.id)
 
     def _reading(self) -> dict[int, int]:
         if self._positions is None or self._topics.owner is not self:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Self
 from stream_tta.errors import UsageError
 from stream_tta.transport.cluster import CONNECT_SECONDS, Cluster
 from stream_tta.transport.deadline import leave, within
-from stream_tta.transport.log import LogError, Topic
+from stream_tta.transport.log import Commit, LogError, Topic
 
 _EVERY_SECONDS = 1
 _PATIENCE = CONNECT_SECONDS + 2
@@ -64,5 +64,5 @@ class OffsetWatch:
         watched = numbers if self._group else ()
         return Offsets(
             {place.partition: end for place, end in ends.items()},
-            {n: cluster.read_commit(consumer, n, _PATIENCE).offset for n in watched},
+            {n: (cluster.read_commit(consumer, n, _PATIENCE) or Commit(0)).offset for n in watched},
         )

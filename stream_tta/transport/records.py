@@ -1,5 +1,8 @@
 """The records of every topic, as versioned msgpack maps. docs/pipeline.md is their reference."""
 
+import math
+import re
+from contextlib import suppress
 from functools import cache
 from typing import Annotated, Any, Literal, TypeVar
 
@@ -8,6 +11,8 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, JsonValue, V
 
 VERSION = 1
 MAX_RECORD_BYTES = 16 * 2**20
+MAX_MESSAGE_BYTES = MAX_RECORD_BYTES + 2**16
+"""With room for what Kafka puts around a record."""
 MAX_NAME_LENGTH = 256
 CLEAN = "clean"
 NO_DOMAIN = "unknown"
@@ -15,11 +20,32 @@ NO_DOMAIN = "unknown"
 Name = Annotated[str, Field(min_length=1, max_length=MAX_NAME_LENGTH)]
 Id = Annotated[Name, BeforeValidator(lambda value: str(value) if type(value) is int else value)]
 Count = Annotated[int, Field(ge=0, lt=2**63)]
+Time = Annotated[Count, BeforeValidator(lambda value: _milliseconds(value))]
 Action = Literal["freeze", "resume", "reset", "rollback"]
 
 
+_LOOKS = {
+    rb'(\xef\xbb\xbf)?\s*[{\[]\s*["{\d]': "JSON",
+    rb'"?(data:image/|/9j/|iVBOR|UklGR)': "an image in Base64",
+    rb"\0\0\0\x01[\x27\x40\x41\x61\x65\x67]": "H.264 or H.265 video",
+    rb"(?s)....ftyp": "an MP4, HEIC or AVIF file",
+    rb"(?s)\0\0[\0-\x10]..": "a Schema Registry record, with Confluent's 5 bytes in front",
+    rb"\x80[\x02-\x05]": "a pickle",
+    rb"\x93NUMPY": "a NumPy file",
+    rb"\x1f\x8b": "gzip",
+}
+"""What people send by mistake, by its first bytes."""
+
+
 class BadRecordError(ValueError):
-    """A record that we cannot use. The message is the reason."""
+    """A record that we cannot use. The message is the reason: its kind, a colon, and details."""
+
+
+def _milliseconds(time: object) -> object:
+    """As languages without integers pack a time, or as msgpack's own type."""
+    if isinstance(time, msgpack.Timestamp):
+        return time.to_unix_nano() // 10**6
+    return round(time) if isinstance(time, float) and math.isfinite(time) else time
 
 
 class Record(BaseModel):
@@ -35,9 +61,9 @@ class Record(BaseModel):
 class Frame(Record):
     kind: Literal["frame"] = "frame"
     id: Id | None = None
-    time: Count | None = None
+    time: Time | None = None
     shape: list[int] | None = None
-    """Height, width and 3 for raw RGB. Without it, `image` is a JPEG or a PNG."""
+    """Height, width and 3 for raw RGB. Without it, `image` is an image file."""
     image: bytes
 
 
@@ -93,7 +119,7 @@ class Prediction(Record):
     shadow_label: Count | None = None
     """The adapted answer, where `label` is the frozen one."""
     state: Name = "adapting"
-    """Or frozen (which means paused), blank or repeated: why the frame was not learned from."""
+    """Or frozen (paused), blank, repeated or set_aside: why the frame was not learned from."""
     drift: float | None = None
     health: float | None = None
     rollbacks: int = 0
@@ -128,7 +154,7 @@ def unpack(value: bytes | None, *kinds: type[R]) -> R:
     version = fields.get("version")
     if type(version) is not int or version != VERSION:
         shown = version if isinstance(version, int | None) else type(version).__name__
-        raise BadRecordError(f"unknown version {shown}: expected {VERSION}")
+        raise BadRecordError(f"unknown version: {shown}, where {VERSION} is expected")
     names = _names_of(kinds)
     name = fields.get("kind", names[0])
     if name not in names:
@@ -146,15 +172,18 @@ def _names_of(kinds: tuple[type[Record], ...]) -> list[str]:
 
 
 def unpack_map(value: bytes | None) -> dict[str, Any]:
-    try:
-        fields = msgpack.unpackb(checked_value(value), max_array_len=10_000, max_map_len=10_000)
-    except BadRecordError:
-        raise
-    except (ValueError, TypeError) as error:
-        raise BadRecordError("undecodable: not a msgpack map") from error
-    if not isinstance(fields, dict):
-        raise BadRecordError("undecodable: not a msgpack map")
-    return fields
+    content = checked_value(value)
+    with suppress(ValueError, TypeError):
+        fields = msgpack.unpackb(content, max_array_len=10_000, max_map_len=10_000)
+        if isinstance(fields, dict):
+            return fields
+    raise BadRecordError(f"undecodable: not a msgpack map{likeness(content)}")
+
+
+def likeness(value: bytes) -> str:
+    """To end a reason with."""
+    looks = (kind for start, kind in _LOOKS.items() if re.match(start, value[:100]))
+    return next((f"; it looks like {kind}" for kind in looks), "")
 
 
 def checked_value(value: bytes | None) -> bytes:
@@ -170,8 +199,8 @@ def checked_value(value: bytes | None) -> bytes:
 def read_name(what: str, raw: bytes | None) -> str:
     """A sensor's name from a key, or an id from a header."""
     if not raw or len(raw) > MAX_NAME_LENGTH:
-        raise BadRecordError(f"the {what} must be 1 to {MAX_NAME_LENGTH} bytes long")
+        raise BadRecordError(f"bad {what}: it must be 1 to {MAX_NAME_LENGTH} bytes long")
     try:
         return raw.decode()
     except UnicodeDecodeError as error:
-        raise BadRecordError(f"the {what} is not UTF-8") from error
+        raise BadRecordError(f"bad {what}: it is not UTF-8") from error

@@ -10,6 +10,8 @@ from kafka import KafkaProducer, OffsetAndMetadata
 from stream_tta.transport.cluster import Cluster
 from stream_tta.transport.deadline import within
 from stream_tta.transport.log import Commit, LogError, Outgoing, Topic
+from stream_tta.transport.receipts import receipts_for
+from stream_tta.transport.records import MAX_MESSAGE_BYTES
 
 TIMEOUT_SECONDS = 10
 """For a transaction, and so the longest that one left open by a crash holds readers up."""
@@ -40,15 +42,23 @@ class Transactions:
             max_block_ms=1000 * TIMEOUT_SECONDS,
             allow_auto_create_topics=False,
             batch_size=256 * 1024,
+            max_request_size=MAX_MESSAGE_BYTES,
             linger_ms=1,
             retry_backoff_ms=2,  # back-to-back transactions sleep for this long
             metrics_enabled=False,
         )
 
     def commit(
-        self, records: Sequence[Outgoing], offsets: Mapping[int, Commit], group: Any
+        self,
+        records: Sequence[Outgoing],
+        offsets: Mapping[int, Commit],
+        group: Any,
+        origin: str | None = None,
     ) -> None:
-        """Write the records, and the group's offsets in the frames topic: all or nothing."""
+        """Write the records, and the group's offsets in the frames topic: all or nothing.
+
+        Given that topic's id as `origin`, it leaves receipts.
+        """
         self.open()
         producer, names = self._producer, {topic: self._cluster.named(topic) for topic in Topic}
         now = time.time_ns() // 10**6
@@ -56,14 +66,13 @@ class Transactions:
             self._cluster.place(Topic.FRAMES, partition): OffsetAndMetadata(offset, note, -1)
             for partition, (offset, note) in offsets.items()
         }
+        headers = {} if origin is None else receipts_for(records, offsets, origin)
 
         def transact() -> None:
             producer.begin_transaction()
             sent = [
-                producer.send(
-                    names[r.topic], r.value, r.key, partition=r.partition, timestamp_ms=now
-                )
-                for r in records
+                producer.send(names[r.topic], r.value, r.key, headers.get(index), r.partition, now)
+                for index, r in enumerate(records)
             ]
             if positions:
                 producer.send_offsets_to_transaction(positions, group)

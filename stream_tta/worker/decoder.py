@@ -1,8 +1,8 @@
 """Reads the frames topic's records. Large ones are read ahead, while others are answered."""
 
-import io
 import math
 import os
+import re
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -11,12 +11,14 @@ from functools import partial
 import numpy as np
 
 from stream_tta.adaptation.batching import Frame
-from stream_tta.images import BadImageError, Pixels, decode
+from stream_tta.images import BadImageError, NoImageError, Pixels, decode
+from stream_tta.models.manifest import Preprocessing
 from stream_tta.transport import records
 from stream_tta.transport.log import Incoming
 from stream_tta.transport.records import BadRecordError, Command, Flush
 
-_SIGNATURES = (b"\xff\xd8\xff", b"\x89PNG\r\n\x1a\n")
+_MAP = re.compile(rb"(?!\x89PNG)[\x80-\x8f\xde\xdf]")
+"""How a msgpack map begins. Any other record is taken for an image file."""
 _LARGE_BYTES = 8192
 """A smaller record is read in less time than it takes to hand over."""
 _AHEAD = 256
@@ -27,8 +29,8 @@ Reading = Callable[[], Frame | Command | None]
 
 
 class Decoder:
-    def __init__(self, fit: Callable[[Pixels], Pixels]) -> None:
-        self._fit = fit
+    def __init__(self, inputs: Preprocessing, bit_depth: int | None) -> None:
+        self._inputs, self._bit_depth = inputs, bit_depth
         self._pool = ThreadPoolExecutor(min(_MOST_THREADS, os.cpu_count() or 1), "decoder")
 
     def ahead(self, polled: Sequence[Incoming]) -> Iterator[tuple[Incoming, Reading]]:
@@ -45,15 +47,26 @@ class Decoder:
 
     def _read(self, record: Incoming) -> Frame | Command | None:
         value = records.checked_value(record.value)
-        if value.startswith(_SIGNATURES):
-            content: records.Record = records.Frame(image=value)
+        if _MAP.match(value):
+            content: records.Record = records.unpack(value, records.Frame, Flush, Command)
         else:
-            content = records.unpack(value, records.Frame, Flush, Command)
+            content = records.Frame(image=value)
         if not isinstance(content, records.Frame):
             return content if isinstance(content, Command) else None
         time = record.timestamp if content.time is None else content.time
         frame_id = content.id or _implied_id(record)
-        return Frame(frame_id, time, record.offset, self._fit(_pixels(content)))
+        shape, image = content.shape, content.image
+        pixels = self._decode(image, bare=image is value) if shape is None else _raw(shape, image)
+        return Frame(frame_id, time, record.offset, self._inputs.fit(pixels), shape is None)
+
+    def _decode(self, file: bytes, *, bare: bool) -> Pixels:
+        try:
+            return decode(file, self._bit_depth, self._inputs.least_side)
+        except NoImageError as error:
+            kind = "undecodable: not a msgpack map, and" if bare else "bad image:"
+            raise BadRecordError(f"{kind} {error}{records.likeness(file)}") from error
+        except BadImageError as error:
+            raise BadRecordError(f"bad image: {error}") from error
 
 
 def _implied_id(record: Incoming) -> str:
@@ -62,15 +75,9 @@ def _implied_id(record: Incoming) -> str:
     return f"{record.partition}@{record.offset}"
 
 
-def _pixels(frame: records.Frame) -> Pixels:
-    if frame.shape is None:
-        try:
-            return decode(io.BytesIO(frame.image), ("JPEG", "PNG"))
-        except BadImageError as error:
-            raise BadRecordError(f"bad image: {error}") from error
-    shape = frame.shape
-    if len(shape) != 3 or shape[2] != 3 or min(shape) < 1 or math.prod(shape) != len(frame.image):
+def _raw(shape: list[int], content: bytes) -> Pixels:
+    if len(shape) != 3 or shape[2] != 3 or min(shape) < 1 or math.prod(shape) != len(content):
         raise BadRecordError(
-            f"wrong shape: {shape[:4]} for {len(frame.image)} bytes; expected [height, width, 3]"
+            f"wrong shape: {shape[:4]} for {len(content)} bytes; expected [height, width, 3]"
         )
-    return np.ndarray(shape, np.uint8, frame.image)
+    return np.ndarray(shape, np.uint8, content)

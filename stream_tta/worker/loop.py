@@ -13,6 +13,7 @@ from stream_tta.snapshots.store import SnapshotStore
 from stream_tta.transport.log import WAITING, LogError, Polled, Progress, WorkerLog
 from stream_tta.worker.advice import Advice
 from stream_tta.worker.committer import Committer
+from stream_tta.worker.dead_letters import DeadLetterLog
 from stream_tta.worker.decoder import Decoder
 from stream_tta.worker.partition_task import PartitionTask, Policy, State
 from stream_tta.worker.pending_commit import PendingCommit
@@ -44,8 +45,9 @@ class Worker(AbstractContextManager["Worker"]):
     ) -> None:
         self._log, self._stop = frames, stop or threading.Event()
         self._open_stores, self._factory, self._policy = open_stores, factory, policy
-        self._decoder = Decoder(factory.bundle.manifest.preprocessing.fit)
-        self._committer = Committer(frames, on_commit)
+        self._decoder = Decoder(factory.bundle.manifest.preprocessing, factory.bit_depth)
+        self._on_commit, self._dead_letters = on_commit, DeadLetterLog()
+        self._committer = Committer(frames, self._committed)
         self._spill_store, self._advice = SpillStore(), Advice()
         self._tasks: dict[int, PartitionTask] = {}
         self._rebalancing = True
@@ -72,14 +74,16 @@ class Worker(AbstractContextManager["Worker"]):
             self._committer.commit(self._loaded())
             # 4. Restore the partitions that are new to us, and renew any claim that has gone.
             self._claim()
-            # 5. Snapshot, at the committed offset and in the background. Saved sensors may leave.
+            # 5. Snapshot, at the committed offset and in the background. Idle sensors may leave.
             for task in self._loaded():
+                task.announce()
                 task.snapshot()
                 task.evict_idle()
                 if task.state is State.RETUNING:
                     task.await_new_settings()
             # 6. Say if the settings do not suit the stream.
             self._advise(polled)
+            self._dead_letters.say()
         except LogError as error:
             log.warning("Kafka failed (%s). Resuming from the last commit.", error)
             self._rebalancing = True
@@ -117,15 +121,23 @@ class Worker(AbstractContextManager["Worker"]):
             if not task.save_now(deadline):
                 log.warning("Partition %d has no final snapshot.", task.number)
         self._drop(lambda _: True)
+        self._dead_letters.say(at_once=True)
+
+    def _committed(self, pending: PendingCommit) -> None:
+        self._dead_letters.add(pending.refusals)
+        self._on_commit(pending)
 
     def _loaded(self) -> list[PartitionTask]:
         return [task for task in list(self._tasks.values()) if task.state is not State.ASSIGNED]
 
     def _reassign(self, assignment: frozenset[int]) -> None:
-        self._drop(lambda task: not (task.number in assignment and task.resume()))
+        origin = self._log.origin()
+        self._drop(lambda t: not (t.number in assignment and t.origin == origin and t.resume()))
         for n in sorted(assignment - self._tasks.keys()):
             stores = self._open_stores(n)
-            self._tasks[n] = PartitionTask(n, self._log, stores, self._factory, self._policy)
+            self._tasks[n] = PartitionTask(
+                n, self._log, origin, stores, self._factory, self._policy
+            )
         self._rebalancing = False
 
     def _drop(self, unwanted: Callable[[PartitionTask], bool]) -> None:
@@ -159,6 +171,7 @@ class Worker(AbstractContextManager["Worker"]):
             except (StoreError, FencedError) as error:
                 if not self._leave_store_until:
                     log.warning("Partition %d cannot be claimed yet (%s).", task.number, error)
+                self._tasks[task.number] = self._tasks.pop(task.number)  # the others go first
                 # A store that hangs must not take the time of the partitions that we hold.
                 now = time.monotonic()
                 self._leave_store_until = now + RETRY_SECONDS + min(30, 4 * (now - began))

@@ -1,25 +1,30 @@
 """One partition, for as long as it is this worker's."""
 
+import copy
 import logging
 import math
 import time
 from collections.abc import Sequence
 from enum import Enum, auto
+from functools import partial
 from typing import NamedTuple
 
+from stream_tta.adaptation.batching import Frame
 from stream_tta.adaptation.factory import SensorFactory
 from stream_tta.adaptation.schedule import GOLDEN
-from stream_tta.errors import StoreError, UsageError
+from stream_tta.errors import UsageError
 from stream_tta.feeds.store import FeedStore
 from stream_tta.settings import MAX_SENSORS
 from stream_tta.snapshots.manifest import SnapshotManifest
 from stream_tta.snapshots.store import SnapshotStore
-from stream_tta.transport.log import Commit, Incoming, Outgoing, Topic, WorkerLog
-from stream_tta.transport.records import BadRecordError, Command, Event, read_name
+from stream_tta.transport.log import Commit, Incoming, Origin, Outgoing, Topic, WorkerLog
+from stream_tta.transport.records import MAX_NAME_LENGTH, BadRecordError, Command, Event, read_name
 from stream_tta.worker.dashboard_feed import DashboardFeed
+from stream_tta.worker.dead_letters import Refusal, count_refusal
 from stream_tta.worker.decoder import Reading
 from stream_tta.worker.pending_commit import PendingCommit
 from stream_tta.worker.recovery import Recovery
+from stream_tta.worker.sensor_cache import SensorCache
 from stream_tta.worker.settings_history import write_note
 from stream_tta.worker.spill_store import SpillStore
 from stream_tta.worker.store_writer import Capture, StoreWriter
@@ -64,6 +69,7 @@ class PartitionTask:
         self,
         number: int,
         frames: WorkerLog,
+        origin: Origin,
         stores: tuple[SnapshotStore, FeedStore],
         factory: SensorFactory,
         policy: Policy,
@@ -73,7 +79,9 @@ class PartitionTask:
         """The next unread offset."""
         self.committed = Commit(0)
         self._log, self._factory, self._policy = frames, factory, policy
-        self._snapshots, self._feeds = stores
+        self.origin, (self._snapshots, self._feeds) = origin, stores
+        self._news: list[Event] = []
+        """What a replay has found, and has yet to announce."""
         self._feed = DashboardFeed(factory.bundle.manifest.classes, thumbnails=policy.thumbnails)
         self.writer = StoreWriter(number, *stores, self._feed)
         self._pending = PendingCommit(0)
@@ -86,12 +94,16 @@ class PartitionTask:
 
     def restore(self, spill_store: SpillStore) -> None:
         """From ASSIGNED: claim the stores, load a snapshot, and read on from there."""
-        committed, earliest = self._log.committed(self.number), self._log.earliest(self.number)
-        afresh = self._policy.start_afresh
-        recovery = Recovery(self.number, self._factory, committed, start_afresh=afresh)
+        policy, factory = self._policy, self._factory
+        new_cache = partial(SensorCache, factory, spill_store, policy.idle_timeout)
+        recovery = Recovery(
+            self.number, factory, new_cache, self.origin, start_afresh=policy.start_afresh
+        )
+        recovery.find_commit(self._log, self._snapshots, self._feeds)
+        committed, earliest = recovery.committed, self._log.earliest(self.number)
         self._snapshots.claim()
         try:
-            found = recovery.load(self._snapshots, spill_store, earliest)
+            found = recovery.load(self._snapshots, earliest)
         except UsageError:
             self._prove_ownership(committed)  # or it is our offset that is stale
             raise
@@ -100,11 +112,16 @@ class PartitionTask:
             self._feeds.clear()
             self._snapshots.clear()
         self._log.seek(self.number, found.position)
-        self._sensors, self._settings, self.position, base, self._first_unanswered = found
+        self._sensors, self._settings, self.position, loaded, sound, self._note, self._has_gap = (
+            found
+        )
+        self._dead_letters = copy.deepcopy(loaded.dead_letters)
+        depths = loaded.workings.get("bit_depth"), factory.describe_workings()["bit_depth"]
+        self._decodes_anew = bool(loaded.about) and depths[0] != depths[1]
         self.committed, self._pending = committed, PendingCommit(committed.offset)
         self.state = State.REPLAYING
         self._feed.add(recovery.events)
-        self.writer.start(base)
+        self.writer.start(loaded if sound else None)
         self.move_to(self.position)
         if committed.offset:
             message = "Partition %d resumes at offset %d, of %d committed."
@@ -142,6 +159,9 @@ class PartitionTask:
         """Pass offsets that hold no record. At the committed one, the replay is over."""
         if self.state is State.REPLAYING and offset >= self.committed.offset:
             self.position = max(self.position, self.committed.offset)
+            for name, first in self.first_waiting().items():
+                if first < (unanswered := self._first_unanswered(name) or 0):
+                    self._sensors.fetch(name, self.position - 1).forget_frames(unanswered)
             retuned = self._settings.last_change == self.position
             self.state = State.RETUNING if retuned else State.RUNNING
         if self.state in _READING:
@@ -152,10 +172,14 @@ class PartitionTask:
         self.move_to(record.offset)
         if self.state not in _READING:
             return  # it will be read again
+        self._sensors.note_time(record.timestamp)
         try:
             self._deliver(record, read_name("key", record.key), reading)
         except BadRecordError as error:
-            self._pending.add_dead_letter(record, str(error))
+            sensor = (record.key or b"")[:MAX_NAME_LENGTH].decode(errors="replace")
+            refusal = Refusal(sensor, self.number, record.offset, str(error))
+            count_refusal(self._dead_letters, refusal)
+            self._pending.add_dead_letter(record, refusal)
         self.position = record.offset + 1
         self.move_to(self.position)
 
@@ -167,18 +191,49 @@ class PartitionTask:
             if len(self._sensors) >= MAX_SENSORS:
                 raise BadRecordError(f"too many sensors: a partition holds {MAX_SENSORS}")
         sensor, bygone = self._sensors.fetch(name, offset), self._settings.bygone_batch_size(offset)
+        if not bygone:
+            sensor.wake()
         if isinstance(content, Command):
             if bygone and content.action in ("reset", "rollback"):
                 return  # of a model that is gone. A pause outlives it
             sensor.obey(content.action)
             unheard = ", though it has sent no frame to this partition" if new else ""
             self._pending.add_event(record, name, content.action, _OBEYED[content.action] + unheard)
-        elif offset < self._first_unanswered(name):
             return
+        # What was left waiting, waits. So even if a replay reads some record otherwise, no frame
+        # is lost or answered twice.
+        unanswered = None
+        if replaying := self.state is State.REPLAYING:
+            unanswered = self._first_unanswered(name)
+            self._check_decoding(content, offset)
+        if replaying and self._has_gap:
+            if content and offset >= (unanswered or 0):
+                sensor.hold(content)
         elif bygone:
-            sensor.pass_over(content, bygone)
-        elif batches := sensor.take(content, self._settings.tuning_at(offset)):
+            sensor.pass_over(content, bygone, unanswered)
+        elif batches := sensor.take(content, self._settings.tuning_at(offset), unanswered):
             self._pending.add_answers(record, name, batches)
+
+    def _check_decoding(self, frame: Frame | None, offset: int) -> None:
+        if frame and frame.decoded and self._decodes_anew:
+            message = "Images are now decoded otherwise, so their replay can lead to other models."
+            self._news.append(
+                Event(
+                    event="answers_changed", message=message, partition=self.number, offset=offset
+                )
+            )
+            self._decodes_anew = False
+
+    def _first_unanswered(self, name: str) -> int | None:
+        noted = self._note.first_waiting(name, self.committed.offset)
+        return self.committed.offset if noted is None and self._has_gap else noted
+
+    def announce(self) -> None:
+        """Between commits."""
+        if self._news:
+            self._prove_ownership(self.committed, self._news)
+            self._feed.add(self._news)
+            self._news = []
 
     def first_waiting(self) -> dict[str, int]:
         return self._sensors.first_waiting()
@@ -213,6 +268,9 @@ class PartitionTask:
                 idle=self._sensors.idle,
                 about=self._factory.describe(),
                 created=time.time(),
+                workings=self._factory.describe_workings(),
+                origin=self.origin,
+                dead_letters=self._dead_letters,
             )
             self.writer.add(capture=Capture(manifest, changed))
             self._last_capture = time.monotonic()
@@ -229,18 +287,15 @@ class PartitionTask:
             self.state = State.RUNNING
 
     def evict_idle(self) -> None:
-        if self.state is State.RUNNING and (published := self.writer.published):
-            try:
-                self._sensors.evict_one(published, self._policy.idle_timeout)
-            except StoreError as error:
-                log.warning("An idle sensor stays in memory: %s.", error)
+        self._sensors.evict_one()
 
     def save_now(self, deadline: float) -> bool:
         """Snapshot, and wait for it. Returns whether the store is up to date."""
         if self.writer.busy:
             self.writer.drain(deadline)
         self.snapshot(at_once=True)
-        return self.writer.drain(deadline)
+        saved = self.writer.drain(deadline) and self.writer.published
+        return bool(saved and saved.offset == self.position)
 
     def close(self) -> None:
         self.writer.close()

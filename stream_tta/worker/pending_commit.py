@@ -8,6 +8,7 @@ from stream_tta.feeds.store import StreamEntry
 from stream_tta.transport.log import Commit, Incoming, Outgoing, Topic
 from stream_tta.transport.records import DeadLetter, Event, Prediction, Record
 from stream_tta.worker.dashboard_feed import SHOWN, Seen
+from stream_tta.worker.dead_letters import Refusal
 
 log = logging.getLogger(__name__)
 
@@ -22,6 +23,7 @@ class PendingCommit:
     records: list[Outgoing] = field(default_factory=list)
     entries: list[StreamEntry] = field(default_factory=list)
     shown: list[Seen | Event] = field(default_factory=list)
+    refusals: list[Refusal] = field(default_factory=list)
     triggers: list[int] = field(default_factory=list)
     """When each record that completed a batch was sent."""
     updates: int = 0
@@ -31,9 +33,9 @@ class PendingCommit:
 
     def add_answers(self, record: Incoming, sensor: str, batches: list[AnsweredBatch]) -> None:
         fresh, number = record.offset >= self.replayed_until, 0
-        if fresh and batches:
+        if fresh and batches and record.timestamp >= 0:
             self.triggers.append(record.timestamp)
-        for frames, answers, updated, rolled_back in batches:
+        for frames, answers, updated, rolled_back, set_aside in batches:
             for answer in answers:
                 prediction, number = Prediction(**answer._asdict()), number + 1
                 self.entries.append(StreamEntry(record.offset, number, vars(prediction)))
@@ -43,6 +45,9 @@ class PendingCommit:
             if rolled_back:
                 self.rollbacks += fresh
                 self.add_event(record, sensor, "guard_rollback", f"is rolled back: {rolled_back}")
+            if set_aside:
+                news = f"is set aside ({set_aside}). The frozen model answers until 'sensor reset'"
+                self.add_event(record, sensor, "set_aside", news)
 
     def add_event(self, record: Incoming, sensor: str, kind: str, news: str) -> None:
         if record.offset >= self.replayed_until:
@@ -52,8 +57,10 @@ class PendingCommit:
             self.shown.append(event)
             self._send(Topic.EVENTS, record, record.key, event)
 
-    def add_dead_letter(self, record: Incoming, reason: str) -> None:
-        letter = DeadLetter(partition=record.partition, offset=record.offset, reason=reason)
+    def add_dead_letter(self, record: Incoming, refusal: Refusal) -> None:
+        if record.offset >= self.replayed_until:
+            self.refusals.append(refusal)
+        letter = DeadLetter(partition=record.partition, offset=record.offset, reason=refusal.reason)
         self._send(Topic.DEAD_LETTERS, record, record.key and record.key[:256], letter)
 
     def _send(self, topic: Topic, cause: Incoming, key: bytes | None, output: Record) -> None:

@@ -4,81 +4,118 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from stream_tta.adaptation.factory import SensorFactory
-from stream_tta.errors import UsageError
+from stream_tta.errors import StoreError, UsageError
+from stream_tta.feeds.store import FeedStore
 from stream_tta.settings import as_flag
+from stream_tta.snapshots.blobs import from_chunks, to_chunks
 from stream_tta.snapshots.manifest import CorruptSnapshotError, SnapshotManifest
 from stream_tta.snapshots.store import SnapshotStore
-from stream_tta.transport.log import Commit
+from stream_tta.transport.log import Commit, Origin, WorkerLog
 from stream_tta.transport.records import Event
+from stream_tta.worker.forgotten_offsets import find_offset
 from stream_tta.worker.sensor_cache import SensorCache
-from stream_tta.worker.settings_history import SettingsHistory, read_note
-from stream_tta.worker.spill_store import SpillStore
+from stream_tta.worker.settings_history import Note, SettingsHistory, read_note
 
 
 class Recovered(NamedTuple):
     sensors: SensorCache
     settings: SettingsHistory
     position: int
-    snapshot: SnapshotManifest | None
-    """The one that was loaded, if later snapshots can build on it."""
-    first_unanswered: Callable[[str], int]
-    """The offset below which a sensor's frames are to be passed over."""
+    snapshot: SnapshotManifest
+    sound_base: bool
+    """Whether later snapshots can build on that."""
+    note: Note
+    has_gap: bool
+    """A replay with a gap would make other batches than were answered. So up to the committed
+    offset the models stand still, and only unanswered frames are kept."""
 
 
 class Recovery:
     """One attempt. It writes nothing, but leaves `events` to report and may find a stale store."""
 
     def __init__(
-        self, number: int, factory: SensorFactory, committed: Commit, *, start_afresh: bool
+        self,
+        number: int,
+        factory: SensorFactory,
+        new_cache: Callable[[], SensorCache],
+        origin: Origin,
+        *,
+        start_afresh: bool,
     ) -> None:
-        self._number, self._factory, self._committed = number, factory, committed
+        self._number, self._factory, self._new_cache = number, factory, new_cache
+        self._origin, self.committed = origin, Commit(0)
         self._start_afresh = start_afresh
         self.events: list[Event] = []
         self.stale_store = False
         """Whether the store describes some other log, and must be emptied."""
 
-    def load(self, store: SnapshotStore, spill_store: SpillStore, earliest: int) -> Recovered:
+    def find_commit(self, log: WorkerLog, store: SnapshotStore, feeds: FeedStore) -> None:
+        """An offset that was set to 0 counts as forgotten, unless a fresh start is wanted."""
+        known = log.committed(self._number)
+        if known is not None and (known.offset or self._start_afresh):
+            self.committed = known
+            return
+        newest = next(iter(store.readable_manifests()), None)
+        offset = find_offset(log, self._number, self._origin, newest, feeds)
+        self.committed = Commit(offset)
+        if offset:
+            self._report(
+                "offsets_restored",
+                f"Kafka has forgotten the workers' offset. They go on from {offset}, as before.",
+            )
+
+    def load(self, store: SnapshotStore, earliest: int) -> Recovered:
         """From the newest sound snapshot or, with none, from the start of the log."""
         for content in store.manifests():
             try:
                 snapshot = SnapshotManifest.unpack(content)
-                if snapshot.offset <= self._committed.offset:
-                    return self._load(snapshot, store, spill_store, earliest)
+                if snapshot.offset <= self.committed.offset:
+                    return self._load(snapshot, store, earliest)
             except CorruptSnapshotError as error:
+                if content not in store.manifests():
+                    raise StoreError("the snapshots changed while they were read") from error
                 fault = f"A snapshot is passed over for the one before: {error}."
                 self._report("snapshot_corrupt", fault)
                 continue
-            self.stale_store, ours = True, self._committed.offset
+            self.stale_store, ours = True, self.committed.offset
             self._refuse(
                 f"in Redis is at offset {snapshot.offset}, ahead of Kafka's {ours}",
                 "If the topics were made again, use another --name",
             )
             break
-        noted = read_note(self._committed, self._factory.settings).recipe
+        noted = read_note(self.committed, self._factory.settings).recipe
         empty = SnapshotManifest(offset=0, settings=noted.model_dump())
-        return self._load(empty, store, spill_store, earliest)._replace(snapshot=None)
+        return self._load(empty, store, earliest)._replace(sound_base=False)
 
-    def _load(
-        self, snapshot: SnapshotManifest, store: SnapshotStore, spill: SpillStore, earliest: int
-    ) -> Recovered:
-        committed, wanted = self._committed.offset, self._factory.settings
-        made = SettingsHistory.model_validate(snapshot.settings)
-        note = read_note(self._committed, made)
+    def _load(self, snapshot: SnapshotManifest, store: SnapshotStore, earliest: int) -> Recovered:
+        committed, wanted = self.committed.offset, self._factory.settings
+        try:
+            made = SettingsHistory.model_validate(snapshot.settings)
+        except ValueError as error:
+            raise CorruptSnapshotError("its settings cannot be read") from error
+        note = read_note(self.committed, made)
         if snapshot.offset < committed and note.recipe.earlier == made.earlier:
             made = note.recipe  # which knows of any retuning since the snapshot
 
-        # Models that do not fit are of no use, but their frames that wait must still be answered.
-        misfits, sensors = made.misfits(wanted), SensorCache(self._factory, spill)
-        for name, blob in snapshot.sensors.items():
-            if name in snapshot.idle and not misfits:
-                sensors.spill(name, store.read_blob(blob))
-            else:
-                sensors.load(name, store.read_blob(blob), with_model=not misfits)
-        if misfits:
+        if misfits := made.misfits(wanted):
             self._refuse(f"was made with {' and '.join(misfits)}", "Use the same settings")
+        sensors = self._new_cache()
+        for name, blob in snapshot.sensors.items():
+            chunks = store.read_blob(blob)
+            if misfits:  # its model is of no use, but its frames that wait must still be answered
+                chunks = to_chunks(from_chunks(chunks).without_model())
+            (sensors.spill if name in snapshot.idle else sensors.load)(name, chunks)
+        if snapshot.origin and snapshot.origin[1] < self._origin.partitions:
+            self._report(
+                "partitions_added",
+                f"The frames topic has grown from {snapshot.origin[1]} partitions to "
+                f"{self._origin.partitions}. A sensor that moves starts from the bundle.",
+            )
         if snapshot.offset < committed:
             self._check_rounding(snapshot)
-            if not misfits and made.revision != wanted.revision:
+            undone = snapshot.workings.get("undoes_activation", False)
+            changed = snapshot.about and undone != self._factory.bundle.model.undoes_activation
+            if not misfits and (changed or made.revision != wanted.revision):
                 self._report(
                     "answers_changed",
                     f"An earlier release answered the last {committed - snapshot.offset} offsets. "
@@ -95,25 +132,25 @@ class Recovery:
                 f"Kafka no longer holds {earliest - snapshot.offset} offsets that are needed, "
                 f"{snapshot.offset} to {earliest - 1}. The models carry on from the snapshot.",
             )
-        if intact or snapshot.offset == committed:
-            base = snapshot if intact and dict(settings) == dict(made) else None
-            return Recovered(sensors, settings, position, base, lambda _: 0)
-        # A replay with a gap would make other batches than were answered. So up to the committed
-        # offset the models stand still, and only unanswered frames are kept.
-        for name in sensors.first_waiting():
-            sensors.fetch(name, snapshot.offset).forget_frames(note.first_waiting(name, committed))
-        return Recovered(
-            sensors, settings, position, None, lambda name: note.first_waiting(name, committed)
-        )
+        unchanged = dict(settings) == dict(made) and snapshot.origin == self._origin
+        has_gap = not intact and snapshot.offset < committed
+        return Recovered(sensors, settings, position, snapshot, intact and unchanged, note, has_gap)
 
     def _check_rounding(self, snapshot: SnapshotManifest) -> None:
-        ours, theirs = self._factory.describe(), snapshot.about
-        for name in ("precision", "compile"):
-            if theirs.get(name, ours[name]) != ours[name]:
-                was = as_flag(name, theirs[name], ours[name])
-                self._report(
-                    "rounding_changed", f"What was answered with {was} is replayed without."
-                )
+        ours = self._factory.describe() | self._factory.describe_workings()
+        theirs = snapshot.about | snapshot.workings
+        for facts in (ours, theirs):  # two GPUs of one kind round alike
+            facts["device"] = facts.get("device", ours["device"]).partition(":")[0]
+        changes = [
+            f"{name} {theirs[name]} (not {ours[name]})"
+            if name in ("torch", "processor")
+            else as_flag(name, theirs[name], ours[name])
+            for name in ("precision", "compile", "threads", "device", "torch", "processor")
+            if theirs.get(name, ours[name]) != ours[name]
+        ]
+        if changes:
+            message = f"What was answered with {' and '.join(changes)} is replayed without."
+            self._report("rounding_changed", message)
 
     def _refuse(self, fault: str, fix: str) -> None:
         if not self._start_afresh:
@@ -126,7 +163,7 @@ class Recovery:
         )
 
     def _report(self, event: str, message: str) -> None:
-        offset = self._committed.offset
+        offset = self.committed.offset
         self.events.append(
             Event(event=event, partition=self._number, offset=offset, message=message)
         )

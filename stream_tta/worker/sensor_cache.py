@@ -1,5 +1,6 @@
 """A partition's sensors, whether in memory or, when idle, spilled to a file."""
 
+import math
 import time
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -19,13 +20,24 @@ class _Idle(NamedTuple):
     first_waiting: int | None
 
 
+class _Moment(NamedTuple):
+    """In seconds, by two clocks. In a replay or a backlog, the log's runs faster."""
+
+    real: float
+    logged: float
+
+
 class SensorCache:
-    def __init__(self, factory: SensorFactory, spill_store: SpillStore) -> None:
-        self._factory, self._spill_store = factory, spill_store
+    def __init__(
+        self, factory: SensorFactory, spill_store: SpillStore, idle_timeout: float
+    ) -> None:
+        self._factory, self._spill_store, self._idle_timeout = factory, spill_store, idle_timeout
         self._loaded: dict[str, Sensor] = {}
         self._idle: dict[str, _Idle] = {}
         self._last_offset: dict[str, int] = {}
-        self._last_heard: dict[str, float] = {}
+        self._last_heard: dict[str, _Moment] = {}
+        self._logged = math.inf
+        """The latest of the records' timestamps, once there is one. No sensor's own is trusted."""
 
     def __len__(self) -> int:
         return len(self._loaded) + len(self._idle)
@@ -37,23 +49,34 @@ class SensorCache:
     def idle(self) -> list[str]:
         return sorted(self._idle)
 
-    def load(self, name: str, chunks: Iterable[bytes], *, with_model: bool = True) -> None:
-        self._loaded[name] = self._factory.new(name, from_chunks(chunks), with_model)
-        self._last_heard[name] = time.monotonic()
+    def load(self, name: str, chunks: Iterable[bytes]) -> None:
+        self._loaded[name] = self._factory.new(name, from_chunks(chunks))
+        self._last_heard[name] = self._now()
 
     def spill(self, name: str, chunks: Iterable[bytes]) -> None:
         spilled = Spilled(self._spill_store, chunks)
         waiting = values_of(spilled)["waiting"]
         self._idle[name] = _Idle(spilled, waiting[0][-1] if waiting else None)
 
+    def note_time(self, timestamp: int) -> None:
+        first = self._logged == math.inf
+        self._logged = timestamp / 1000 if first else max(self._logged, timestamp / 1000)
+        if first:
+            self._last_heard = dict.fromkeys(self._last_heard, self._now())
+
+    def _now(self) -> _Moment:
+        return _Moment(time.monotonic(), self._logged)
+
     def fetch(self, name: str, offset: int) -> Sensor:
         """The sensor, made or loaded if need be, for the record at this offset to change."""
-        if name in self._idle:
-            self.load(name, self._idle[name].chunks)
-            del self._idle[name]
-        elif name not in self._loaded:
-            self._loaded[name] = self._factory.new(name)
-        self._last_offset[name], self._last_heard[name] = offset, time.monotonic()
+        if name not in self._loaded:
+            self.evict_one()
+            if name in self._idle:
+                self.load(name, self._idle[name].chunks)
+                del self._idle[name]
+            else:
+                self._loaded[name] = self._factory.new(name)
+        self._last_offset[name], self._last_heard[name] = offset, self._now()
         return self._loaded[name]
 
     def first_waiting(self) -> dict[str, int]:
@@ -74,12 +97,12 @@ class SensorCache:
     def _saved_in(self, name: str, snapshot: SnapshotManifest) -> bool:
         return name in snapshot.sensors and self._last_offset.get(name, -1) < snapshot.offset
 
-    def evict_one(self, published: SnapshotManifest, seconds: float) -> None:
-        """Spill a sensor that is saved and has long been silent. One at a time: others wait."""
-        limit = time.monotonic() - seconds
+    def evict_one(self) -> None:
+        """Spill a sensor that has long been silent. One at a time: others wait."""
+        now = self._now()
         for name, sensor in self._loaded.items():
-            if self._last_heard[name] <= limit and self._saved_in(name, published):
-                self._last_heard[name] = time.monotonic()  # so that a failure is not tried at once
+            real, logged = self._last_heard[name]
+            if now.real - real >= self._idle_timeout or now.logged - logged > self._idle_timeout:
                 self.spill(name, to_chunks(sensor.capture()))
                 self._loaded.pop(name).close()
                 return

@@ -11,6 +11,8 @@ from stream_tta.transport.log import Commit
 
 _MAX_NOTE = 4096
 """Kafka's limit for an offset's metadata."""
+_SURELY_WHOLE = 50
+"""A note of fewer sensors has had none cut."""
 _KEPT_STARTS = 20
 _KEPT_TUNINGS = 10
 
@@ -61,16 +63,19 @@ class Note(BaseModel):
 
     recipe: SettingsHistory
     """The settings, under the name that they were released with."""
-    waiting: dict[str, int] = {}
+    waiting: dict[str, int] | None = None
     """By a hash of each sensor's name, how far below the offset its first waiting frame lies."""
 
-    def first_waiting(self, sensor: str, committed: int) -> int:
-        """The offset from which the sensor's frames are unanswered."""
-        return committed - self.waiting.get(_tag(sensor), 0)
+    def first_waiting(self, sensor: str, committed: int) -> int | None:
+        """The offset from which the sensor's frames are unanswered, if the note says."""
+        if self.waiting is None:
+            return None
+        below = self.waiting.get(_tag(sensor), 0 if len(self.waiting) < _SURELY_WHOLE else None)
+        return None if below is None else committed - below
 
 
 def write_note(settings: SettingsHistory, offset: int, first_waiting: Mapping[str, int]) -> Commit:
-    """About 200 sensors fit. Any others pass for having no frame waiting."""
+    """About 200 sensors fit."""
     waiting = [(_tag(sensor), offset - first) for sensor, first in sorted(first_waiting.items())]
     while len(text := Note(recipe=settings, waiting=dict(waiting)).model_dump_json()) > _MAX_NOTE:
         del waiting[len(waiting) * 3 // 4 :]

@@ -3,34 +3,64 @@
 They are in a snapshot too. But Redis may be down when one is wanted, or lose its data.
 """
 
-import sqlite3
+import logging
+import tempfile
 import threading
 import weakref
+from collections import deque
 from collections.abc import Iterable, Iterator
 from functools import cached_property
+from typing import IO, NamedTuple
 
 from stream_tta.errors import StoreError, brief
+from stream_tta.snapshots.blobs import CHUNK_BYTES
+
+log = logging.getLogger(__name__)
+
+
+class _Slot(NamedTuple):
+    number: int
+    size: int
 
 
 class SpillStore:
+    """The file is a row of slots, a chunk to each. Reading and freeing one need no room."""
+
     def __init__(self) -> None:
-        self._lock = threading.RLock()
+        self._lock, self._slots, self._failing = threading.Lock(), 0, False
+        self.free: deque[int] = deque()
 
     @cached_property
-    def _file(self) -> sqlite3.Connection:
-        # With no name, SQLite makes a temporary file and unlinks it at once.
-        connection = sqlite3.connect("", check_same_thread=False, isolation_level=None)
-        connection.execute("CREATE TABLE chunks (content BLOB)")
-        return connection
+    def _file(self) -> IO[bytes]:
+        file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
+        weakref.finalize(self, file.close)
+        return file
 
-    def execute(self, statement: str, value: bytes | int) -> tuple[int, list[tuple[bytes]]]:
-        """Returns the last new row's number, and any rows that were asked for."""
+    def put(self, chunk: bytes) -> _Slot | bytes:
+        """A chunk that cannot be written is handed back, to stay in memory."""
+        with self._lock:
+            if not self.free:
+                self.free.append(self._slots)
+                self._slots += 1
+            try:
+                self._file.seek(self.free[0] * CHUNK_BYTES)
+                if self._file.write(chunk) < len(chunk):
+                    raise OSError("it is full")
+            except OSError as error:
+                if not self._failing:
+                    message = "Idle sensors stay in memory, since TMPDIR cannot be written (%s)."
+                    log.warning(message, brief(error))
+                self._failing = True
+                return chunk
+            return _Slot(self.free.popleft(), len(chunk))
+
+    def get(self, slot: _Slot) -> bytes:
         try:
             with self._lock:
-                cursor = self._file.execute(statement, (value,))
-                return cursor.lastrowid or 0, cursor.fetchall()
-        except sqlite3.Error as error:
-            raise StoreError(f"the temporary folder cannot be used: {brief(error)}") from error
+                self._file.seek(slot.number * CHUNK_BYTES)
+                return self._file.read(slot.size)
+        except OSError as error:
+            raise StoreError(f"TMPDIR cannot be read: {brief(error)}") from error
 
 
 class Spilled:
@@ -38,16 +68,15 @@ class Spilled:
 
     def __init__(self, store: SpillStore, chunks: Iterable[bytes]) -> None:
         self._store = store
-        self._rows: list[int] = []
-        weakref.finalize(self, _delete, store, self._rows).atexit = False
+        self._places: list[_Slot | bytes] = []
+        weakref.finalize(self, _free, store, self._places).atexit = False
         for chunk in chunks:
-            self._rows.append(store.execute("INSERT INTO chunks VALUES (?)", chunk)[0])
+            self._places.append(store.put(chunk))
 
     def __iter__(self) -> Iterator[bytes]:
-        for row in self._rows:
-            yield self._store.execute("SELECT content FROM chunks WHERE rowid = ?", row)[1][0][0]
+        for place in self._places:
+            yield place if isinstance(place, bytes) else self._store.get(place)
 
 
-def _delete(store: SpillStore, rows: list[int]) -> None:
-    for row in rows:
-        store.execute("DELETE FROM chunks WHERE rowid = ?", row)
+def _free(store: SpillStore, places: list[_Slot | bytes]) -> None:
+    store.free.extend(place.number for place in places if isinstance(place, _Slot))

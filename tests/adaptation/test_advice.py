@@ -1,6 +1,7 @@
 import pytest
 
 from harness import TINY
+from in_memory import NOISE
 from stream_tta import Adapter, ModelSettings, RunSettings, run
 from stream_tta.data import open_data
 
@@ -20,3 +21,21 @@ def test_a_camera_that_sees_one_class_is_pointed_out(caplog):
     for index in (data.labels.values == 1).nonzero()[0]:
         model.feed(data.read(index))
     assert "--mode live" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("clock", "phrase"),
+    [
+        (lambda n: 1_700_000_000_000 + 200 * n, None),
+        (lambda n: 40 * n, None),
+        (lambda n: 1_700_000_000 + n // 5, "timed in seconds"),
+        (lambda n: 1_700_000_000_000_000 + 200_000 * n, "micro- or nanoseconds"),
+        (lambda n: -1, "have no time"),
+        (lambda n: n // 5, "stands still"),
+    ],
+)
+def test_a_clock_by_which_a_sensor_would_never_learn_is_named(clock, phrase, caplog):
+    model = Adapter(ModelSettings(bundle=TINY, batch_size=1000, update_interval=5))
+    for number in range(201):
+        model.feed(NOISE[0], time=clock(number))
+    assert phrase in caplog.text if phrase else not caplog.text

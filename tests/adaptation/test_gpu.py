@@ -1,12 +1,14 @@
 """The CUDA path, on a pretend GPU, and faults planted to show that it would notice."""
 
+import re
+
 import numpy as np
 import pytest
 import torch
 
 from adapting import CLEAN, TRUTHS, adapter, feed, state
 from harness import TINY
-from pretend_gpu import DeviceError, pretend_gpu
+from pretend_gpu import pretend_gpu
 from stream_tta import PrepareSettings, RunSettings, prepare, run
 from stream_tta.adaptation import guard
 from stream_tta.adaptation.live.memory import Memory
@@ -46,6 +48,7 @@ def assert_same_on_the_gpu(folder, **settings):
     with pretend_gpu() as gpu:
         found = journey(folder, "cuda", **settings)
     assert found == wanted
+    assert "set_aside" not in [answer.state for answer in found[0]]
     assert gpu.waits, "nothing was on the device"
     return found[0]
 
@@ -118,24 +121,27 @@ def test_dplots_step_never_makes_the_host_wait_and_one_that_did_would_show(monke
         (lambda x: torch.arange(10)[x.argmax(1)], "indexed by one on the GPU"),
     ],
 )
-def test_a_planted_mix_of_devices_is_caught(mistake, complaint, tmp_path, monkeypatch):
+def test_a_planted_mix_of_devices_is_caught(mistake, complaint, tmp_path, monkeypatch, caplog):
     step = Tent.step
     monkeypatch.setattr(Tent, "step", lambda *a: [logits := step(*a), mistake(logits)][0])
-    assert feed(adapter(method="tent", **BATCH), CLEAN[:4])  # the CPU lets it pass
-    with pretend_gpu(), pytest.raises(DeviceError, match=complaint):
+    assert feed(adapter(method="tent", **BATCH), CLEAN[:4])[0].state == "adapting"  # on the CPU
+    with pretend_gpu():
         journey(tmp_path, "cuda", method="tent", **LIVE)  # whose step is on another thread
+    assert re.search(f"DeviceError: .*{complaint}", caplog.text)
 
 
-def test_a_planted_generator_of_the_cpu_is_caught(tmp_path, monkeypatch):
+def test_a_planted_generator_of_the_cpu_is_caught(tmp_path, monkeypatch, caplog):
     monkeypatch.setattr(cotta, "on_device", lambda generator, _: generator)
-    with pretend_gpu(), pytest.raises(DeviceError, match="generator"):
+    with pretend_gpu():
         journey(tmp_path, "cuda", method="cotta", **BATCH)
+    assert "another device's generator" in caplog.text
 
 
-def test_planted_moments_in_the_wrong_layout_are_caught(tmp_path, monkeypatch):
+def test_planted_moments_in_the_wrong_layout_are_caught(tmp_path, monkeypatch, caplog):
     monkeypatch.setattr(method_state, "laid_out_like", lambda like, t: t.to(like).contiguous())
-    with pretend_gpu(), pytest.raises(DeviceError, match="laid out differently"):
+    with pretend_gpu():
         journey(tmp_path, "cuda", **BATCH)
+    assert "laid out differently" in caplog.text
 
 
 def test_a_planted_snapshot_that_does_not_wait_for_its_copy_is_caught(monkeypatch):

@@ -35,7 +35,8 @@ def test_a_ruinous_rate_is_rolled_back_and_without_the_guard_it_ruins(monkeypatc
 def test_one_answer_to_everything_is_a_collapse_unless_the_frozen_model_gives_it_too():
     assert feed(adapter(method="bn"), CLEAN[TRUTHS == 1][:110])[-1].rollbacks == 0
     factory = SensorFactory(ModelSettings(bundle="sample", mode="live", update_interval=1e9))
-    ruined = factory.new("cam").capture()
+    (fresh := factory.new("cam")).wake()
+    ruined = fresh.capture()
     ruined.tensors["live.linear.bias"][3] = 1000
     sensor, tuning = factory.new("cam", ruined), factory.settings.tuning
     frames = (Frame(str(n), n, n, image) for n, image in enumerate(CLEAN[:160]))

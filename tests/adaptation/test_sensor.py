@@ -10,6 +10,7 @@ from adapting import CLEAN, TRUTHS, adapter, corrupted, error, feed, state
 from harness import TINY
 from stream_tta.adaptation.schedule import phase_of
 from stream_tta.methods.dplot import Dplot
+from stream_tta.models.norms import norm_layers
 
 
 def test_drift_shows_a_dirty_lens_that_adaptation_has_repaired_and_not_a_class():
@@ -85,3 +86,30 @@ def test_without_flip_no_network_sees_a_mirror_image(bundle):
     assert feed(adapter(flip=False, frozen=False), CLEAN[:1]) != feed(
         adapter(frozen=False), CLEAN[:1]
     )
+
+
+@pytest.mark.parametrize("protocol", [{"batch_size": 32}, {"window": 8}], ids=str)
+@pytest.mark.parametrize("method", ["bn", "dplot"])
+def test_a_pause_holds_the_statistics_in_batch_mode_too(method, protocol):
+    model = adapter(method=method, mode="batch", **protocol)
+    model.freeze()
+    before = state(model, "method")
+    assert error(feed(model, CLEAN[TRUTHS == 1][:32]), [1] * 32) < 15
+    assert state(model, "method") == before
+
+
+@pytest.mark.parametrize("method", ["rdumb+period=1", "sar"])
+def test_the_shared_model_never_has_a_hook_for_another_thread_to_copy(method, monkeypatch):
+    def register(layer, *arguments):
+        hooked.append(layer)
+        return real(layer, *arguments)
+
+    hooked, real = [], torch.nn.Module.register_forward_pre_hook
+    model = adapter(method=method, batch_size=4)
+    monkeypatch.setattr(torch.nn.Module, "register_forward_pre_hook", register)
+    model.reset()
+    feed(model, CLEAN[:30])
+    shared = model._factory.bundle.model
+    norm_layers(shared)
+    assert hooked
+    assert not set(hooked) & set(shared.modules())

@@ -103,6 +103,20 @@ def test_numbered_folders_are_those_classes(tmp_path):
     assert open_data(folders(tmp_path, ["10", "2"])).labels.values.tolist() == [10, 2]
 
 
+def test_numbered_folders_are_matched_by_name_to_classes_that_are_named_by_numbers(
+    tmp_path, caplog
+):
+    from_one = [str(number) for number in range(1, 11)]
+    labels = open_data(folders(tmp_path / "named", ["01", "10", "2"])).labels
+    assert labels.for_classes(from_one).tolist() == [0, 9, 1]
+    assert labels.for_classes(list("abcdefghijk")).tolist() == [1, 10, 2]
+    assert Labels.from_array("numbers", np.array([1, 2])).for_classes(from_one).tolist() == [1, 2]
+    assert not caplog.text
+    labels = open_data(folders(tmp_path / "counted", ["0", "9"])).labels
+    assert labels.for_classes(from_one).tolist() == [0, 9]
+    assert "no class named '0'" in caplog.text
+
+
 def test_a_folder_of_splits_is_not_read_as_classes(tmp_path):
     with pytest.raises(UsageError, match="CLASS/IMAGE"):
         open_data(folders(tmp_path, ["train/ant", "val/ant"]))

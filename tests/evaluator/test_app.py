@@ -1,8 +1,11 @@
 """The evaluator on real servers."""
 
+import time
+
 import msgpack
 
-from harness import assert_refused, cli
+import servers
+from harness import Pipeline, assert_refused, cli
 from stream_tta.evaluator.waiting import LEAD
 from stream_tta.redis_client import redis_key
 from stream_tta.transport.records import Label, Prediction
@@ -73,3 +76,18 @@ def test_totals_from_another_log_are_refused(pipeline):
     for key in pipeline.redis.scan_iter(f"*{pipeline.name}/*"):
         pipeline.redis.copy(key, key.replace(pipeline.name.encode(), other.encode()))
     assert_refused(cli("evaluate", **pipeline.servers | {"name": other}), "ahead of Kafka")
+
+
+def test_stopping_while_kafka_is_down_is_clean(own_redis, name, tmp_path, free_port):
+    broker = servers.kafka_server(tmp_path / "kafka", free_port(), free_port())
+    broker.start()
+    with Pipeline(f"127.0.0.1:{broker.port}", own_redis.url, name, tmp_path) as pipeline:
+        try:
+            evaluator = pipeline.start("evaluator")
+            pipeline.send("predictions", prediction(0))
+            pipeline.wait(lambda: pipeline.status()["answered"])
+        finally:
+            broker.stop(kill=True)
+        time.sleep(2)  # until it is trying again
+        pipeline.stop(evaluator)
+        assert "Traceback" not in pipeline.logs()

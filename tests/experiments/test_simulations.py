@@ -148,6 +148,7 @@ def test_through_kafka_it_equals_run(pipeline, tmp_path):
     expected = run(RunSettings(**stream, **MODEL, out=tmp_path / "run"))
     assert expected["frames"] < expected["manifest"]["total_frames"]
     pipeline.wait_for_scored(expected["frames"])
+    pipeline.wait(lambda: "reliability" in pipeline.status())  # which another partition brings
     pipeline.stop(worker)
     assert answers(pipeline.read("predictions")) == answers(read_csv(tmp_path / "run"))
     assert min(prediction["time"] for prediction in pipeline.read("predictions")) == DAY

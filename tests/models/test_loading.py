@@ -26,7 +26,7 @@ WEIGHTS = RESNET8.build(7).state_dict()
 
 
 def load(path, architecture=RESNET8, trust_pickle=False):
-    weights = read_checkpoint(path, trust_pickle=trust_pickle)
+    weights = read_checkpoint(path, architecture, trust_pickle=trust_pickle)
     return load_network(architecture, count_classes(architecture, weights), weights)
 
 
@@ -45,6 +45,39 @@ def load(path, architecture=RESNET8, trust_pickle=False):
 def test_checkpoints_load_as_they_are_published(tmp_path, content):
     torch.save(content, tmp_path / "w.pt")
     torch.testing.assert_close(load(tmp_path / "w.pt").state_dict(), WEIGHTS, rtol=0, atol=0)
+
+
+def under(prefix, weights=WEIGHTS):
+    return {prefix + name: tensor for name, tensor in weights.items()}
+
+
+@pytest.mark.parametrize(
+    ("content", "stray"),
+    [
+        ({"state_dict": under("net.")}, None),
+        (
+            {"a": {"b": {"c": under("backbone.0.")}}, "optimizer": {0: {"step": torch.ones(1)}}},
+            None,
+        ),
+        ({"state_dict": under("model.") | {"criterion.weight": torch.ones(7)}}, "criterion.weight"),
+        (under("module.") | {"n_averaged": torch.tensor(3)}, "n_averaged"),
+        (WEIGHTS | {"loss.weight": torch.ones(7)}, "loss.weight"),
+    ],
+)
+def test_weights_load_whatever_their_prefix_and_strays_are_named(tmp_path, content, stray, caplog):
+    torch.save(content, tmp_path / "w.pt")
+    torch.testing.assert_close(load(tmp_path / "w.pt").state_dict(), WEIGHTS, rtol=0, atol=0)
+    assert stray in caplog.text if stray else not caplog.text
+
+
+def test_of_two_sets_the_choice_is_named_and_can_be_made(tmp_path, caplog):
+    other, path = {name: tensor + 1 for name, tensor in WEIGHTS.items()}, tmp_path / "w.pt"
+    torch.save({"state_dict_ema": under("module.", other), "state_dict": WEIGHTS}, path)
+    torch.testing.assert_close(read_checkpoint(path, RESNET8), dict(WEIGHTS))
+    assert "'state_dict' is taken. For another, add --weights-key state_dict_ema" in caplog.text
+    torch.testing.assert_close(read_checkpoint(path, RESNET8, "state_dict_ema"), other)
+    with pytest.raises(UsageError, match=r"Choose from: state_dict_ema\.module, state_dict"):
+        read_checkpoint(path, RESNET8, "ema")
 
 
 def test_safetensors_load(tmp_path):

@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from harness import TINY, assert_refused, cli
+from in_memory import FRAMES, MemoryPipelineOnRedis
 from stream_tta.adaptation.factory import SensorFactory
 from stream_tta.adaptation.state import SensorState
 from stream_tta.errors import FencedError
@@ -19,6 +20,7 @@ from stream_tta.redis_client import RedisPartition
 from stream_tta.settings import ModelSettings
 from stream_tta.snapshots.blobs import CHUNK_BYTES, from_chunks, to_chunks
 from stream_tta.snapshots.directory_store import DirectoryStore
+from stream_tta.snapshots.export import export_sensors
 from stream_tta.snapshots.manifest import CorruptSnapshotError, SnapshotManifest, checksum
 from stream_tta.snapshots.redis_store import RedisStore
 
@@ -145,3 +147,14 @@ for count in (1, 3):
     torch.testing.assert_close(model(images[:count]), logits[:count], atol=1e-3, rtol=0)
 """
     subprocess.run([sys.executable, "-c", plain, files["teacher.pt2"]], cwd=tmp_path, check=True)
+
+
+@pytest.mark.parametrize(("method", "network"), [("Renamed", "learner"), ("Nesterov", "student-0")])
+def test_a_network_is_exported_whatever_its_method_calls_it(
+    method, network, redis_client, name, tmp_path
+):
+    memory = MemoryPipelineOnRedis(redis_client, name)
+    memory.play(*FRAMES[:4], method=f"python:own_methods:{method}")
+    files = export_sensors(redis_client, name, None, tmp_path, lambda *_: None)
+    wanted = {"cam.export.json", f"cam.{network}.pt", f"cam.{network}.pt2"}
+    assert {file.name for file in files} == wanted

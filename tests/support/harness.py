@@ -133,7 +133,7 @@ class Pipeline:
 
     def committed(self, partition=0):
         with self.cluster.session(lambda: self.cluster.consumer("workers")) as consumer:
-            return self.cluster.read_commit(consumer, partition, 30).offset
+            return (self.cluster.read_commit(consumer, partition, 30) or [0])[0]
 
     def abort(self, topic, key, value):
         options = self.cluster.client_options()

@@ -12,7 +12,7 @@ from harness import TINY
 from stream_tta import ModelSettings
 from stream_tta.adaptation.factory import SensorFactory
 from stream_tta.feeds.redis_store import RedisFeeds
-from stream_tta.feeds.store import FeedStore
+from stream_tta.feeds.store import NONE_OFFERED, FeedStore
 from stream_tta.redis_client import RedisPartition, redis_key
 from stream_tta.snapshots.directory_store import DirectoryStore
 from stream_tta.snapshots.redis_store import RedisStore
@@ -50,6 +50,9 @@ class ListedFeeds(FeedStore):
 
     def append(self, entries):
         self.offered |= {entry[:2]: entry.fields for entry in entries}
+
+    def last_offered(self):
+        return max(self.offered, default=NONE_OFFERED)
 
     def clear(self):
         self.offered = {}

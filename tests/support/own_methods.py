@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import torch
 
 from stream_tta import Method
+from stream_tta.methods import dplot
 
 
 @dataclass(frozen=True)
@@ -114,3 +115,38 @@ class Nesterov(Jitter):
         parts = super().start()
         self.optimiser = torch.optim.NAdam(self.student.network.bn1.parameters())
         return parts | {"student": torch.nn.Sequential(self.student), "optimiser": self.optimiser}
+
+
+def poisoned(pixels):
+    """With a corner that `Allergic` cannot stand."""
+    pixels = pixels.copy()
+    pixels[:8, :8] = 255, 0, 255
+    return pixels
+
+
+def _has_poison(images):
+    return (images[:, 0, 0, 0] - images[:, 1, 0, 0] > 0.9).any()
+
+
+class AllergicDplot(dplot.Dplot):
+    def step(self, images):
+        logits = super().step(images)
+        if _has_poison(images):
+            raise KeyError("magenta")
+        return logits
+
+
+class Allergic(Jitter):
+    """It fails half way through a step."""
+
+    def step(self, images):
+        if _has_poison(images):
+            self.loss(self.student(images)).backward()
+            raise KeyError("magenta")
+        return super().step(images)
+
+
+class Renamed(Jitter):
+    def start(self):
+        parts = super().start()
+        return {"learner": parts.pop("student"), **parts}

@@ -1,6 +1,9 @@
 """Images to corrupt, and how far they have changed."""
 
+import io
+
 import numpy as np
+from PIL import Image
 from scipy import ndimage
 
 
@@ -17,3 +20,8 @@ def seeds(count, seed=0):
 
 def distance(a, b):
     return np.abs(a.astype(float) - b).mean()
+
+
+def encoded(pixels, kind="JPEG", **options):
+    Image.fromarray(pixels).save(file := io.BytesIO(), kind, **options)
+    return file.getvalue()

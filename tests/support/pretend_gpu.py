@@ -128,6 +128,8 @@ class _Rules(TorchFunctionMode):
         kwargs.pop("pin_memory", None)
         if kwargs.get("device") is not None and (lands := _names_cuda(kwargs["device"])):
             kwargs["device"] = "cpu"
+            if self._gpu.fault:
+                raise self._gpu.fault
         if not any(tensor.is_meta for tensor in given):
             _check_generators(name, [*args, *kwargs.values()], lands)
         if involved and name in ("numpy", "__array__"):
@@ -183,9 +185,16 @@ def _check_layouts(args):
 
 
 @contextmanager
-def pretend_gpu():
-    """Threads that start within it have the device too."""
+def pretend_gpu(fault=None):
+    """Threads that start within it have the device too. With a `fault`, any use of it raises that.
+
+    What is asked of CUDA's kernels is noted in `asked`, and not done: it would change the CPU's.
+    """
     gpu = Gpu()
+    gpu.fault, gpu.asked = fault, {}
+
+    def noting(name):
+        return lambda *given, **options: gpu.asked.update({name: (*given, *options.items())})
 
     def run_thread(thread):
         with _Rules(gpu):
@@ -196,6 +205,12 @@ def pretend_gpu():
         "torch.Generator": _EitherKind("Generator", (), {}),
         "torch.autocast": lambda _, *args, **kwargs: _autocast("cpu", *args, **kwargs),
         "torch.cuda.device_count": lambda: 1,
+        "torch.cuda.get_device_name": lambda _: "Pretend",
+        "torch.use_deterministic_algorithms": noting("determinism"),
+        **{
+            f"torch.backends.cuda.enable_{k}_sdp": noting(k)
+            for k in ("flash", "mem_efficient", "cudnn")
+        },
         "torch.cuda.stream": nullcontext,
         "torch.cuda.synchronize": gpu.synchronize,
         **{f"torch.cuda.{n}": lambda *_, **__: gpu for n in ("Stream", "Event", "current_stream")},

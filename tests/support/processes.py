@@ -91,6 +91,7 @@ def _become(incoming, words, out, err, cwd, variables):
             os.dup2(os.open(path, os.O_WRONLY | os.O_APPEND), descriptor)
         sys.stdout, sys.stderr = (os.fdopen(n, "w", 1, "utf-8", closefd=False) for n in (1, 2))
         logging.root.handlers.clear()
+        threading.excepthook, sys.unraisablehook = threading.__excepthook__, sys.__unraisablehook__
         os.chdir(cwd)
         os.environ.clear()
         os.environ.update(variables)

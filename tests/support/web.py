@@ -7,7 +7,9 @@ class Web(ThreadingHTTPServer):
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}/"
-        self.files, self.asked, self.cut_off = {}, [], False
+        self.files, self.asked, self.sent = {}, [], 0
+        self.cut_at, self.most, self.takes_ranges = None, None, True
+        """No answer goes past the first place in a file, or is longer than the second."""
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -16,10 +18,19 @@ class _Handler(BaseHTTPRequestHandler):
         if (content := self.server.files.get(name)) is None:
             self.send_error(404)
             return
-        self.send_response(200)
-        self.send_header("Content-Length", str(len(content)))
+        if "python-requests" in self.headers["User-Agent"]:  # as Zenodo does
+            self.send_error(403)
+            return
+        asked = self.server.takes_ranges and self.headers["Range"]
+        if (start := int(asked[6:-1]) if asked else 0) >= len(content):
+            self.send_error(416)
+            return
+        self.send_response(206 if asked else 200)
+        self.send_header("Content-Length", str(len(content) - start))
         self.end_headers()
-        self.wfile.write(content[: len(content) // 2] if self.server.cut_off else content)
+        self.server.sent += self.wfile.write(
+            content[start : self.server.cut_at][: self.server.most]
+        )
 
     def log_message(self, *_):
         pass

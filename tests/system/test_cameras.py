@@ -21,6 +21,9 @@ def test_a_folder_of_images_is_answered_at_once_and_scored_from_a_csv(pipeline, 
     noise = np.random.default_rng(0).integers(0, 256, (2200, 2200, 3), np.uint8)
     Image.fromarray(noise).save(folder / "wide.png", compress_level=0)  # 14.5 MB
     (folder / "notes.txt").write_text("not an image")
+    for clutter in ("@eaDir/shot0.JPG/SYNOPHOTO_THUMB_M.jpg", "#recycle/old.jpg", "__MACOSX/a.jpg"):
+        (folder / clutter).parent.mkdir(parents=True)
+        (folder / clutter).write_bytes((folder / names[0]).read_bytes())
     model = Adapter(ModelSettings(bundle="sample", **LIVE), "gate")
     expected = [p for name in [*names, "wide.png"] for p in model.feed(folder / name, name)]
 

@@ -1,5 +1,6 @@
 """Faults at random moments change nothing. `make chaos` runs these at full length."""
 
+import itertools
 import os
 import random
 import signal
@@ -7,10 +8,15 @@ import time
 from contextlib import ExitStack
 from functools import cache
 
+import numpy as np
 import pytest
 
 import servers
-from harness import TINY, Pipeline, answers, assert_same_results, read_csv
+from adapting import CLEAN
+from harness import ROOT, TINY, Pipeline, answers, assert_same_results, read_csv
+from in_memory import MemoryPipeline, frame
+from own_methods import poisoned
+from pictures import encoded
 from stream_tta import RunSettings, run
 from stream_tta.producer.records import opening_record, to_records
 from stream_tta.redis_client import redis_key
@@ -19,6 +25,7 @@ from stream_tta.snapshots.directory_store import DirectoryStore
 from stream_tta.snapshots.store import KEPT_SNAPSHOTS
 from stream_tta.transport.log import Outgoing, Topic
 from stream_tta.transport.reading import read_topic
+from stream_tta.transport.records import Command
 
 
 def pytest_generate_tests(metafunc):
@@ -28,7 +35,7 @@ def pytest_generate_tests(metafunc):
         short = [("live", "whole log"), ("batch", "trimmed log")]
         cases = [*short, ("batch", "whole log"), ("live", "trimmed log")] if full else short
         metafunc.parametrize(("mode", "retention"), cases)
-    else:
+    elif "mode" in metafunc.fixturenames:
         metafunc.parametrize("mode", ["batch", "live"] if full else ["batch"])
 
 
@@ -73,7 +80,7 @@ class Chaos:
         self.bad_records = 0
 
     def new_worker(self):
-        model = self.settings.model_dump(include={"bundle", "mode", "batch_size"})
+        model = self.settings.model_dump(include={"bundle", "mode", "batch_size", "method"})
         idle = {"idle_timeout": 0.5} if self.settings.mode == "live" else {}
         return self.pipeline.start("worker", **model, **idle, snapshot_interval=2)
 
@@ -103,6 +110,13 @@ class Chaos:
 
     def kill_a_worker(self):
         self.replace_one(self.workers, self.new_worker)
+
+    def restart(self, server, kill=True):
+        # A role that starts while a server is down takes that for the user's mistake.
+        roles = [*self.workers, *self.evaluators]
+        self.pipeline.wait(lambda: all("Holding" in role.log.read_text() for role in roles))
+        server.stop(kill=kill)
+        server.start()
 
     def kill_an_evaluator(self):
         self.replace_one(self.evaluators, lambda: self.pipeline.start("evaluator"))
@@ -150,7 +164,9 @@ class Chaos:
             for sensor in self.expected["sensors"]
             for _ in range(sensor["rollbacks"])
         ]
-        assert_same_results(pipeline.status(), self.expected)
+        status = pipeline.status()
+        assert sum(row["count"] for row in status["dead_letters"]) <= self.bad_records
+        assert_same_results(status | {"dead_letters": []}, self.expected)
 
 
 def test_killed_workers(pipeline, undisturbed, full, retention):
@@ -175,10 +191,6 @@ def test_frozen_workers_killed_evaluators_and_restarted_servers(
 ):
     broker = servers.kafka_server(tmp_path / "kafka", free_port(), free_port())
 
-    def restart(server, kill):
-        server.stop(kill=kill)
-        server.start()
-
     with ExitStack() as stack:
         broker.start()
         stack.callback(broker.stop, kill=True)
@@ -187,26 +199,74 @@ def test_frozen_workers_killed_evaluators_and_restarted_servers(
         )
         chaos = Chaos(pipeline, undisturbed, workers=3 if full else 2, evaluators=2)
 
-        def after_start_up(fault):
-            # A role that starts while a server is down takes that for the user's mistake.
-            def patient():
-                roles = [*chaos.workers, *chaos.evaluators]
-                pipeline.wait(lambda: all("Holding" in role.log.read_text() for role in roles))
-                fault()
-
-            return patient
-
         faults = [
             chaos.freeze_a_worker,
-            after_start_up(lambda: restart(broker, kill=True)),
-            after_start_up(lambda: restart(own_redis, kill=True)),
+            lambda: chaos.restart(broker),
+            lambda: chaos.restart(own_redis),
             chaos.kill_an_evaluator,
         ]
         if full:
-            faults = [*faults, after_start_up(lambda: restart(broker, kill=False))] * 3
+            faults = [*faults, lambda: chaos.restart(broker, kill=False)] * 3
             chaos.random.shuffle(faults)
         chaos.play(faults)
         chaos.assert_nothing_changed(streams_whole=False)
+
+
+@pytest.mark.full
+def test_200_faults_of_every_kind_in_one_run(own_redis, name, tmp_path, free_port, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(ROOT / "tests/support"), prepend=os.pathsep)
+    model = {"bundle": "sample", "mode": "live", "batch_size": 40}
+    model |= {"method": "python:own_methods:AllergicDplot"}
+    settings = RunSettings(**model, data="sample", sensors=12, per_segment=20, out=tmp_path)
+    broker = servers.kafka_server(tmp_path / "kafka", free_port(), free_port())
+    with ExitStack() as stack:
+        broker.start()
+        stack.callback(broker.stop, kill=True)
+        pipeline = stack.enter_context(
+            Pipeline(f"127.0.0.1:{broker.port}", own_redis.url, name, tmp_path)
+        )
+        chaos = Chaos(pipeline, (settings, None), workers=2)
+
+        def send_bad_images():
+            files = encoded(CLEAN[0])[:-200], encoded(np.zeros((8000, 8000), bool), "PNG")
+            pipeline.send("frames", *((b"sensor-0", file) for file in files))
+            chaos.bad_records += len(files)
+
+        def make_a_method_fail():
+            start = chaos.random.randrange(len(CLEAN) - 100)
+            values = [frame(poisoned(image), next(ids)) for image in CLEAN[start : start + 100]]
+            pipeline.send("frames", *((b"x", v) for v in (Command(action="reset").pack(), *values)))
+
+        ids, faults = map(str, itertools.count()), [chaos.kill_a_worker] * 60
+        faults += [chaos.freeze_a_worker, chaos.kill_an_evaluator] * 20
+        faults += [lambda: chaos.restart(broker), lambda: chaos.restart(own_redis)] * 20
+        faults += [send_bad_images] * 45 + [make_a_method_fail] * 15
+        chaos.random.shuffle(faults)
+        assert len(faults) == 200
+        chaos.play(faults)
+
+        undisturbed = MemoryPipeline(tmp_path / "undisturbed")
+        for record in read_topic(pipeline.cluster, Topic.FRAMES):
+            undisturbed.send(record.value, key=record.key)
+        with undisturbed.worker(**model) as worker:
+            worker.step()
+        status = pipeline.wait_for_scored(3600, seconds=300)
+        pipeline.wait(lambda: pipeline.models() == undisturbed.models())
+        for topic, fields in (("predictions", None), ("events", ("sensor", "event", "message"))):
+            ours, wanted = (
+                sorted(repr([one[field] for field in fields or one]) for one in log.read(topic))
+                for log in (pipeline, undisturbed)
+            )
+            assert ours == wanted
+        assert len(undisturbed.read("predictions")) == 3600 + 1500
+        assert undisturbed.events().count("set_aside") >= 5
+        assert min(sensor["model_version"] for sensor in status["sensors"]) > 0
+        assert len(pipeline.read("dead-letters")) == chaos.bad_records
+        pipeline.wait(
+            lambda: (
+                sum(row["count"] for row in pipeline.status()["dead_letters"]) == chaos.bad_records
+            )
+        )
 
 
 def test_the_loss_of_one_broker_in_three(undisturbed, full, own_redis, name, tmp_path, free_port):

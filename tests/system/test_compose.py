@@ -1,9 +1,12 @@
 import re
+import subprocess
+import sys
 
 import yaml
 
 from harness import PROGRAMS, ROOT
-from stream_tta import ProduceSettings, WorkerSettings
+from stream_tta import EvaluateSettings, ProduceSettings, WorkerSettings
+from stream_tta.models.robustbench import INSTALL
 
 SERVICES = yaml.safe_load((ROOT / "compose.yaml").read_text())["services"]
 
@@ -15,13 +18,32 @@ def test_servers_are_checked_and_published_on_loopback_alone():
     assert all("healthcheck" in SERVICES[name] for name in published)
 
 
-def test_the_roles_are_the_tested_programs_with_real_settings():
-    known = ProduceSettings.model_fields.keys() | WorkerSettings.model_fields.keys()
+def test_the_roles_are_the_tested_programs():
     for role, program in PROGRAMS.items():
         assert SERVICES[role]["command"] == ["python", program]
-        assert {
-            v.removeprefix("STREAM_TTA_").lower() for v in SERVICES[role]["environment"]
-        } <= known
+
+
+def test_every_setting_reaches_the_roles_but_those_that_wire_them_up():
+    kinds = (ProduceSettings, WorkerSettings, EvaluateSettings)
+    known = {name.rstrip("_") for kind in kinds for name in kind.model_fields}
+    wiring = {name for name in known if re.match("security_|sasl_|ssl_|host|allowed_hosts", name)}
+    for role in (*PROGRAMS, "gpu-worker"):
+        passed = {v.removeprefix("STREAM_TTA_").lower() for v in SERVICES[role]["environment"]}
+        assert passed == known - wiring
+
+
+def test_no_health_check_needs_a_recent_engine():
+    assert not any("start_interval" in one.get("healthcheck", {}) for one in SERVICES.values())
+
+
+def test_the_image_has_a_compiler_and_all_that_robustbench_needs():
+    recipe = (ROOT / "Dockerfile").read_text()
+    listing = re.search(r'RUN python -c "(.*)" >', recipe)[1]
+    listed = subprocess.check_output([sys.executable, "-c", listing], cwd=ROOT, text=True).split()
+    extras, zoo = INSTALL.split(" && pip install ")
+    assert set(extras.split()[2:]) < set(listed)
+    assert zoo in recipe
+    assert re.search(r"apt-get install .* g\+\+", recipe)
 
 
 def test_every_broker_has_the_same_version():

@@ -112,7 +112,7 @@ def test_a_partition_is_silent_until_sought_and_can_be_rewound_and_paused(broker
 def test_a_commit_outlasts_its_member_and_recovering_joins_anew(broker):
     broker.send(b"a", b"b")
     log = join(broker.new_log())
-    assert log.committed(0) == Commit(0)
+    assert log.committed(0) is None
     log.seek(0, 0)
     log.commit([ANSWER], {0: Commit(1, "note")})
     log.recover()
@@ -151,6 +151,6 @@ def test_a_member_that_has_lost_its_partition_commits_nothing(broker):
         stale.commit([ANSWER._replace(value=b"zombie")], {0: Commit(2)})
     stale.recover()
     heir = join(broker.new_log())
-    assert heir.committed(0) == Commit(0)
+    assert heir.committed(0) is None
     heir.commit([ANSWER], {0: Commit(4)})
     assert (broker.answers(), heir.committed(0)) == ([b"answer"], Commit(4))

@@ -16,6 +16,7 @@ from kafka.admin import (
 
 import servers
 from harness import Pipeline, answers, assert_refused, assert_same_results, cli, read_csv
+from in_memory import FRAMES, MODEL
 from stream_tta import RunSettings, StatusSettings, UsageError, run
 from stream_tta.monitoring.doctor import examine
 from stream_tta.transport.cluster import Cluster
@@ -168,6 +169,30 @@ def test_a_missing_right_stops_a_role(secured, redis_url, name, command, withhel
     result = cli(*command.split(), **secured[0], name=name, redis=redis_url)
     assert result.returncode == 2
     assert "denies permission" in result.stderr.splitlines()[-1]
+
+
+def test_doctor_misses_the_right_that_labels_and_sensor_need(secured, redis_url, name):
+    provide(secured, name, RIGHTS[:3])
+    provide(secured, f"{name}.worker", RIGHTS[3:], topics=False)
+    assert faults(secured, redis_url, name)["Permission"].endswith(
+        f"grant: WRITE on transactional ids that begin {name}.operator. (for labels and sensor)."
+    )
+
+
+def test_a_worker_that_may_not_read_its_outputs_starts_though_there_are_some(
+    secured, redis_url, name, tmp_path
+):
+    provide(secured, name, RIGHTS[1:])
+    with Pipeline(secured[1], redis_url, name, tmp_path) as administrator:
+        with administrator.cluster.session() as admin:
+            frames = ResourcePattern(ResourceType.TOPIC, f"{name}.frames")
+            admin.create_acls([ACL("User:camera", "*", READ, ACLPermissionType.ALLOW, frames)])
+        administrator.abort("predictions", b"cam", b"taken back")
+        administrator.send("frames", *[(b"cam", value) for value in FRAMES[:4]])
+        with Pipeline(redis_url=redis_url, name=name, folder=tmp_path, **secured[0]) as pipeline:
+            pipeline.start("worker", **MODEL)
+            pipeline.wait(lambda: pipeline.count_streamed(2) == 4)
+        assert len(administrator.read("predictions")) == 4
 
 
 def test_the_right_to_describe_a_group_does_not_pass_for_that_to_join_it(secured, redis_url, name):

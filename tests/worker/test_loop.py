@@ -89,6 +89,14 @@ def test_commits_beside_the_step_are_in_order_and_end_at_a_failure(
     assert len(memory.read("predictions")) == len(memory.streamed()) == 16
 
 
+def test_a_partition_that_cannot_be_claimed_keeps_no_other_waiting(no_pauses, tmp_path, expected):
+    memory = MemoryPipeline(tmp_path, partitions=2)
+    (tmp_path / "snapshots").mkdir()
+    (tmp_path / "snapshots/0").write_text("where a folder should be")
+    memory.play(*FRAMES)
+    assert answers(memory.read("predictions")) == expected
+
+
 def test_a_worker_that_cannot_keep_up_says_what_to_do(tmp_path, monkeypatch, caplog):
     def poll(log):
         polled = real(log)

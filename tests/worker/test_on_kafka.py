@@ -63,3 +63,69 @@ def test_a_command_from_the_command_line_follows_the_frames_before_it(line):
         wait(lambda: line.count_streamed(1) == 8)
     assert [p["state"] for p in line.read("predictions")[::4]] == ["adapting", "frozen"]
     assert [event["event"] for event in line.read("events")] == ["freeze"]
+
+
+def test_offsets_that_kafka_has_forgotten_are_found_again_after_a_kill(line, expected):
+    send(line, 0, 6)
+    with line.working(**MODEL) as wait:
+        wait(lambda: line.committed() == 6)
+    process = line.start("worker", **MODEL, snapshot_interval=1000)
+    send(line, 6, 15)
+    line.wait(lambda: line.committed() == 15)
+    process.kill()
+    for _ in range(10):  # so that the last answer is not near the end
+        line.abort("predictions", b"cam", b"taken back")
+    with line.cluster.session() as admin:
+        group = line.cluster.named("workers")
+        line.wait(
+            lambda: (
+                group not in [one["group_id"] for one in admin.list_groups()]
+                or not admin.delete_groups([group])
+            )
+        )
+    assert (line.committed(), saved(line)) == (0, [6])
+    send(line, 15, 24)
+    with line.working(**MODEL) as wait:
+        wait(lambda: line.committed() == 24)
+    assert answers(line.read("predictions")) == expected
+    assert [event["event"] for event in line.read("events")] == ["offsets_restored"]
+
+
+def test_a_frames_topic_that_was_made_again_is_not_taken_for_the_old(line):
+    send(line, 0, 4)
+    with line.working(**MODEL) as wait:
+        wait(lambda: line.committed() == 4)
+    with line.cluster.session() as admin:
+        admin.delete_topics([topic := line.cluster.named("frames")])
+        line.wait(lambda: topic not in admin.list_topics() and line.committed() == 0)
+    send(line, 0, 8)
+    assert "ahead of Kafka's 0" in cli("worker", **line.servers, **MODEL).stderr
+
+
+def test_a_partition_that_is_added_is_answered_and_scored(line, expected):
+    line.start("evaluator")
+    send(line, 0, 4)
+    with line.working(**MODEL) as wait:
+        wait(lambda: line.status()["answered"] == 4)
+        with line.cluster.session() as admin:
+            admin.create_partitions({line.cluster.named("frames"): 2})
+        time.sleep(0.5)
+        with line.producer() as producer:  # not the harness's, which would grow the others itself
+            for value in FRAMES[:4]:
+                producer.send(line.cluster.named("frames"), value, b"new", partition=1)
+        wait(lambda: line.count_streamed(2) == 8)
+        wait(lambda: line.status()["answered"] == 8)
+    assert [event["event"] for event in line.read("events")] == ["partitions_added"]
+
+
+def test_dead_letters_are_in_status_and_doctor(line):
+    line.send("frames", (b"gate", b"junk"), (b"gate", b"{}"), (b"yard", b""))
+    with line.working(**MODEL) as wait:
+        wait(lambda: line.committed() == 3)
+    assert line.status()["dead_letters"] == [
+        {"sensor": "gate", "reason": "undecodable", "count": 2},
+        {"sensor": "yard", "reason": "empty value", "count": 1},
+    ]
+    for command in ("status", "doctor"):
+        shown = " ".join(cli(command, **line.servers).stdout.split())
+        assert "Dead letters: 3, of which 2 from 'gate' (undecodable)" in shown

@@ -13,6 +13,7 @@ from PIL import Image
 
 from adapting import DATA, corrupted
 from in_memory import FRAMES, NOISE, MemoryPipeline, frame
+from pictures import encoded
 from stream_tta.snapshots.directory_store import DirectoryStore
 from stream_tta.transport.log import Topic
 from stream_tta.transport.records import Action, Command, Flush
@@ -86,16 +87,22 @@ BAD = [
     (b"a", b"\x91" * 100_000, "undecodable"),
     (b"a", msgpack.packb([1]), "undecodable"),
     (b"a", bytes(17 * 2**20), "oversized"),
-    (b"a", packed(version=2), "unknown version 2"),
+    (b"a", packed(version=2), "unknown version: 2"),
     (b"a", packed(kind=["x"]), "unknown kind"),
     (b"a", packed(shape=[2, 2, 3]), "wrong shape"),
     (b"a", packed(shape=[-1, -1, 3]), "wrong shape"),
     (b"a", packed(image="abc"), "bad frame: image"),
     (b"a", packed(id="x" * 257), "bad frame: id"),
-    (b"a", packed(shape=None), "not a JPEG or PNG"),
+    (b"a", packed(shape=None), "bad image: not a JPEG"),
     (b"a", png(64, 64)[:45], "bad image"),
     (b"a", png(8000, 8000), "over 50,000,000 pixels"),
-    (None, packed(), "the key must"),
+    (b"a", b'{"version": 1, "image": "/9j/4AAQ"}', "looks like JSON"),
+    (b"a", b"/9j/4AAQSkZJRg", "looks like an image in Base64"),
+    (b"a", packed(shape=None, image=b"iVBORw0KGgo"), "in Base64"),
+    (b"a", b"\0\0\0\0\7" + packed(), "Confluent"),
+    (b"a", b"\x80\x04\x95 a pickle", "looks like a pickle"),
+    (b"a", packed(time=float("nan")), "bad frame: time"),
+    (None, packed(), "bad key"),
     (b"\xff", packed(), "not UTF-8"),
 ]
 
@@ -108,6 +115,26 @@ def test_a_bad_record_is_a_dead_letter_and_touches_no_model(new, key, value, rea
     (letter,) = memory.read("dead-letters")
     assert (letter["partition"], letter["offset"]) == (1, 9)
     assert reason in letter["reason"]
+
+
+def test_other_formats_and_other_languages_times_are_answered(new):
+    files = [encoded(NOISE[0], kind, lossless=True) for kind in ("PNG", "WEBP", "BMP", "TIFF")]
+    times = [packed(time=time) for time in (1.7e12, msgpack.Timestamp(1_700_000_000))]
+    predictions, _ = played(new(), [(b"a", v) for v in (*files, *times)], method="source", window=1)
+    assert [p["confidence"] for p in predictions[:4]] == [predictions[0]["confidence"]] * 4
+    assert [p["time"] for p in predictions[4:]] == [1_700_000_000_000] * 2
+
+
+def test_dead_letters_are_counted_once_and_logged_at_a_bounded_rate(new, caplog):
+    with (memory := new()).worker(crash=True) as worker:
+        for _ in range(50):
+            memory.send(b"junk", key=b"a")
+            worker.step()
+    assert caplog.text.count("New dead letters") == 2  # the first at once, and the rest at the end
+    assert "letters: 49. The latest is from 'a', in partition 0 at offset 49: undec" in caplog.text
+    played(memory, [(b"a", packed(shape=[2])), (b"b", b"junk")])
+    counts = memory.store.readable_manifests()[0].dead_letters
+    assert counts == {"a": {"undecodable": 50, "wrong shape": 1}, "b": {"undecodable": 1}}
 
 
 def test_a_damaged_record_never_stops_a_partition(new):

@@ -3,13 +3,16 @@
 import pytest
 
 from harness import answers
-from in_memory import FRAMES
+from in_memory import FRAMES, NOISE, factory
+from pictures import encoded
 from stream_tta import UsageError
+from stream_tta.adaptation.factory import SensorFactory
 from stream_tta.adaptation.modes import REVISIONS
 from stream_tta.feeds.store import StreamEntry
 from stream_tta.snapshots.manifest import SnapshotManifest
-from stream_tta.transport.log import Topic
-from stream_tta.transport.records import Command, Flush
+from stream_tta.transport.log import Commit, Receipt, Topic
+from stream_tta.transport.records import BadRecordError, Command, Flush
+from stream_tta.worker.decoder import Decoder
 
 
 @pytest.mark.parametrize("part", ["chunk", "manifest"])
@@ -118,10 +121,135 @@ def test_a_snapshot_ahead_of_the_log_is_reported(memory, expected):
 
 
 @pytest.mark.parametrize(("crash", "events"), [(False, []), (True, ["rounding_changed"])])
-def test_a_replay_in_another_precision_is_reported(memory, crash, events):
+@pytest.mark.parametrize("change", [{"precision": "bf16"}, {"threads": 2}], ids=str)
+def test_a_replay_that_rounds_otherwise_is_reported(memory, change, crash, events):
     memory.play(*FRAMES[:4], crash=crash)
-    memory.play(precision="bf16")
+    memory.play(**change)
     assert memory.events() == events
+
+
+@pytest.mark.parametrize("fact", [{"torch": "2.11.0"}, {"device": "cuda:1"}], ids=str)
+def test_so_is_one_on_another_machine(memory, monkeypatch, fact):
+    with monkeypatch.context() as patch:
+        describe = SensorFactory.describe
+        patch.setattr(SensorFactory, "describe", lambda factory: describe(factory) | fact)
+        memory.play(*FRAMES[:4], crash=True)
+    memory.play()
+    (event,) = memory.read("events")
+    assert event["event"] == "rounding_changed"
+    assert next(iter(fact)) in event["message"]
+
+
+@pytest.mark.parametrize("refused", ["then", "now"])
+@pytest.mark.parametrize("count", range(5, 9))
+def test_a_replay_that_reads_a_record_otherwise_loses_and_repeats_nothing(
+    memory, monkeypatch, refused, count
+):
+    def refuse(*_, **__):
+        raise BadRecordError("bad image")
+
+    values = [encoded(NOISE[0], "BMP"), *FRAMES[:count]]
+    for turn, given in (("then", values), ("now", [*FRAMES[count:], Flush().pack()])):
+        with monkeypatch.context() as patch:
+            if turn == refused:
+                patch.setattr(Decoder, "_decode", refuse)
+            memory.play(*given, crash=turn == "then")
+    ids = [p["id"] for p in memory.read("predictions")]
+    assert ids == ["0@0"] * (refused == "now") + [f"{n:02}" for n in range(24)]
+
+
+@pytest.mark.parametrize(("files", "events"), [(False, []), (True, ["answers_changed"])])
+def test_a_replay_of_files_that_were_decoded_otherwise_is_reported(
+    memory, monkeypatch, files, events
+):
+    with monkeypatch.context() as patch:  # as the first release left it
+        patch.setattr(SensorFactory, "describe_workings", lambda _: {"bit_depth": None})
+        memory.play(*(map(encoded, NOISE[:6]) if files else FRAMES[:6]), crash=True)
+    memory.play()
+    memory.play()
+    assert memory.events() == events
+
+
+@pytest.mark.parametrize("ending", ["stopped", "killed", "killed, and Redis lost"])
+@pytest.mark.parametrize("left", [{}, {0: Commit(0)}], ids=["forgotten", "zero"])
+def test_forgotten_offsets_lose_no_model_and_repeat_no_answer(memory, expected, ending, left):
+    memory.play(*FRAMES[:6])
+    memory.play(*FRAMES[6:15], crash=ending != "stopped")
+    if "lost" in ending:
+        memory.lose_stores()
+    memory.topics.commits = dict(left)
+    memory.play(*FRAMES[15:])
+    assert answers(memory.read("predictions")) == expected
+    assert memory.events() == ["offsets_restored"]
+
+
+@pytest.mark.parametrize("frames_too", [False, True])
+def test_nor_when_retention_has_deleted_the_answers(memory, frames_too):
+    memory.play(*FRAMES[:6])
+    memory.send(*FRAMES[6:15])
+    with memory.worker(crash=True) as worker:
+        memory.until(worker, lambda: len(memory.streamed()) == 12)
+    memory.topics.commits, memory.topics.receipts = {}, {0: Receipt()}
+    memory.topics.delete_before(Topic.FRAMES, 0, 12 * frames_too)
+    memory.play(*FRAMES[15:])
+    assert [p["id"] for p in memory.read("predictions")] == [f"{n:02}" for n in range(24)]
+
+
+def test_a_replay_after_a_fresh_start_with_a_smaller_batch_makes_the_same_steps(memory):
+    memory.play(*FRAMES[:7], batch_size=8)
+    memory.play(batch_size=3, start_afresh=True)
+    memory.play(FRAMES[7], batch_size=3, crash=True)
+    memory.play(FRAMES[8], batch_size=3)
+    assert [p["model_version"] for p in memory.read("predictions")[::3]] == [0, 1, 2]
+
+
+def test_a_replay_of_a_softmax_that_the_first_release_took_for_logits_is_reported(
+    memory, monkeypatch
+):
+    memory.play(*FRAMES[:6], crash=True)
+    monkeypatch.setattr(factory().bundle.model, "undoes_activation", True)
+    memory.play()
+    assert memory.events() == ["answers_changed"]
+
+
+def test_a_snapshot_of_another_topic_of_that_name_is_still_refused(memory):
+    memory.play(*FRAMES[:6])
+    memory.topics.commits, memory.topics.id = {}, "made again"
+    with pytest.raises(UsageError, match="offset 6, ahead of Kafka's 0"):
+        memory.play(*FRAMES[6:])
+
+
+@pytest.mark.parametrize("answered_since", [False, True])
+def test_the_first_releases_snapshot_resumes_unless_an_output_is_newer(
+    memory, expected, answered_since
+):
+    memory.play(*FRAMES[:6])
+    store = memory.store
+    store.claim()
+    store.publish(newest := store.readable_manifests()[0].model_copy(update={"origin": None}))
+    memory.topics.commits = {}
+    memory.topics.receipts = {0: Receipt(int(1000 * newest.created) + 1000 * answered_since)}
+    if answered_since:
+        with pytest.raises(UsageError, match="ahead of Kafka's 0"):
+            memory.play(*FRAMES[6:])
+    else:
+        memory.play(*FRAMES[6:])
+        assert answers(memory.read("predictions")) == expected
+
+
+def test_snapshots_that_vanish_while_they_are_read_are_not_called_corrupt(
+    memory, expected, monkeypatch
+):
+    def read_blob(store, blob):
+        monkeypatch.setattr(type(store), "read_blob", real)
+        memory.lose_stores()
+        return real(store, blob)
+
+    memory.play(*FRAMES[:6])
+    real = type(memory.store).read_blob
+    monkeypatch.setattr(type(memory.store), "read_blob", read_blob)
+    memory.play(*FRAMES[6:])
+    assert (answers(memory.read("predictions")), memory.events()) == (expected, [])
 
 
 @pytest.mark.parametrize(("crash", "events"), [(False, []), (True, ["answers_changed"])])

@@ -17,4 +17,4 @@ def test_a_commits_note_fits_kafka_however_many_sensors_wait():
     commit = write_note(history, 5000, {f"cam{n:03}": n for n in range(1000)})
     assert len(commit.note) <= 4096
     note = read_note(commit, None)
-    assert [note.first_waiting(name, 5000) for name in ("cam007", "cam999")] == [7, 5000]
+    assert [note.first_waiting(name, 5000) for name in ("cam007", "cam999")] == [7, None]

@@ -55,7 +55,14 @@ class Trainer:
 
     def submit(self, state: Mapping[str, Tensor], pixels: Tensor, rates: float) -> Future[Update]:
         """`state` is read later, so the result is of no use if it changes meanwhile."""
-        return self._executor.submit(self.update, state, pixels, rates)
+        return self._executor.submit(self._attempt, state, pixels, rates)
+
+    def _attempt(self, state: Mapping[str, Tensor], pixels: Tensor, rates: float) -> Update:
+        try:
+            return self.update(state, pixels, rates)
+        except Exception:
+            vars(self).pop("_models", None)  # or a gradient could be left for the next sensor
+            raise
 
     def update(self, state: Mapping[str, Tensor], pixels: Tensor, rates: float) -> Update:
         method, judge, mean = self._models

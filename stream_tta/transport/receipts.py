@@ -1,0 +1,59 @@
+"""A commit's offset, kept in a header of its last outputs.
+
+Kafka forgets a group's offsets when it has had no member for a week. These say where it stood.
+"""
+
+import re
+from collections.abc import Mapping, Sequence
+from contextlib import closing
+from typing import Any
+
+from kafka.errors import AuthorizationError
+
+from stream_tta.transport.cluster import Cluster
+from stream_tta.transport.log import OUTPUTS, Commit, Outgoing, Receipt
+
+HEADER = "committed"
+
+Headers = list[tuple[str, bytes]]
+
+
+def receipts_for(
+    records: Sequence[Outgoing], offsets: Mapping[int, Commit], origin: str
+) -> dict[int, Headers]:
+    """By the index of the record that is to carry each."""
+    last = {(record.topic, record.partition): index for index, record in enumerate(records)}
+    return {
+        index: [(HEADER, f"{offsets[partition].offset}@{origin}".encode())]
+        for (_, partition), index in last.items()
+        if partition is not None and partition in offsets
+    }
+
+
+def read_receipt(cluster: Cluster, partition: int) -> Receipt | None:
+    """Without the right to read the outputs, they count as deleted."""
+    with closing(cluster.consumer(skip_deleted=True)) as consumer:
+        places = [cluster.place(topic, partition) for topic in OUTPUTS]
+        starts, ends = consumer.beginning_offsets(places), consumer.end_offsets(places)
+        written = [place for place in places if ends[place]]
+        try:
+            return max((_last(consumer, p, starts[p], ends[p]) for p in written), default=None)
+        except AuthorizationError:
+            return Receipt()
+
+
+def _last(consumer: Any, place: Any, start: int, end: int) -> Receipt:
+    """Markers and aborted records take offsets too, so it looks ever further back."""
+    consumer.assign([place])
+    span, records = 16, list[Any]()
+    while end > start and not records:
+        consumer.seek(place, first := max(start, end - span))
+        while consumer.position(place) < end:
+            records = consumer.poll(200).get(place, records)
+        end, span = first, 4 * span
+    if not records:
+        return Receipt()
+    noted = re.fullmatch(rb"([0-9]+)@([ -~]*)", dict(records[-1].headers).get(HEADER) or b"")
+    if noted is None:
+        return Receipt(records[-1].timestamp)
+    return Receipt(records[-1].timestamp, int(noted[1]), noted[2].decode())
