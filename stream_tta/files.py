@@ -16,12 +16,7 @@ def staged_folder(target: Path) -> Iterator[Path]:
     They replace entries of the same name; all else in `target` stays. A folder that cannot be
     written is refused before the block runs, and a block that fails leaves nothing behind.
     """
-    try:
-        target = target.resolve()
-        nearest = next(folder for folder in (target, *target.parents) if folder.exists())
-        holder = tempfile.TemporaryDirectory(prefix=".stream-tta-", dir=nearest)
-    except OSError as error:
-        raise cannot_write(target, error) from error
+    holder, target = _scratch_near(target), target.resolve()
     with holder as name:
         scratch = Path(name) / "out"
         scratch.mkdir()
@@ -31,6 +26,20 @@ def staged_folder(target: Path) -> Iterator[Path]:
             scratch.rename(target)
             return
         move_entries(scratch, target)
+
+
+def check_writable(target: Path) -> None:
+    """Before long work, during which a kill would leave a scratch folder behind."""
+    _scratch_near(target).cleanup()
+
+
+def _scratch_near(target: Path) -> tempfile.TemporaryDirectory[str]:
+    try:
+        target = target.resolve()
+        nearest = next(folder for folder in (target, *target.parents) if folder.exists())
+        return tempfile.TemporaryDirectory(prefix=".stream-tta-", dir=nearest)
+    except OSError as error:
+        raise cannot_write(target, error) from error
 
 
 def move_entries(source: Path, target: Path) -> None:
@@ -53,7 +62,7 @@ def staged_file(out: Path, suffix: str) -> Iterator[Path]:
     if out.suffix.lower() != suffix or out.is_dir():
         raise UsageError(
             f"The output is one {suffix[1:].upper()} file. "
-            f"Give --out a name such as {out.stem or 'out'}{suffix}."
+            f"Give it a name such as {out.stem or 'out'}{suffix}."
         )
     with staged_folder(out.parent) as scratch:
         yield scratch / out.name

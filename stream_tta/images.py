@@ -20,6 +20,8 @@ log = logging.getLogger(__name__)
 Pixels = NDArray[np.uint8]
 """RGB with channels last: one image (H, W, 3) or a batch (N, H, W, 3)."""
 
+Size = int | tuple[int, int]
+"""A square's side, or a width and a height."""
 Interpolation = Literal["nearest", "bilinear", "bicubic", "lanczos"]
 
 MAX_PIXELS = 50_000_000
@@ -162,22 +164,35 @@ def _suggest_bit_depth() -> None:
 
 def fit(
     pixels: Pixels,
-    side: int,
+    size: Size,
     crop: float = 1.0,
     interpolation: Interpolation = "bilinear",
     *,
     squash: bool = False,
+    whole_pixels: bool = False,
 ) -> Pixels:
-    """Scale the centre of an image to `side` x `side`.
+    """Scale the centre of an image to this size.
 
-    What is kept is a square that covers `crop` of the short side or, to `squash`, that share of
-    each side. An image that already has the size is taken to have been through this.
+    What is kept is `crop` of the largest part that has the wanted proportions or, to `squash`, of
+    the whole. An image that already has the size is taken to have been through this.
     """
-    height, width = pixels.shape[:2]
-    if (height, width) == (side, side):
+    own, wanted = pixels.shape[1::-1], width_and_height(size)
+    if own == wanted:
         return pixels
-    across, down = (crop * (length if squash else min(height, width)) for length in (width, height))
-    left, top = (width - across) / 2, (height - down) / 2
-    box = (left, top, left + across, top + down)
+    most = own if squash else [min(own[a], own[1 - a] * wanted[a] / wanted[1 - a]) for a in (0, 1)]
+    edges = []
+    for length, side, kept in zip(own, wanted, (crop * one for one in most), strict=True):
+        start = (length - kept) / 2
+        if whole_pixels:  # as if the whole image were scaled first, and then cut
+            scaled = math.floor(length * side / kept + 1e-6)
+            start, kept = (scaled - side) // 2 * length / scaled, side * length / scaled
+        edges.append((start, min(length, start + kept)))
+    (left, right), (top, bottom) = edges
     resampling = Image.Resampling[interpolation.upper()]
-    return np.asarray(Image.fromarray(pixels).resize((side, side), resampling, box))
+    return np.asarray(
+        Image.fromarray(pixels).resize(wanted, resampling, (left, top, right, bottom))
+    )
+
+
+def width_and_height(size: Size) -> tuple[int, int]:
+    return (size, size) if isinstance(size, int) else size

@@ -52,7 +52,7 @@ def test_what_cannot_be_used_is_named_and_changes_nothing(tmp_path):
     model = Adapter(ModelSettings(bundle=TINY, batch_size=2))
     model.feed(IMAGE)
     model.save(tmp_path / "state")
-    for image in (IMAGE / 255, IMAGE.transpose(2, 0, 1), b"junk", tmp_path / "absent.png", None):
+    for image in (IMAGE * 1.0 + 2, IMAGE.reshape(-1), b"junk", tmp_path / "absent.png", None):
         with pytest.raises(UsageError, match="Cannot use the image"):
             model.feed(image)
     with pytest.raises(UsageError, match="no saved state"):

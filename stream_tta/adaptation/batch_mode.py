@@ -5,11 +5,14 @@ from collections.abc import Mapping
 from torch import Tensor
 
 from stream_tta.adaptation.batching import Frame, WholeBatch
+from stream_tta.adaptation.collapse import CollapseJudge
 from stream_tta.adaptation.drift import FrozenAnswer
 from stream_tta.adaptation.guard import Guard
 from stream_tta.adaptation.schedule import UpdateSchedule
 from stream_tta.adaptation.sensor import Outcome
+from stream_tta.adaptation.standalone import Answerer, Standalone
 from stream_tta.adaptation.state import SensorStatus, Tuning
+from stream_tta.errors import UsageError
 from stream_tta.methods.base import Method, modules_of
 from stream_tta.methods.state import gather, prefixed, scatter, section
 from stream_tta.models.norms import stored_statistics
@@ -18,11 +21,16 @@ from stream_tta.models.sharing import copied, unshared
 
 class BatchMode:
     def __init__(
-        self, status: SensorStatus, method: Method, context: WholeBatch, schedule: UpdateSchedule
+        self,
+        status: SensorStatus,
+        method: Method,
+        context: WholeBatch,
+        schedule: UpdateSchedule,
+        judge: CollapseJudge,
     ) -> None:
         self._status, self._method = status, method
-        self._context, self._schedule = context, schedule
-        # Nothing judges health here, so the bundle is the only state known to be sound.
+        self._context, self._schedule, self._judge = context, schedule, judge
+        # No state is judged before it stands, so the bundle is the only state known to be sound.
         self.guard = Guard(status, method.bundle.model, lambda _: method.reset())
 
     def answer(
@@ -36,7 +44,8 @@ class BatchMode:
             skipped = self._schedule.skips_batch(tuning)
             if not skipped and self._schedule.claim_update(batch[-1].time, tuning):
                 logits = self._step(lesson, self._context.rates(tuning.learning_rate_scale))
-                return Outcome(logits.softmax(1)[-len(batch) :], version)
+                collapsed = self._judge.finds_collapse(self._status, lesson, logits)
+                return Outcome(logits.softmax(1)[-len(batch) :], version, collapsed=collapsed)
         logits = self._context.predict(self._method, images, cheaply=skipped)
         return Outcome(logits.softmax(1), version)
 
@@ -51,6 +60,11 @@ class BatchMode:
             return method.predict(images)
         method.load_state_dict(before)
         return logits
+
+    def standalone(self, tuning: Tuning, condition: int | None) -> Standalone:
+        if condition is not None:
+            raise UsageError("Only live mode remembers conditions. Leave out --condition.")
+        return Standalone(Answerer(self._method.predict, [modules_of(self._method)]))
 
     def abandon(self) -> None:
         """Nothing runs in the background."""

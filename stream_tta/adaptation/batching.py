@@ -34,7 +34,7 @@ class Batcher:
         self._inputs = inputs
 
     def hold(self, frame: Frame) -> None:
-        if frame.pixels.shape[:2] != (self._inputs.size,) * 2:
+        if frame.pixels.shape[:2] != self._inputs.shape:
             frame = frame._replace(pixels=self._inputs.fit(frame.pixels))
         self.waiting.append(frame)
 
@@ -79,7 +79,7 @@ class SlidingWindow(WholeBatch):
     def __init__(self, size: int, batch_size: int, model: Classifier) -> None:
         self._size, self._batch_size = size, batch_size
         self._frames_interact = any(map(has_statistics, model.modules()))
-        self._ring = model.mean.new_empty(0, 3, model.size, model.size)
+        self._ring = model.blank(0)
         self._next_slot = torch.tensor(0)
         self.parts = {"ring": self._ring, "slot": self._next_slot}
 

@@ -27,11 +27,12 @@ from stream_tta.settings import ModelSettings
 
 class SensorFactory:
     @naming_memory_settings()
-    def __init__(self, given: ModelSettings) -> None:
+    def __init__(self, given: ModelSettings, bundle: Bundle | None = None) -> None:
+        """A `bundle` in memory takes the place of the one that the settings name."""
         self._given, self._method = given, find_method(given.method)
         self.threads, self.bit_depth = threads_for(given), given.bit_depth
         """Whoever gives a sensor its frames is to use these."""
-        self.bundle = _open_bundle(given, self._method.kind)
+        self.bundle = _open_bundle(given, self._method.kind, bundle)
         manifest, model = self.bundle.manifest, self.bundle.model
         example = self.new_method()  # so that a method that cannot adapt this model says so now
         self.settings = StateSettings.model_validate(
@@ -74,6 +75,7 @@ class SensorFactory:
             "bundle": self._given.bundle,
             "bundle_fingerprint": manifest.fingerprint,
             "architecture": manifest.architecture,
+            **manifest.model_dump(include={"config", "learning"}),
             "preprocessing": manifest.preprocessing.model_dump(mode="json"),
             "selected_blocks": list(manifest.selected_blocks),
             "block_scores": {block.name: block.score for block in manifest.blocks},
@@ -93,11 +95,11 @@ class SensorFactory:
         }
 
 
-def _open_bundle(given: ModelSettings, method: type[Method]) -> Bundle:
+def _open_bundle(given: ModelSettings, method: type[Method], bundle: Bundle | None) -> Bundle:
     """On the device, and without what other methods have prepared."""
     if given.reuse_memory:
         keep_freed_memory()
-    bundle = load_bundle(given.bundle, select_device(given.device))
+    bundle = bundle or load_bundle(given.bundle, select_device(given.device))
     manifest = bundle.manifest.model_copy(update={"flip": bundle.manifest.flip and given.flip})
     needed = ("classes.", f"{method.bundle_key()}.")
     prepared = {name: t for name, t in bundle.prepared.items() if name.startswith(needed)}

@@ -9,6 +9,7 @@ import torch
 
 from stream_tta.adaptation.batch_mode import BatchMode
 from stream_tta.adaptation.batching import SlidingWindow, WholeBatch
+from stream_tta.adaptation.collapse import CollapseJudge
 from stream_tta.adaptation.drift import Drift
 from stream_tta.adaptation.live.caution import Caution
 from stream_tta.adaptation.live.conditions import Condition, Conditions
@@ -45,11 +46,13 @@ def composer(
 ) -> Composer:
     model, size = example.bundle.model, settings.batch_size
 
+    judge = CollapseJudge(model)
+
     def batch_mode(sensor: str) -> Callable[[SensorStatus], Mode]:
         # Made once, so that a sliding window outlives a reset.
         context = SlidingWindow(settings.window, size, model) if settings.window else WholeBatch()
         return lambda status: BatchMode(
-            status, new_method(), context, UpdateSchedule(sensor, status)
+            status, new_method(), context, UpdateSchedule(sensor, status), judge
         )
 
     if settings.mode == "batch":

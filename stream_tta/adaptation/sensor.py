@@ -11,10 +11,12 @@ from torch import Tensor
 
 from stream_tta.adaptation.advice import Advice
 from stream_tta.adaptation.batching import Batcher, Frame
+from stream_tta.adaptation.collapse import describe_collapse
 from stream_tta.adaptation.drift import FrozenAnswer, FrozenModel
 from stream_tta.adaptation.guard import Guard
+from stream_tta.adaptation.standalone import Standalone
 from stream_tta.adaptation.state import PAUSED, SET_ASIDE, SensorState, SensorStatus, Tuning
-from stream_tta.errors import brief
+from stream_tta.errors import UsageError, brief
 from stream_tta.methods.state import prefixed, section
 from stream_tta.models.devices import is_machine_fault, naming_memory_settings
 from stream_tta.models.transfers import Transfers
@@ -46,10 +48,10 @@ class AnsweredBatch(NamedTuple):
     answers: list[Answer]
     updated: bool
     """Whether an update took effect."""
-    rolled_back: str | None
-    """Why the guard stepped in, if it did."""
-    set_aside: str | None
-    """How the method has failed, if this is the first batch since."""
+    news: dict[str, str]
+    """What has happened to the sensor, by the name of its event: the rest of a sentence."""
+    probabilities: Tensor
+    """Of the answers that are published."""
 
 
 class Outcome(NamedTuple):
@@ -60,6 +62,7 @@ class Outcome(NamedTuple):
     """Why the frames were not learned from, if the fault is theirs."""
     frozen_weight: float | None = None
     condition: int | None = None
+    collapsed: bool = False
 
 
 class Mode(Protocol):
@@ -71,6 +74,9 @@ class Mode(Protocol):
         self, batch: list[Frame], images: Tensor, frozen: FrozenAnswer | None, tuning: Tuning
     ) -> Outcome:
         """Answer, and learn unless the sensor is paused."""
+
+    def standalone(self, tuning: Tuning, condition: int | None) -> Standalone:
+        """It shares the sensor's networks, and holds until the next frame."""
 
     def abandon(self) -> None:
         """Give up any work in the background."""
@@ -169,10 +175,16 @@ class Sensor:
         adapted = _sound(outcome.probabilities)
         state = PAUSED if status.paused else outcome.passed_over or "adapting"
         state = SET_ASIDE if status.failure else state
-        set_aside = None if status.failure_told else status.failure
+        news = {"guard_rollback": f"is rolled back: {rolled_back}"} if rolled_back else {}
+        if outcome.collapsed:
+            news["collapsed"] = describe_collapse(status.health)
+        if status.failure and not status.failure_told:
+            until = "The frozen model answers until 'sensor reset'"
+            news["set_aside"] = f"is set aside ({status.failure}). {until}"
         status.failure_told = bool(status.failure)
 
-        confidences, labels = (frozen if tuning.shadow and frozen is not None else adapted).max(1)
+        published = frozen if tuning.shadow and frozen is not None else adapted
+        confidences, labels = published.max(1)
         nothing = [None] * len(batch)
         rows = zip(
             batch,
@@ -190,7 +202,7 @@ class Sensor:
         classes = [one.label if frozen is None else one.frozen_label for one in answers]
         self._advice.watch_classes(self.name, classes, drift)
         updated = status.model_version > version and not rolled_back
-        return AnsweredBatch(batch, answers, updated, rolled_back, set_aside)
+        return AnsweredBatch(batch, answers, updated, news, published)
 
     def _ask_frozen(self, images: Tensor) -> FrozenAnswer:
         with self._containing_failure():
@@ -235,6 +247,13 @@ class Sensor:
                 self._mode.abandon()
                 if action == "rollback":
                     self._mode.guard.roll_back()
+
+    def standalone(self, tuning: Tuning, condition: int | None) -> Standalone:
+        self.wake()
+        if self._mode is None:
+            raise UsageError(f"The sensor {self.name!r} is set aside, and has no model. Reset it.")
+        found = self._mode.standalone(tuning, condition)
+        return found._replace(drift=self._drift.read()) if found.condition is None else found
 
     def close(self) -> None:
         """Let go of its model."""

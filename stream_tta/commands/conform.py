@@ -40,7 +40,7 @@ def conform(settings: ConformSettings) -> dict[str, str | None]:
     )
     if len(data) < count:
         raise UsageError(f"{settings.data} has {len(data)} images. Give --data at least {count}.")
-    chosen, side = shuffled(range(len(data)), settings.seed)[:count], bundle.model.size
+    chosen, side = shuffled(range(len(data)), settings.seed)[:count], min(bundle.model.shape)
     clean = np.stack([fit(data.read(index), benchmark_size(side)) for index in chosen])
     noisy = corrupt(clean, "gaussian_noise", 1, [(settings.seed, index) for index in chosen])
     pixels = np.stack([bundle.manifest.preprocessing.fit(image) for image in noisy])

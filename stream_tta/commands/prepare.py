@@ -1,33 +1,80 @@
 from pathlib import Path
+from typing import Self
 
-from stream_tta.models.manifest import default_folder, read_manifest
+from pydantic import Field, model_validator
+
+from stream_tta.errors import UsageError
+from stream_tta.models.manifest import (
+    Learning,
+    Manifest,
+    default_folder,
+    locate_bundle,
+    read_manifest,
+)
 from stream_tta.progress import OnProgress, silent
 from stream_tta.reporting.tables import blocks_table
 from stream_tta.reporting.terminal import TerminalView, show
+from stream_tta.settings.base import flag
 from stream_tta.settings.preparation import PreparationSettings
+
+_FIXED = {"model", "out", "weights", "mean", "std", "input_size", "crop", "classes", "blocks"}
 
 
 class PrepareSettings(PreparationSettings):
+    model: str = ""
+    """hf:NAME_OR_FOLDER, timm:NAME, torchvision:NAME, robustbench:DATASET/NAME,
+    python:MODULE:FACTORY, cifar-resnet20 (any depth 6n+2), or sample."""
     out: Path | None = None
     """The bundle's folder. By default, checkpoints/MODEL."""
+    add_to: str | None = Field(default=None, min_length=1, title="BUNDLE")
+    """A bundle to add --methods to, in place of a --model. All that it has stays as it is."""
+
+    @model_validator(mode="after")
+    def _has_a_subject(self) -> Self:
+        if not (self.model or self.add_to):
+            raise UsageError("--model is required, as in --model timm:resnet18.a1_in1k.")
+        if self.add_to and not self.methods:
+            raise UsageError("--add-to adds methods to a bundle. Name them in --methods.")
+        if self.add_to and (fixed := sorted(_FIXED & self.model_fields_set)):
+            raise UsageError(f"--add-to keeps the bundle's own {flag(fixed[0])}. Leave it out.")
+        return self
 
 
 def prepare(settings: PrepareSettings, progress: OnProgress = silent) -> Path:
     """Write a bundle, in place of any that is there, and return its folder."""
     from stream_tta.models.threads import using_threads
-    from stream_tta.preparation.bundle import write_bundle
+    from stream_tta.preparation.bundle import add_methods, write_bundle
 
     out = (settings.out or default_folder(settings.model)).expanduser()
+    if settings.add_to:
+        out = locate_bundle(settings.add_to)
+        if settings.add_to == "sample":
+            raise UsageError("The built-in bundle stays as it is. Prepare --model sample instead.")
     with using_threads(settings.threads):
-        write_bundle(settings, out, progress)
+        (add_methods if settings.add_to else write_bundle)(settings, out, progress)
     return out
 
 
 def main(settings: PrepareSettings) -> None:
     with TerminalView() as view:
         folder = prepare(settings, view.progress)
-    manifest = read_manifest(folder)
+    if settings.add_to:
+        print(f"The bundle in {folder} is ready for {', '.join(settings.methods or ())}.")
+    else:
+        _describe(read_manifest(folder))
+        print(f"Wrote the bundle to {folder}.")
+
+
+def _describe(manifest: Manifest) -> None:
     show(blocks_table(manifest.blocks))
     if (accuracy := manifest.preparation.get("clean_accuracy")) is not None:
         print(f"Clean accuracy on the source images: {accuracy:.1f}%.")
-    print(f"Wrote the bundle to {folder}.")
+    if (learning := manifest.learning) != Learning():
+        what = "only the norm layers" if learning.trains == "norms" else "the network"
+        print(f"The methods will train {what}, at {learning.rate:g} of their papers' rates.")
+    if trial := manifest.preparation.get("trial"):
+        print(
+            f"On {trial['frames']} source images with noise, blur and spatter, dplot had "
+            f"{trial['error']:.1f}% error, and the frozen model {trial['frozen_error']:.1f}%."
+            + ("" if trial["labelled"] else " Its answers to the clean images stood in for labels.")
+        )

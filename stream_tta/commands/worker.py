@@ -49,7 +49,7 @@ def work(settings: WorkerSettings, stop: threading.Event | None = None) -> None:
     with _short_collections(), connect_redis(settings.redis) as client:
         ensure_topics(cluster, settings.partitions, set(Topic) - {Topic.LABELS}, Group.WORKERS)
         log.info("Answering %s with %s on %s.", settings.name, settings.method, model.device)
-        frames = KafkaLog(cluster, settings.session_timeout, frame_bytes=3 * model.size**2)
+        frames = KafkaLog(cluster, settings.session_timeout, frame_bytes=model.blank(1).numel())
         with stop_event(stop) as stopping, closing(frames), using_threads(factory.threads):
             worker = Worker(factory, frames, open_stores, policy, stopping, metrics.count)
             check = HealthCheck("worker", worker.progress, settings.stall_timeout)

@@ -22,7 +22,10 @@ _FORMS = (
 def open_data(
     name: str, cache: Path | None = None, bit_depth: int | None = None, *, training: bool = False
 ) -> ImageSet | Archive:
-    """Open what a DATA argument names. Of a set with two splits, `training` picks the other."""
+    """Open what a DATA argument names.
+
+    `training` is for source images: it picks the other split of two, and needs no labels.
+    """
     if name == "sample":
         return open_npz(SAMPLE_SOURCE if training else SAMPLE_STREAM, name)
     path = Path(name).expanduser()
@@ -30,9 +33,9 @@ def open_data(
         raise looks_like_footage(without_secrets(name), "is a video")
     try:
         if path.is_file():
-            return open_npz(path, name)
+            return open_npz(path, name, need_labels=not training)
         if path.is_dir():
-            return _open_folder(path, name, None, bit_depth)
+            return _open_folder(path, name, None, bit_depth, need_labels=not training)
         if name in ARCHIVES:
             folder, verified = locate(name, cache)
             if name in LAYOUTS:
@@ -47,13 +50,13 @@ def open_data(
 
 
 def _open_folder(
-    path: Path, name: str, official: str | None, bit_depth: int | None
+    path: Path, name: str, official: str | None, bit_depth: int | None, *, need_labels: bool = True
 ) -> ImageSet | Archive:
     if folder := find_cifar_c(path):
         return CifarC(folder, name, official)
     if folders := find_imagenet_c(path):
         return ImageNetC(folders, name, official)
-    return open_class_folders(path, name, bit_depth)
+    return open_class_folders(path, name, bit_depth, need_labels=need_labels)
 
 
 def open_clean_data(

@@ -35,14 +35,19 @@ def looks_like_footage(name: str, sign: str) -> UsageError:
     )
 
 
-def open_class_folders(root: Path, name: str, bit_depth: int | None) -> ImageSet:
+def open_class_folders(
+    root: Path, name: str, bit_depth: int | None, *, need_labels: bool = True
+) -> ImageSet:
     entries = visible_entries(root)
     folders, suffixes = [e for e in entries if e.is_dir()], {e.suffix.lower() for e in entries}
-    if not (files := image_files(folders)):
-        if suffixes & {*IMAGE_SUFFIXES, *VIDEO_SUFFIXES}:
-            raise looks_like_footage(name, "has no class folders")
+    if files := image_files(folders):
+        labels = Labels.from_names(name, [f.parent.name for f in files], [f.name for f in folders])
+    elif not (need_labels or folders) and (files := image_files([root])):
+        labels = Labels.unknown(name, len(files))
+    elif suffixes & {*IMAGE_SUFFIXES, *VIDEO_SUFFIXES}:
+        raise looks_like_footage(name, "has no class folders")
+    else:
         raise UsageError(f"{name} has no images in class folders. Lay it out as CLASS/IMAGE.jpg.")
-    labels = Labels.from_names(name, [f.parent.name for f in files], [f.name for f in folders])
     listing = "\n".join(f"{f.parent.name}/{f.name} {f.stat().st_size}" for f in files)
     listing += f"\n{bit_depth} bits" if bit_depth else ""
     digest = hashlib.sha256(os.fsencode(listing)).hexdigest()

@@ -23,6 +23,11 @@ class ImageSet:
     def __len__(self) -> int:
         return len(self.labels.values)
 
+    @property
+    def labelled(self) -> bool:
+        """Only source images may lack labels."""
+        return bool(self.labels.values[0] >= 0)
+
 
 class Archive(Protocol):
     labels: Labels

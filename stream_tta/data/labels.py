@@ -32,6 +32,10 @@ class Labels:
     """Whether the values were read from names such as "7", which may be a model's names too."""
 
     @classmethod
+    def unknown(cls, origin: str, images: int) -> "Labels":
+        return cls(origin, np.full(images, -1))
+
+    @classmethod
     def from_array(
         cls, origin: str, array: NDArray[Any], names: Sequence[str] | None = None
     ) -> "Labels":

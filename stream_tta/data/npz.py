@@ -23,15 +23,18 @@ MAX_BYTES = 16 * 2**30
 _FIX = "Save it with numpy.savez(path, images=..., labels=...)"
 
 
-def open_npz(path: Path, name: str) -> ImageSet:
+def open_npz(path: Path, name: str, *, need_labels: bool = True) -> ImageSet:
     with opened(path, name, "images") as content:
-        if "labels" not in content:
+        if need_labels and "labels" not in content:
             raise looks_like_footage(name, "has no 'labels' array")
         if sum(entry.file_size for entry in content.zip.infolist()) > MAX_BYTES:
             raise UsageError(f"{name} unpacks to over {MAX_BYTES >> 30} GiB. Use class folders.")
         images = channels_last(np.asarray(content["images"]), name)
         images = to_uint8(images, scale_of([images], images.dtype, name))
-        labels = labels_in(content, name, len(images))
+        count = len(images)
+        labels = (
+            labels_in(content, name, count) if "labels" in content else Labels.unknown(name, count)
+        )
     with path.open("rb") as file:
         sha256 = hashlib.file_digest(file, "sha256").hexdigest()
     return ImageSet(labels, lambda index: as_rgb(images[index]), sha256)

@@ -12,7 +12,7 @@ from torch.nn.functional import cross_entropy, normalize
 
 from stream_tta.methods.augmentation import strong_views, weak_views
 from stream_tta.methods.base import Method
-from stream_tta.methods.options import Amount, Share
+from stream_tta.methods.options import Amount, Share, suited_parameters
 from stream_tta.methods.state import Parts
 from stream_tta.methods.training import minimise, sgd, update_teacher
 from stream_tta.models.norms import stored_statistics
@@ -42,8 +42,9 @@ class AdaContrast(Method):
         width = self.bundle.anatomy.head_of(model).in_features
         momentum = self.settings.statistics_momentum
         self.student, self.teacher = (self.copy_model(momentum) for _ in range(2))
-        rate, decay = self.settings.rate, self.settings.weight_decay
-        self.optimiser = sgd(self.student.parameters(), rate, decay=decay)
+        manifest, decay = self.bundle.manifest, self.settings.weight_decay
+        rate = self.settings.rate * manifest.learning.rate
+        self.optimiser = sgd(suited_parameters(self.student, manifest), rate, decay=decay)
         self.generator = self.new_generator()
         self.keys = normalize(torch.randn(KEPT, width, generator=self.generator).to(model.mean))
         self.key_labels = torch.randint(classes, (KEPT,), generator=self.generator).to(model.device)

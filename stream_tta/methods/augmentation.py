@@ -33,10 +33,10 @@ class Augmentation:
     def __call__(self, images: Tensor, generator: torch.Generator) -> Tensor:
         from torchvision.transforms.v2 import functional as ops  # it takes a second to import
 
-        x, side = images.clamp(0, 1).contiguous(), images.shape[3]
+        x, (height, width) = images.clamp(0, 1).contiguous(), images.shape[2:]
         for name, factor in draw_adjustments(COLOUR, generator) if self.colour else ():
             x = getattr(ops, f"adjust_{name}")(x.clamp(1e-8, 1) if name == "gamma" else x, factor)
-        x = ops.pad(x, [side // 2], padding_mode=self.padding)
+        x = ops.pad(x, [width // 2, height // 2], padding_mode=self.padding)
         if self.affine:
             angle, reach = uniform(-15, 15, generator), x.shape[3] / 16
             shift = [round(uniform(-reach, reach, generator)) for _ in range(2)]
@@ -44,7 +44,7 @@ class Augmentation:
             x = ops.affine(x, angle, shift, scale, [0, 0], ops.InterpolationMode.BILINEAR)
         if self.noise_and_blur:
             x = ops.gaussian_blur(x, [5, 5], [uniform(0.001, 0.5, generator)])
-        x = ops.center_crop(x, [side, side])
+        x = ops.center_crop(x, [height, width])
         if self.flip and uniform(0, 1, generator) < 0.5:
             x = x.flip(3)
         if self.noise_and_blur:

@@ -64,7 +64,7 @@ class Method(ABC):
         if not self.prepared:
             raise UsageError(
                 f"{self.bundle_key()} needs {what} from source data, which the bundle lacks. "
-                "Run 'stream-tta prepare' with --source, and name the method in --methods."
+                f"Prepare it with --source and --methods {self.bundle_key()}, or --add-to a bundle."
             )
 
     def check(self) -> None:  # noqa: B027

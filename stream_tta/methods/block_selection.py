@@ -1,9 +1,10 @@
 """DPLOT's block selection: which blocks can learn a new domain and leave the classes in place."""
 
-from collections.abc import Callable, Sequence
-from itertools import count
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 
 import torch
+from torch import Tensor
 from torch.nn.functional import cosine_similarity
 
 from stream_tta.errors import UsageError, unknown_name
@@ -21,6 +22,9 @@ RATE = 1e-3
 MARGIN = 0.15
 """A score this little above the threshold is in doubt: between passes it varies by some 0.06."""
 
+Remember = Callable[[str, Callable[[], Mapping[str, Tensor]]], Mapping[str, Tensor]]
+"""Does a named piece of work, unless it has the result from before a stop."""
+
 
 def measure_blocks(
     model: Classifier,
@@ -28,30 +32,36 @@ def measure_blocks(
     source: SourceData,
     generator: torch.Generator,
     progress: OnProgress,
+    remember: Remember = lambda _, work: work(),
 ) -> dict[str, float]:
     """For each block, the prototypes' mean cosine before and after training it on noisy images."""
     clean = source.one_pass(generator, PROTOTYPE_BATCHES)
     passes = [source.one_pass(generator, TRAINING_BATCHES) for _ in blocks]
     total = len(clean) * (len(blocks) + 1) + sum(map(len, passes))
-    anatomy, done = find_anatomy(model), count(1)
+    anatomy, done = find_anatomy(model), 0
 
     def tick() -> None:
-        progress("Selecting blocks", next(done), total)
+        nonlocal done
+        progress("Selecting blocks", done := done + 1, total)
 
-    before = prototypes(adaptable_copy(model), anatomy, source, clean, tick)
-    similarities = {}
-    for block, batches in zip(blocks, passes, strict=True):
+    def measure(block: str | None, batches: list[list[int]]) -> dict[str, Tensor]:
         trial = adaptable_copy(model)
-        optimiser = adam(trial.block_parameters((block,)), RATE)
-        for batch in batches:
-            images = source.load(batch)
-            noise = torch.randn(images.shape, generator=generator).to(images)
-            loss = entropy(trial(images + NOISE_DEVIATION * noise)).mean()
-            minimise(loss, optimiser)
-            tick()
-        after = prototypes(trial, anatomy, source, clean, tick)
-        similarities[block] = cosine_similarity(before, after).mean().item()
-    return similarities
+        if block:
+            optimiser = adam(trial.block_parameters((block,)), RATE)
+            for batch in batches:
+                images = source.load(batch)
+                noise = torch.randn(images.shape, generator=generator).to(images)
+                minimise(entropy(trial(images + NOISE_DEVIATION * noise)).mean(), optimiser)
+                tick()
+        return {"prototypes": prototypes(trial, anatomy, source, clean, tick)}
+
+    found = []
+    for block, batches in [(None, []), *zip(blocks, passes, strict=True)]:
+        after = done + len(batches) + len(clean)
+        found.append(remember(block or "", partial(measure, block, batches))["prototypes"])
+        done = after
+    pairs = zip(blocks, found[1:], strict=True)
+    return {block: cosine_similarity(found[0], own).mean().item() for block, own in pairs}
 
 
 def select_blocks(

@@ -22,7 +22,7 @@ class BatchNorm(Method):
         if not any(map(has_statistics, bundle.model.modules())):
             raise UsageError(
                 f"{bundle.manifest.architecture} has no BatchNorm, so bn would change nothing. "
-                "Use --method tent or dplot."
+                "Prepare it with --source, or use --method tent or dplot."
             )
 
     def start(self) -> Parts:

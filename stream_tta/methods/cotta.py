@@ -10,7 +10,7 @@ from torch import Tensor
 
 from stream_tta.methods.augmentation import Augmentation, mean_over_views, on_device
 from stream_tta.methods.base import Method
-from stream_tta.methods.options import Amount, Rates, Share, given_or
+from stream_tta.methods.options import Amount, Rates, Share, given_or, suited_parameters
 from stream_tta.methods.state import Parts
 from stream_tta.methods.training import (
     cross_entropy,
@@ -40,7 +40,9 @@ class Cotta(Method):
         self.loss = symmetric_cross_entropy if manifest.imagenet_scale else cross_entropy
         self.augment = Augmentation(flip=manifest.flip)
         self.student, self.teacher, self.anchor = (self.copy_model() for _ in range(3))
-        self.optimiser = self.settings.optimiser(self.student.parameters(), manifest)
+        self.optimiser = self.settings.optimiser(
+            suited_parameters(self.student, manifest), manifest
+        )
         self.generator = self.new_generator()
         networks = {"student": self.student, "teacher": self.teacher}
         return {**networks, "optimiser": self.optimiser, "generator": self.generator}

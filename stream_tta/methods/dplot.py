@@ -14,7 +14,7 @@ from torch import Tensor
 
 from stream_tta.methods.augmentation import Augmentation, mean_over_views
 from stream_tta.methods.base import Method
-from stream_tta.methods.options import Amount, Selection, Share
+from stream_tta.methods.options import Amount, Selection, Share, suited_parameters
 from stream_tta.methods.source_data import Preparation
 from stream_tta.methods.state import Part, Parts, gather, scatter
 from stream_tta.methods.training import (
@@ -80,8 +80,10 @@ class Dplot(Method):
         parts: dict[str, Part] = {"student": self.student.network, "teacher": self.teacher.network}
         if settings.warm_up and (warmed := self.prepared):
             scatter(parts, warmed)
-        self.block_adam = adam(settings.parameters(self.student, manifest), settings.entropy_rate)
-        self.whole_adam = adam(self.student.parameters(), settings.consistency_rate)
+        rate, blocks = manifest.learning.rate, settings.parameters(self.student, manifest)
+        self.block_adam = adam(blocks, rate * settings.entropy_rate)
+        whole = suited_parameters(self.student, manifest)
+        self.whole_adam = adam(whole, rate * settings.consistency_rate)
         if settings.views != "pair":
             parts["generator"] = self.generator = self.new_generator()
         return {**parts, "block_adam": self.block_adam, "whole_adam": self.whole_adam}
@@ -126,4 +128,4 @@ class Dplot(Method):
 
 
 def _by_view(logits: Tensor, images: Tensor) -> Tensor:
-    return logits.reshape(-1, len(images), logits.shape[1])
+    return logits.reshape(-1, images.shape[0], logits.shape[1])  # len() would fix an export's size

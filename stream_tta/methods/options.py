@@ -27,8 +27,8 @@ class Rates:
 
     def optimiser(self, parameters: Iterable[Tensor], manifest: Manifest) -> Optimizer:
         if manifest.imagenet_scale:
-            return sgd(parameters, self.sgd_rate)
-        return adam(parameters, self.adam_rate)
+            return sgd(parameters, self.sgd_rate * manifest.learning.rate)
+        return adam(parameters, self.adam_rate * manifest.learning.rate)
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,9 @@ class Selection:
         if self.threshold is not None and self.trains != "blocks":
             raise UsageError("A threshold selects blocks, so it needs +trains=blocks.")
         if self.trains != "norms":
-            return model.block_parameters(self.blocks(manifest))
+            suited = set(suited_parameters(model, manifest))
+            whole = model.block_parameters(self.blocks(manifest))
+            return [parameter for parameter in whole if parameter in suited] or whole
         if not (norms := norm_parameters(model)):
             raise UsageError(
                 f"{manifest.architecture} has no norm layer to train. Use --method dplot."
@@ -65,6 +67,11 @@ class Selection:
                 "Run 'stream-tta prepare' with --source, and without --blocks."
             )
         return tuple(above)
+
+
+def suited_parameters(model: Classifier, manifest: Manifest) -> list[nn.Parameter]:
+    """For a method that trains the whole network."""
+    return norm_parameters(model) if manifest.learning.trains == "norms" else [*model.parameters()]
 
 
 def given_or(given: float | None, default: float) -> float:

@@ -15,7 +15,7 @@ from torch.nn.functional import normalize
 
 from stream_tta.methods.augmentation import Augmentation
 from stream_tta.methods.base import Method
-from stream_tta.methods.options import Amount, Rates, Share
+from stream_tta.methods.options import Amount, Rates, Share, suited_parameters
 from stream_tta.methods.source_data import Preparation, prototypes
 from stream_tta.methods.state import Part, Parts, gather, scatter, section
 from stream_tta.methods.training import (
@@ -76,7 +76,10 @@ class Rmt(Method):
             _linear(PROJECTION, self.generator),
         ).to(like)
         # The student comes first, so that its moments from the warm-up find their places.
-        everything = [*self.student.parameters(), *self.projector.parameters()]
+        everything = [
+            *suited_parameters(self.student, self.bundle.manifest),
+            *self.projector.parameters(),
+        ]
         self.optimiser = self.settings.optimiser(everything, self.bundle.manifest)
         warmed: dict[str, Part] = {
             "student": self.student.network,

@@ -38,7 +38,7 @@ class Sar(Method):
         self.trained, self.origin = self._parameters(self.student), self._parameters(bundle.model)
         slow = bundle.manifest.imagenet_scale and not bundle.anatomy.attends
         rate = given_or(self.settings.rate, 2.5e-4 if slow else 1e-3)
-        self.optimiser = sgd(self.trained, rate, nesterov=False)
+        self.optimiser = sgd(self.trained, rate * bundle.manifest.learning.rate, nesterov=False)
         self.level = bundle.model.mean.new_empty(0)
         """e, the average entropy. Empty while undefined."""
         return {"student": self.student, "optimiser": self.optimiser, "level": self.level}

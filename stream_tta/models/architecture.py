@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from torch import nn
 
@@ -33,3 +34,7 @@ class Architecture:
     """Its classes' names, with any weights for that many."""
     ignored: tuple[str, ...] = ()
     """Tensors that a checkpoint may have, and that the network has no need of."""
+    backbone: bool = False
+    """Whether `build(0)` gives the network without a head."""
+    config: dict[str, Any] | None = None
+    """What a bundle must keep, to build it again."""

@@ -13,10 +13,19 @@ from safetensors.torch import load
 from torch import Tensor
 
 from stream_tta.errors import UsageError, brief
-from stream_tta.models.checkpoints import load_network
+from stream_tta.models.alignment import alignments
+from stream_tta.models.checkpoints import count_classes, load_network
 from stream_tta.models.classifier import Classifier
 from stream_tta.models.frozen_norms import frozen_layers
-from stream_tta.models.manifest import MANIFEST, Manifest, locate_bundle, read_manifest
+from stream_tta.models.manifest import (
+    MANIFEST,
+    VERSION,
+    Learning,
+    Manifest,
+    locate_bundle,
+    read_manifest,
+)
+from stream_tta.models.outputs import Headed
 from stream_tta.models.specs import find_architecture
 from stream_tta.models.structure import Anatomy, find_anatomy
 
@@ -49,21 +58,54 @@ def tensors_to_bytes(tensors: Mapping[str, Tensor]) -> bytes:
 
 def save_bundle(bundle: Bundle, folder: Path) -> Manifest:
     """Write the bundle, and return its manifest with the files' hashes filled in."""
-    hashes = {}
-    for name, tensors in ((SOURCE, bundle.model.network.state_dict()), (PREPARED, bundle.prepared)):
-        content = tensors_to_bytes(tensors)
-        (folder / name).write_bytes(content)
-        hashes[name] = hashlib.sha256(content).hexdigest()
-    manifest = bundle.manifest.model_copy(update={"files": hashes})
-    (folder / MANIFEST).write_text(manifest.model_dump_json(indent=2) + "\n", encoding="utf-8")
+    weights = bundle.model.network.state_dict()
+    hashes = _write_tensors(folder, SOURCE, weights)
+    hashes |= _write_tensors(folder, PREPARED, bundle.prepared)
+    manifest, inputs = bundle.manifest, bundle.manifest.preprocessing
+    # The first release is to refuse only what it would get wrong.
+    news: list[object] = [
+        inputs.whole_pixels,
+        inputs.colours != "rgb",
+        isinstance(inputs.size, tuple),
+    ]
+    news += [manifest.config, manifest.learning != Learning(), Headed.HEAD in weights]
+    news += alignments(bundle.model)
+    manifest = manifest.model_copy(update={"files": hashes, "version": VERSION if any(news) else 1})
+    _write_manifest(manifest, folder)
     return manifest
+
+
+def save_additions(
+    manifest: Manifest, methods: Mapping[str, Mapping[str, Tensor]], folder: Path
+) -> None:
+    """Write what these methods have prepared, by their keys, and a manifest that has them too."""
+    hashes = dict(manifest.additions)
+    for key, prepared in methods.items():
+        named = {f"{key}.{name}": tensor for name, tensor in prepared.items()}
+        hashes |= _write_tensors(folder, f"prepared-{key}.safetensors", named)
+    _write_manifest(manifest.model_copy(update={"additions": hashes}), folder)
+
+
+def _write_tensors(folder: Path, name: str, tensors: Mapping[str, Tensor]) -> dict[str, str]:
+    (folder / name).write_bytes(content := tensors_to_bytes(tensors))
+    return {name: hashlib.sha256(content).hexdigest()}
+
+
+def _write_manifest(manifest: Manifest, folder: Path) -> None:
+    (folder / MANIFEST).write_text(manifest.model_dump_json(indent=2) + "\n", encoding="utf-8")
 
 
 def load_bundle(name: str, device: torch.device) -> Bundle:
     folder = locate_bundle(name)
     manifest = read_manifest(folder)
     weights = _read_tensors(folder / SOURCE, manifest)
-    network = load_network(find_architecture(manifest.architecture), len(manifest.classes), weights)
+    architecture, outputs = (
+        find_architecture(manifest.architecture, manifest.config),
+        len(manifest.classes),
+    )
+    if outputs == 2 or Headed.HEAD in weights:  # it may have one output, or no head of its own
+        outputs = count_classes(architecture, weights)
+    network = load_network(architecture, outputs, weights)
     if frozen := frozen_layers(network):
         message = (
             "%d BatchNorm layers of %s are frozen, and do not adapt. Prepare the bundle again."
@@ -76,7 +118,10 @@ def load_bundle(name: str, device: torch.device) -> Bundle:
             f"{manifest.architecture} has. Restore it, or run 'stream-tta prepare' again."
         )
     model = Classifier(network, manifest.preprocessing).to(device)
-    return Bundle(manifest, model, _read_tensors(folder / PREPARED, manifest))
+    prepared: dict[str, Tensor] = {}
+    for file in (PREPARED, *manifest.additions):
+        prepared |= _read_tensors(folder / Path(file).name, manifest)
+    return Bundle(manifest, model, prepared)
 
 
 def _read_tensors(path: Path, manifest: Manifest) -> dict[str, Tensor]:
@@ -85,6 +130,6 @@ def _read_tensors(path: Path, manifest: Manifest) -> dict[str, Tensor]:
         content = path.read_bytes()
     except OSError as error:
         raise UsageError(f"Cannot read {path}: {brief(error)}. {fix}") from error
-    if hashlib.sha256(content).hexdigest() != manifest.files.get(path.name):
+    if hashlib.sha256(content).hexdigest() != (manifest.files | manifest.additions).get(path.name):
         raise UsageError(f"{path} is damaged: it does not match its hash in {MANIFEST}. {fix}")
     return load(content)

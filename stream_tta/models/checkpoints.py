@@ -12,8 +12,10 @@ from safetensors.torch import load_file
 from torch import Tensor, nn
 
 from stream_tta.errors import UsageError, brief, unknown_name
+from stream_tta.models.alignment import attach_saved
 from stream_tta.models.architecture import Architecture
 from stream_tta.models.frozen_norms import thaw
+from stream_tta.models.outputs import Headed
 
 log = logging.getLogger(__name__)
 
@@ -134,15 +136,15 @@ def _only_unsafe(path: Path, error: Exception) -> bool:
 
 
 def count_classes(architecture: Architecture, weights: Mapping[str, Tensor]) -> int:
-    """How many classes the weights were trained for, from the tensor that grows with them."""
-    if architecture.fixed_classes:
+    """How many outputs the weights were trained for, from the tensor that grows with them."""
+    if architecture.fixed_classes or Headed.HEAD in weights:
         return 0
     probe = architecture.build(_ODD_CLASSES).state_dict()
-    head = next(name for name, tensor in probe.items() if tensor.shape[:1] == (_ODD_CLASSES,))
-    if head not in weights or weights[head].ndim == 0:
+    head = next((name for name, t in probe.items() if t.shape[:1] == (_ODD_CLASSES,)), "")
+    if head not in weights and architecture.backbone:
+        return 0
+    if head not in weights or weights[head].ndim == 0 or not len(weights[head]):
         raise _misfit(architecture, f"{head} is missing")
-    if len(weights[head]) < 2:
-        raise _misfit(architecture, f"{head} has fewer than two classes")
     return len(weights[head])
 
 
@@ -151,6 +153,10 @@ def load_network(
 ) -> nn.Module:
     """Build the network with these weights, every one of which must have its place."""
     network = architecture.build(classes)
+    if (head := weights.get(Headed.HEAD)) is not None:
+        network = Headed(network, head.shape[1], len(head))
+    _fit_to_grey(network, weights)
+    attach_saved(network, weights)
     # A bundle has counters for the layers that `prepare` has thawed. An earlier one keeps its own.
     thaw(network, lambda name: f"{name}.{_COUNTER}" in weights)
     expected = network.state_dict()
@@ -170,8 +176,17 @@ def load_network(
     return network
 
 
+def _fit_to_grey(network: nn.Module, weights: Mapping[str, Tensor]) -> None:
+    """Where training has replaced the first convolution with one for a single channel."""
+    for name, layer in network.named_modules():
+        if isinstance(layer, nn.Conv2d) and layer.in_channels == 3:
+            given = weights.get(f"{name}.weight", layer.weight)
+            if given.shape == layer.weight[:, :1].shape:
+                layer.in_channels, layer.weight = 1, nn.Parameter(torch.zeros(given.shape))
+
+
 def _misfit(architecture: Architecture, fault: str) -> UsageError:
-    return UsageError(
-        f"The weights do not fit {architecture.name}: {fault}. "
-        "Check that --model names the architecture of --weights."
-    )
+    fix = "Check that --model names the architecture of --weights"
+    if architecture.config:
+        fix += ". If save_pretrained wrote them, give their folder as hf:FOLDER"
+    return UsageError(f"The weights do not fit {architecture.name}: {fault}. {fix}.")

@@ -4,16 +4,18 @@ import hashlib
 import json
 import re
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, ValidationError
 
 from stream_tta.errors import UsageError, brief
-from stream_tta.images import Interpolation, Pixels, fit
+from stream_tta.images import Interpolation, Pixels, fit, width_and_height
 from stream_tta.sample import SAMPLE_BUNDLE
 
 MANIFEST = "manifest.json"
 CHECKPOINTS = Path("checkpoints")
+VERSION = 2
+Side = Annotated[int, Field(ge=1, le=4096)]
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
 IMAGENET_STD = (0.229, 0.224, 0.225)
 
@@ -22,26 +24,50 @@ class _Part(BaseModel):
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)
 
 
+def _new(default: Any) -> Any:
+    """A field that version 1 lacks. It is written only where it is used."""
+    return Field(default=default, exclude_if=lambda value: value == default)
+
+
 class Preprocessing(_Part):
     """How an image becomes a network's input."""
 
-    size: int = Field(ge=1, le=4096)
-    """Side of the square input, in pixels."""
+    size: Side | tuple[Side, Side]
+    """The side of a square input, or the width and the height, in pixels."""
     crop: float = Field(default=1.0, gt=0, le=1)
-    """Share of an image's short side that the input covers."""
+    """Share of an image's short side that a square input covers."""
     mean: tuple[float, float, float] = (0.0, 0.0, 0.0)
     std: tuple[PositiveFloat, PositiveFloat, PositiveFloat] = (1.0, 1.0, 1.0)
     interpolation: Interpolation = "bilinear"
     squash: bool = False
-    """Whether an oblong image is squeezed to a square, and not cut to one."""
+    """Whether an image is squeezed to the input's proportions, and not cut to them."""
+    whole_pixels: bool = _new(False)
+    """Whether it is scaled whole and then cut, as transformers does it."""
+    colours: Literal["rgb", "bgr", "grey"] = _new("rgb")
+    """What the network takes. `mean` and `std` are for RGB all the same."""
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """The height and the width."""
+        return width_and_height(self.size)[::-1]
 
     @property
     def least_side(self) -> float:
         """Of a large image that is decoded smaller: with room for `fit` to smooth it."""
-        return max(512, 2 * self.size / self.crop)
+        return max(512, 2 * max(self.shape) / self.crop)
 
     def fit(self, pixels: Pixels) -> Pixels:
-        return fit(pixels, self.size, self.crop, self.interpolation, squash=self.squash)
+        ways = {"squash": self.squash, "whole_pixels": self.whole_pixels}
+        return fit(pixels, self.size, self.crop, self.interpolation, **ways)
+
+
+class Learning(_Part):
+    """What suits the network. The defaults are the papers', which are for ResNets."""
+
+    trains: Literal["all", "norms"] = "all"
+    """Of the parameters that a method would train."""
+    rate: float = Field(default=1, ge=0)
+    """Multiplies the methods' learning rates."""
 
 
 class Block(_Part):
@@ -58,7 +84,7 @@ class Block(_Part):
 class Manifest(_Part):
     """The content of a bundle's manifest.json."""
 
-    version: Literal[1] = 1
+    version: Literal[1, 2] = 1
     architecture: str
     preprocessing: Preprocessing
     classes: list[str] = Field(min_length=2)
@@ -71,6 +97,11 @@ class Manifest(_Part):
     """The settings and source data of `prepare`, for the reader."""
     files: dict[str, str] = {}
     """SHA-256 of each tensor file, by its name."""
+    config: dict[str, Any] | None = _new(None)
+    """What the architecture is built from, if its name does not say."""
+    learning: Learning = _new(Learning())
+    additions: dict[str, str] = _new({})
+    """Like `files`, for methods that were added later. No sensor's state depends on them."""
 
     @property
     def selected_blocks(self) -> tuple[str, ...]:
@@ -101,8 +132,9 @@ class Manifest(_Part):
         inputs = self.preprocessing
         facts: list[object] = [self.architecture, inputs.size, inputs.crop, inputs.mean, inputs.std]
         facts += inputs.model_dump(
-            include={"interpolation", "squash"}, exclude_defaults=True
+            include={"interpolation", "squash", "whole_pixels", "colours"}, exclude_defaults=True
         ).items()
+        facts += self.model_dump(include={"learning"}).items()
         text = json.dumps([*facts, self.selected_blocks, self.files], sort_keys=True)
         return hashlib.sha256(text.encode()).hexdigest()[:16]
 
@@ -136,8 +168,8 @@ def read_manifest(folder: Path) -> Manifest:
         first = error.errors()[0]
         if first["loc"] == ("version",):
             raise UsageError(
-                f"{path} has format version {first['input']!r}, and this release reads version 1. "
-                "Upgrade stream-tta."
+                f"{path} has format version {first['input']!r}, and this release reads up to "
+                f"version {VERSION}. Upgrade stream-tta."
             ) from error
         cause = ": ".join([*map(str, first["loc"]), first["msg"]])
     except (OSError, UnicodeError) as error:

@@ -9,9 +9,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
 
+from stream_tta.models.alignment import Alignment, alignments
 from stream_tta.models.classifier import Classifier
 
-_KINDS = (_BatchNorm, nn.LayerNorm, nn.GroupNorm)
+NORMS = (_BatchNorm, nn.LayerNorm, nn.GroupNorm)
 
 Statistics = Mapping[str, tuple[Tensor, Tensor]]
 """Mean and variance by the name of their BatchNorm layer."""
@@ -19,9 +20,7 @@ Statistics = Mapping[str, tuple[Tensor, Tensor]]
 
 def norm_parameters(model: nn.Module) -> list[nn.Parameter]:
     """The scale and shift of every BatchNorm, LayerNorm and GroupNorm."""
-    return [
-        p for m in model.modules() if isinstance(m, _KINDS) for p in m.parameters(recurse=False)
-    ]
+    return [p for m in model.modules() if isinstance(m, NORMS) for p in m.parameters(recurse=False)]
 
 
 def use_batch_statistics(model: nn.Module, momentum: float = 1.0) -> None:
@@ -86,6 +85,8 @@ def has_statistics(layer: nn.Module) -> bool:
 
 def channel_moments(layer: nn.Module, x: Tensor) -> Tensor:
     """The mean of a norm layer's input and of its square, by channel: (2, channels)."""
+    if isinstance(layer, Alignment):
+        return layer.moments(x)
     last = isinstance(layer, nn.LayerNorm) and x.shape[-1] == layer.normalized_shape[-1]
     others = [axis for axis in range(x.ndim) if axis != (x.ndim - 1 if last else 1)]
     return torch.stack([x.mean(others), x.square().mean(others)])
@@ -130,9 +131,11 @@ class Probe:
 
 
 def norm_layers(model: Classifier) -> list[str]:
-    """The names of the network's norm layers, in the order in which they run."""
+    """The names of the network's alignment or else norm layers, in the order in which they run."""
     order, model = list[str](), _twin_of(model)
-    names = [name for name, layer in model.network.named_modules() if isinstance(layer, _KINDS)]
+    names = alignments(model.network) or [
+        name for name, layer in model.network.named_modules() if isinstance(layer, NORMS)
+    ]
     with watching(model.network, names, lambda name, *_: order.append(name)):
-        model(model.mean.new_zeros(1, 3, model.size, model.size))
+        model(model.blank(1))
     return list(dict.fromkeys(order))

@@ -1,13 +1,17 @@
 """What a model SPEC stands for."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 from stream_tta.errors import UsageError, unknown_name
+from stream_tta.images import Size
 from stream_tta.models.architecture import Architecture
 from stream_tta.models.cifar_resnet import CifarResNet
 from stream_tta.models.factories import python_architecture
+from stream_tta.models.hugging_face import hf_architecture
 from stream_tta.models.manifest import IMAGENET_MEAN, IMAGENET_STD, Preprocessing
 from stream_tta.models.robustbench import robustbench_architecture
 from stream_tta.models.zoos import timm_architecture, torchvision_architecture
@@ -24,6 +28,7 @@ _SOURCES = {
 }
 _FORMS = (
     "cifar-resnet20",
+    "hf:NAME",
     "timm:NAME",
     "torchvision:NAME",
     "robustbench:DATASET/NAME",
@@ -31,11 +36,15 @@ _FORMS = (
 )
 
 
-def find_architecture(spec: str) -> Architecture:
+def find_architecture(
+    spec: str, config: Mapping[str, Any] | None = None, size: Size | None = None
+) -> Architecture:
     if spec == "sample":
         weights = SAMPLE_BUNDLE / "source.safetensors"
         return replace(find_architecture("cifar-resnet8"), checkpoint=lambda _: weights)
     source, _, name = spec.partition(":")
+    if source == "hf":
+        return hf_architecture(name, config, size)
     if source in _SOURCES:
         return _SOURCES[source](name)
     match = re.fullmatch(r"cifar-resnet([0-9]{1,6})", spec)

@@ -97,7 +97,7 @@ def _trace(model: Classifier) -> _Trace:
         if name:
             trace.watch(name, module)
     with torch.enable_grad():
-        images = torch.zeros(1, 3, model.size, model.size).to(model.mean).requires_grad_()
+        images = model.blank(1).requires_grad_()
         with trace:
             probe(images)
     return trace
@@ -116,6 +116,22 @@ def find_blocks(model: Classifier) -> tuple[str, ...]:
     if not blocks:
         raise UsageError("The model has no layer with weights to adapt. Check --model.")
     return blocks
+
+
+def ends_in_head(model: Classifier, outputs: int) -> bool:
+    """Whether a layer outside its blocks gives so many outputs, as a head does.
+
+    That is a linear one, or a convolution that narrows: a backbone's last one widens.
+    """
+    trace, blocks = _trace(model), find_blocks(model)
+    for name in filter(None, (trace.head, *trace.layers[-1:])):
+        layer = model.network.get_submodule(name)
+        inside = trace.joins and any(name.startswith(f"{block}.") for block in blocks)
+        narrows = isinstance(layer, nn.Conv2d) and layer.out_channels < layer.in_channels
+        fits = (narrows or isinstance(layer, nn.Linear)) and not inside
+        if fits and max(2, len(layer.get_parameter("weight"))) == outputs:
+            return True
+    return False
 
 
 def find_anatomy(model: Classifier) -> Anatomy:

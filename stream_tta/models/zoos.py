@@ -9,6 +9,7 @@ from torch import nn
 from stream_tta.errors import UsageError, brief
 from stream_tta.models.architecture import Architecture, Published
 from stream_tta.models.manifest import Preprocessing
+from stream_tta.models.outputs import refuse_detector
 
 _AS_PUBLISHED: dict[str, dict[str, Any]] = {
     "googlenet": {"transform_input": True, "init_weights": False, "aux_logits": False},
@@ -30,13 +31,13 @@ def timm_architecture(name: str) -> Architecture:
     config = found.to_dict() if found else {}
     data = resolve_data_config(pretrained_cfg=config or {"architecture": name})
     channels, height, width = data["input_size"]
-    if channels != 3 or height != width:
-        raise UsageError(f"{spec} takes {data['input_size']}. Choose a model for square RGB.")
+    if channels not in (1, 3):
+        raise UsageError(f"{spec} takes {channels} channels. Choose a model for RGB or grey.")
     preprocessing = Preprocessing(
-        size=height,
+        size=height if height == width else (width, height),
         crop=min(1, data["crop_pct"]),
-        mean=data["mean"],
-        std=data["std"],
+        mean=(*data["mean"] * 3,)[:3],
+        std=(*data["std"] * 3,)[:3],
         interpolation=data["interpolation"],
         squash=data["crop_mode"] == "squash",
     )
@@ -48,9 +49,11 @@ def timm_architecture(name: str) -> Architecture:
             network, list(ImageNetInfo(subset).label_descriptions()) if subset else None
         )
 
-    return Architecture(
-        spec, lambda classes: timm.create_model(name, num_classes=classes), preprocessing, published
-    )
+    def build(classes: int) -> nn.Module:
+        network: nn.Module = timm.create_model(name, num_classes=classes)
+        return network
+
+    return Architecture(spec, build, preprocessing, published, backbone=True)
 
 
 def torchvision_architecture(name: str) -> Architecture:
@@ -59,6 +62,8 @@ def torchvision_architecture(name: str) -> Architecture:
 
     spec = f"torchvision:{name}"
     model, _, tag = name.partition(".")
+    if model in (*models.list_models(models.detection), *models.list_models(models.segmentation)):
+        raise refuse_detector(spec)
     if model not in (known := models.list_models(models)):
         raise _unknown("torchvision", model, known)
     choices = models.get_model_weights(model).__members__

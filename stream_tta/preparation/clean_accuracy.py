@@ -28,10 +28,23 @@ _USUAL = (
 )
 
 
-def check_accuracy(model: Classifier, source: SourceData, progress: OnProgress) -> float:
+def _sizes(quick: bool) -> tuple[int, int]:
+    return (IMAGES // 10, TRIAL_IMAGES // 4) if quick else (IMAGES, TRIAL_IMAGES)
+
+
+def passes(images: int, quick: bool) -> int:
+    """How many images the check runs the model on."""
+    checked, tried = (min(images, most) for most in _sizes(quick))
+    return checked + len(_USUAL) * tried
+
+
+def check_accuracy(
+    model: Classifier, source: SourceData, progress: OnProgress, quick: bool = False
+) -> float:
     """Return the accuracy in per cent, and warn if a usual normalisation does better."""
-    batches = source.one_pass(torch.Generator().manual_seed(0), -(-IMAGES // source.batch_size))
-    trial = batches[: -(-TRIAL_IMAGES // source.batch_size)]
+    checked, tried = (-(-most // source.batch_size) for most in _sizes(quick))
+    batches = source.one_pass(torch.Generator().manual_seed(0), checked)
+    trial = batches[:tried]
     total, done = len(batches) + len(trial) * len(_USUAL), 0
 
     def marked(classify: Callable[[Tensor], Tensor], some: Sequence[list[int]]) -> list[Tensor]:
@@ -49,7 +62,7 @@ def check_accuracy(model: Classifier, source: SourceData, progress: OnProgress) 
     marks = marked(model, batches)
     clean, ours = _per_cent(marks), _per_cent(marks[: len(trial)])
     best, (mean, std) = max((_per_cent(marked(normalising(*way), trial)), way) for way in _USUAL)
-    if best > ours + MARGIN:
+    if best > ours + MARGIN * (2 if quick else 1):
         log.warning(
             "The preprocessing looks wrong: clean accuracy is %.1f%%, but %.1f%% with "
             "--mean %s --std %s.",

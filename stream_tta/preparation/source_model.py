@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
-from torch import Tensor
+from torch import nn
 
 from stream_tta.data.image_sets import ImageSet
 from stream_tta.errors import UsageError, brief
@@ -17,35 +17,100 @@ from stream_tta.models.classifier import Classifier
 from stream_tta.models.devices import select_device
 from stream_tta.models.frozen_norms import thaw
 from stream_tta.models.manifest import Preprocessing
-from stream_tta.models.specs import find_architecture
+from stream_tta.models.outputs import Headed, features_in, finds_objects, refuse_detector, scores_in
+from stream_tta.models.structure import ends_in_head
 from stream_tta.settings.preparation import PreparationSettings
 
 log = logging.getLogger(__name__)
 
 
 class SourceModel(NamedTuple):
-    architecture: str
+    architecture: Architecture
     model: Classifier
+    """A backbone has a head, which is yet to be fitted."""
     preprocessing: Preprocessing
-    classes: int
-    names: Sequence[str] | None
+    classes: Sequence[str]
     sha256: str
 
 
-def open_source_model(settings: PreparationSettings, images: ImageSet | None) -> SourceModel:
-    architecture = find_architecture(settings.model)
+def open_source_model(
+    architecture: Architecture, settings: PreparationSettings, images: ImageSet | None
+) -> SourceModel:
     device = select_device(settings.device)
     preprocessing = _preprocessing(architecture, settings, images)
     published, digest = _weights(architecture, settings)
-    model, classes = _try_out(architecture.name, published, preprocessing)
-    usual = architecture.classes if len(architecture.classes or ()) == classes else None
-    names = settings.classes or published.classes or usual
-    if names and len(names) != classes:
+    network, own = published.network, published.classes
+    model, preprocessing, output = _try_out(architecture.name, network, preprocessing)
+    _check_repeatable(architecture.name, model)
+    width = None if (scores := scores_in(output)) is None else scores.shape[1]
+    names = (
+        settings.classes
+        or own
+        or (architecture.classes if len(architecture.classes or ()) == width else None)
+    )
+    if architecture.fixed_classes:
+        headless = width is None or _gives_features(model, width, names, images)
+    else:
+        headless = architecture.backbone and not count_classes(architecture, network.state_dict())
+    if headless:
+        names, features = _classes_for_head(architecture.name, names, images), features_in(output)
+        assert features is not None
+        message = "%s is taken for a backbone, and gets a linear head for %d classes."
+        log.warning(message, architecture.name, len(names))
+        model = Classifier(Headed(network, features.shape[1], len(names)), preprocessing)
+    elif names and len(names) != width:
         raise UsageError(
-            f"{architecture.name} has {classes} outputs, but {len(names)} class names. "
+            f"{architecture.name} has {width} outputs, but {len(names)} class names. "
             "Give --classes one name for each, in order."
         )
-    return SourceModel(architecture.name, model.to(device), preprocessing, classes, names, digest)
+    classes = names or _class_names(width or 0, images)
+    return SourceModel(architecture, model.to(device), preprocessing, classes, digest)
+
+
+def _check_repeatable(spec: str, model: Classifier) -> None:
+    images = torch.linspace(0, 1, (blank := model.blank(2)).numel()).view_as(blank)
+    first, second = (features_in(model(images)) for _ in range(2))
+    if first is not None and second is not None and not first.allclose(second, 1e-3, 1e-3):
+        log.warning(
+            "%s draws at random even when it is not training, so no run or replay will repeat. "
+            "Turn its masking or dropout off.",
+            spec,
+        )
+
+
+def _gives_features(
+    model: Classifier, width: int, names: Sequence[str] | None, images: ImageSet | None
+) -> bool:
+    """Whether it has more outputs than there are classes, and no head has made them."""
+    classes = len(names) if names else _count_classes(images) if images and images.labelled else 0
+    return width > (classes or width) and not ends_in_head(model, width)
+
+
+def _count_classes(images: ImageSet) -> int:
+    return len(images.labels.names or ()) or int(images.labels.values.max()) + 1
+
+
+def _classes_for_head(
+    spec: str, names: Sequence[str] | None, images: ImageSet | None
+) -> Sequence[str]:
+    if not (images and images.labelled and len(set(images.labels.values)) > 1):
+        raise UsageError(
+            f"{spec} is no classifier, but a backbone: it gives features. To fit a head on it, "
+            "give --source labelled images of at least two classes."
+        )
+    return names or _class_names(_count_classes(images), images)
+
+
+def _class_names(classes: int, images: ImageSet | None) -> Sequence[str]:
+    """For a model that has none: the source data's, or else numbers."""
+    if images and (names := images.labels.names):
+        if len(names) == classes:
+            return names
+        log.warning(
+            "%s names %d classes and the model has %d, so the bundle's classes go by number.",
+            *(images.labels.origin, len(names), classes),
+        )
+    return [str(number) for number in range(classes)]
 
 
 def _weights(architecture: Architecture, settings: PreparationSettings) -> tuple[Published, str]:
@@ -74,39 +139,59 @@ def _weights(architecture: Architecture, settings: PreparationSettings) -> tuple
     return Published(network, names), digest.hexdigest()
 
 
+def stated_normalisation(
+    architecture: Architecture, settings: PreparationSettings
+) -> Preprocessing:
+    """Before any image is known. The size is 1 if nothing says it."""
+    given = settings.model_dump(include={"mean", "std", "crop"}, exclude_none=True)
+    given |= {"size": settings.input_size} if settings.input_size else {}
+    return (architecture.preprocessing or Preprocessing(size=1)).model_copy(update=given)
+
+
 def _preprocessing(
     architecture: Architecture, settings: PreparationSettings, images: ImageSet | None
 ) -> Preprocessing:
-    given = settings.model_dump(include={"mean", "std", "crop"}, exclude_none=True)
-    if settings.input_size:
-        given["size"] = settings.input_size
+    stated = stated_normalisation(architecture, settings)
     if architecture.preprocessing:
-        return architecture.preprocessing.model_copy(update=given)
-    if "size" not in given:
+        return stated
+    if not settings.input_size:
         some = [images.read(i) for i in range(min(20, len(images)))] if images else []
-        sides = {side for pixels in some for side in pixels.shape[:2]}
-        if len(sides) != 1:
+        if len(shapes := {pixels.shape[:2] for pixels in some}) != 1:
             raise UsageError(
                 f"{architecture.name} does not say its input's size. Give --input-size."
             )
-        given["size"] = sides.pop()
-    if not given.keys() & {"mean", "std"}:
+        height, width = shapes.pop()
+        stated = stated.model_copy(update={"size": width if width == height else (width, height)})
+    if max(settings.mean or [0]) > 1:
+        log.warning("--mean is above 1, though pixels run from 0 to 1. Divide it and --std by 255.")
+    if not (settings.mean or settings.std):
         log.warning("With no --mean and --std, the model is given RGB from 0 to 1.")
-    return Preprocessing.model_validate(given)
+    return stated
 
 
-def _try_out(spec: str, published: Published, inputs: Preprocessing) -> tuple[Classifier, int]:
-    """The classifier, and how many classes it answers with."""
-    try:
-        model = Classifier(published.network, inputs)
-        logits = model(torch.zeros(2, 3, inputs.size, inputs.size))
-    except Exception as error:  # the user's code can raise anything
-        raise UsageError(
-            f"{spec} fails on RGB images of {inputs.size} pixels ({brief(error)}). "
-            "Check --input-size."
-        ) from error
-    if not (isinstance(logits, Tensor) and logits.ndim == 2 and logits.shape[1] > 1):
+def _try_out(
+    spec: str, network: nn.Module, inputs: Preprocessing
+) -> tuple[Classifier, Preprocessing, object]:
+    """The classifier, its preprocessing, and its answer to two images. It may want them grey."""
+    failures = []
+    for tried in (inputs, inputs.model_copy(update={"colours": "grey"})):
+        try:
+            model = Classifier(network, tried)
+            output = model(model.blank(2))
+        except Exception as error:  # the user's code can raise anything
+            failures.append(error)
+            continue
+        if finds_objects(output):
+            raise refuse_detector(spec)
+        rows = scores if (scores := scores_in(output)) is not None else features_in(output)
+        if rows is not None and len(rows) == 2:
+            return model, tried, output
+    if len(failures) < 2:
         raise UsageError(
             f"{spec} is no classifier. It must return a logit for each of its classes."
         )
-    return model, logits.shape[1]
+    height, width = inputs.shape
+    raise UsageError(
+        f"{spec} fails on images of {width}x{height} pixels, in RGB ({brief(failures[0])}) and in "
+        "grey. Check --input-size."
+    ) from failures[0]

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_tta.images import Pixels
+from stream_tta.images import Pixels, width_and_height
 from stream_tta.scenarios.catalogue import FRAME_INTERVAL, Order, Scenario, Segment
 from stream_tta.scenarios.corrupted_images import CorruptedImages
 from stream_tta.scenarios.schedule import Indices, Schedule
@@ -35,13 +35,14 @@ class Benchmark(Script):
             for sensor in range(settings.sensors)
         ]
         self.sensors = [f"sensor-{sensor}" for sensor in range(settings.sensors)]
-        self.shape = corrupted.size, corrupted.size
+        self.shape = width_and_height(corrupted.size)
         self.positions = len(scenario.segments) * len(chosen) * self._lapping.get("laps", 1)
         # A mixed stream's segments all end together.
         self.span = self.positions if scenario.order is Order.MIXED else len(chosen)
 
     def describe(self) -> dict[str, Any]:
-        return {**self._lapping, "size": self._images.size, **self._images.describe()}
+        size = self._images.size if isinstance(self._images.size, int) else list(self.shape)
+        return {**self._lapping, "size": size, **self._images.describe()}
 
     def shoot(self, sensors: Positions, positions: Positions) -> list[Shot]:
         slots = list(zip(sensors.tolist(), positions.tolist(), strict=True))

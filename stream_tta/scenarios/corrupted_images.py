@@ -10,14 +10,14 @@ from stream_tta.corruptions import APPROXIMATED, corrupt
 from stream_tta.corruptions.filters import LARGE, benchmark_size
 from stream_tta.data.image_sets import Archive, ImageSet
 from stream_tta.errors import UsageError
-from stream_tta.images import Pixels, fit
+from stream_tta.images import Pixels, Size, fit
 from stream_tta.scenarios.catalogue import Segment
 
 Seeds = Sequence[Sequence[int]]
 
 
 class CorruptedImages(Protocol):
-    size: int
+    size: Size
 
     def read(self, segment: Segment, indices: Sequence[int], seeds: Seeds) -> Pixels: ...
 
@@ -27,9 +27,12 @@ class CorruptedImages(Protocol):
     def describe(self) -> dict[str, Any]: ...
 
 
-def open_corrupted(data: ImageSet | Archive, size: int | None) -> CorruptedImages:
+def open_corrupted(
+    data: ImageSet | Archive, size: int | None, oblong: Size | None
+) -> CorruptedImages:
+    """`oblong` is the model's input, if a square would cut off what it takes."""
     if isinstance(data, ImageSet):
-        return Generated(data, size)
+        return Generated(data, size or oblong)
     if size not in (None, data.size):
         raise UsageError(
             f"The archive's images are corrupted already, at {data.size} pixels. Leave out --size."
@@ -39,7 +42,8 @@ def open_corrupted(data: ImageSet | Archive, size: int | None) -> CorruptedImage
 
 class _Archived:
     def __init__(self, archive: Archive) -> None:
-        self._archive, self.size = archive, archive.size
+        self._archive = archive
+        self.size: Size = archive.size
 
     def read(self, segment: Segment, indices: Sequence[int], seeds: Seeds) -> Pixels:
         return self._archive.read(segment.domain, int(segment.severity), indices)
@@ -54,7 +58,7 @@ class _Archived:
 
 
 class Generated:
-    def __init__(self, images: ImageSet, size: int | None) -> None:
+    def __init__(self, images: ImageSet, size: Size | None) -> None:
         self._images = images
         spread = range(0, len(images), max(1, len(images) // 15))
         typical = median_low(min(images.read(index).shape[:2]) for index in spread)

@@ -36,7 +36,7 @@ def open_replay(settings: ReplaySettings, bundle: Manifest | None) -> Playable:
     """With a bundle, truths are numbers of its classes, and footage is brought to its size."""
     classes = bundle.classes if bundle else None
     if settings.footage is None:
-        return Stream(settings, classes)
+        return Stream(settings, classes, bundle.preprocessing.size if bundle else None)
 
     from stream_tta.footage.camera import open_cameras  # which loads FFmpeg
     from stream_tta.scenarios.footage_stream import FootageStream

@@ -13,6 +13,7 @@ from stream_tta.data import open_clean_data, open_data
 from stream_tta.data.labels import in_runs_like_footage
 from stream_tta.durations import parse_duration, show_duration
 from stream_tta.errors import UsageError
+from stream_tta.images import Size
 from stream_tta.scenarios.benchmark import Benchmark
 from stream_tta.scenarios.catalogue import SCENARIOS, find_scenario
 from stream_tta.scenarios.corrupted_images import open_corrupted
@@ -41,9 +42,17 @@ class Stream:
 
     endless, labelled = False, True
 
-    def __init__(self, settings: StreamSettings, classes: Sequence[str] | None = None) -> None:
-        """Open and check the data. With a model's `classes`, truths are indices into them."""
-        self._settings = settings
+    def __init__(
+        self,
+        settings: StreamSettings,
+        classes: Sequence[str] | None = None,
+        size: Size | None = None,
+    ) -> None:
+        """Open and check the data. With a model's `classes`, truths are indices into them.
+
+        `size` is that of its input.
+        """
+        self._settings, self._oblong = settings, size if isinstance(size, tuple) else None
         self.script = self._open(classes)
         self._start = parse_duration(settings.from_ or 0)
         self.first = first_position(self._start, self.script.interval, self.script.positions)
@@ -56,12 +65,14 @@ class Stream:
             scenario = find_scenario(settings.scenario)
             data = open_data(settings.data, settings.cache, settings.bit_depth)
             chosen = self._choose(data.labels.for_classes(classes), data.sha256)
-            corrupted = open_corrupted(data, settings.size)
+            corrupted = open_corrupted(data, settings.size, self._oblong)
             return Benchmark(scenario, corrupted, chosen, self._truths, settings)
         plan = read_plan(path, settings.sensors if "sensors" in settings.model_fields_set else None)
         images = open_clean_data(settings.data, settings.cache, settings.bit_depth)
         chosen = self._choose(images.labels.for_classes(classes), images.sha256)
-        return Simulation(plan, images, chosen, self._truths, settings.seed, settings.size)
+        return Simulation(
+            plan, images, chosen, self._truths, settings.seed, settings.size, self._oblong
+        )
 
     def _choose(self, truths: Indices, sha256: str) -> list[int]:
         """As in the benchmark, Python's shuffle makes one order that serves every segment."""

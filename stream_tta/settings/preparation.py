@@ -2,7 +2,7 @@
 
 import re
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field, PositiveFloat
 from pydantic_settings import NoDecode
@@ -10,13 +10,30 @@ from pydantic_settings import NoDecode
 from stream_tta.settings.common import Cached, Names
 from stream_tta.settings.model import Compute
 
-_Channels = BeforeValidator(lambda v: re.findall(r"[^\s,()\[\]]+", v) if isinstance(v, str) else v)
+
+def _channels(given: Any) -> Any:
+    """One value serves for all three, as for a grey model."""
+    given = given.flatten().tolist() if hasattr(given, "flatten") else given
+    values = re.findall(r"[^\s,()\[\]]+", given) if isinstance(given, str) else given
+    values = [values] if isinstance(values, int | float) else values
+    if isinstance(values, list | tuple) and len(values) not in (1, 3):
+        raise ValueError("give one number, or three")
+    return [*values] * 3 if isinstance(values, list | tuple) and len(values) == 1 else values
+
+
+def _size(given: Any) -> Any:
+    sides = re.split(r"\s*[xX\u00d7]\s*", given.strip()) if isinstance(given, str) else given
+    return sides[0] if isinstance(sides, list | tuple) and len({*map(str, sides)}) == 1 else sides
+
+
+_Channels = BeforeValidator(_channels)
+_Side = Annotated[int, Field(ge=1, le=4096)]
 
 
 class PreparationSettings(Cached, Compute):
     model: str
-    """timm:NAME, torchvision:NAME, robustbench:DATASET/NAME, python:MODULE:FACTORY,
-    cifar-resnet20 (any depth 6n+2), or sample."""
+    """hf:NAME_OR_FOLDER, timm:NAME, torchvision:NAME, robustbench:DATASET/NAME,
+    python:MODULE:FACTORY, cifar-resnet20 (any depth 6n+2), or sample."""
     weights: Path | None = None
     """The model's checkpoint: a PyTorch or .safetensors file. By default, the model's own."""
     weights_key: str | None = Field(default=None, min_length=1)
@@ -24,16 +41,20 @@ class PreparationSettings(Cached, Compute):
     trust_pickle: bool = False
     """Load a checkpoint that safe loading refuses. This lets the file run code."""
     source: str | None = Field(default=None, min_length=1)
-    """Clean, labelled training images, for the methods to prepare on: a path, sample, cifar10 or
-    cifar100."""
+    """Clean images like those that the model was trained on, with or without labels: a path,
+    sample, cifar10 or cifar100."""
+    quick: bool = False
+    """Do only what live mode needs, on up to 2,000 source images."""
     mean: Annotated[tuple[float, float, float] | None, NoDecode, _Channels] = None
     """R,G,B means that the model was trained with, if not the architecture's usual ones."""
     std: Annotated[
         tuple[PositiveFloat, PositiveFloat, PositiveFloat] | None, NoDecode, _Channels
     ] = None
     """R,G,B deviations, likewise."""
-    input_size: int | None = Field(default=None, ge=1, le=4096)
-    """The side of the model's square input, in pixels, likewise."""
+    input_size: Annotated[_Side | tuple[_Side, _Side] | None, NoDecode, BeforeValidator(_size)] = (
+        None
+    )
+    """The model's input in pixels, likewise: a square's side, or WIDTHxHEIGHT."""
     crop: float | None = Field(default=None, gt=0, le=1)
     """The share of an image's short side that the input covers, likewise."""
     classes: Annotated[tuple[str, ...] | None, NoDecode, Names] = None
@@ -51,6 +72,7 @@ class PreparationSettings(Cached, Compute):
     warmup_samples: int = Field(default=50_000, ge=0)
     """Source images to warm up on. A smaller set is repeated."""
     methods: Annotated[tuple[str, ...] | None, NoDecode, Names] = None
-    """The methods to prepare, with commas between. By default, all of ours. dplot always is."""
+    """The methods to prepare besides dplot, with commas between. By default all of ours, or with
+    --quick none."""
     window: int | None = Field(default=None, ge=1, le=65_536)
     """Prepare eata and rmt for a sliding window of so many frames."""

@@ -17,7 +17,7 @@ def operations_per_frame(bundle: Bundle) -> float:
     """In a DPLOT step's convolutions, matrix products and attention."""
     method, model = Dplot(replace(bundle, compile=False)), bundle.model
     with FlopCounterMode(display=False) as counter:
-        method.step(model.mean.new_zeros(_COUNTED, 3, model.size, model.size))
+        method.step(model.blank(_COUNTED))
     total: int = counter.get_total_flops()
     return total / _COUNTED
 

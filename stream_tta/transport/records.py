@@ -3,7 +3,7 @@
 import math
 import re
 from contextlib import suppress
-from functools import cache
+from functools import cache, cached_property
 from typing import Annotated, Any, Literal, TypeVar
 
 import msgpack
@@ -127,6 +127,16 @@ class Prediction(Record):
     """The frozen model's share in the adapted answer, from 0 to 1."""
     condition: int | None = None
     """Which of the sensor's remembered conditions the frame was taken to be in."""
+
+    @cached_property
+    def scores(self) -> list[float] | None:
+        """Each class's probability, from an `Adapter`. It is no part of the record."""
+        return None
+
+    def pack(self) -> bytes:
+        fields = {name: value for name, value in vars(self).items() if name != "scores"}
+        packed: bytes = msgpack.packb({"version": VERSION, **fields})
+        return packed
 
 
 class Event(Record):

@@ -35,19 +35,16 @@ class PendingCommit:
         fresh, number = record.offset >= self.replayed_until, 0
         if fresh and batches and record.timestamp >= 0:
             self.triggers.append(record.timestamp)
-        for frames, answers, updated, rolled_back, set_aside in batches:
+        for frames, answers, updated, news, _ in batches:
             for answer in answers:
                 prediction, number = Prediction(**answer._asdict()), number + 1
                 self.entries.append(StreamEntry(record.offset, number, vars(prediction)))
                 self._send(Topic.PREDICTIONS, record, record.key, prediction)
             self.shown += zip(answers[-SHOWN:], frames[-SHOWN:], strict=True)
             self.updates += fresh and updated
-            if rolled_back:
-                self.rollbacks += fresh
-                self.add_event(record, sensor, "guard_rollback", f"is rolled back: {rolled_back}")
-            if set_aside:
-                news = f"is set aside ({set_aside}). The frozen model answers until 'sensor reset'"
-                self.add_event(record, sensor, "set_aside", news)
+            self.rollbacks += fresh and "guard_rollback" in news
+            for kind, text in news.items():
+                self.add_event(record, sensor, kind, text)
 
     def add_event(self, record: Incoming, sensor: str, kind: str, news: str) -> None:
         if record.offset >= self.replayed_until:

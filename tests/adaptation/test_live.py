@@ -116,7 +116,7 @@ def test_the_prior_acts_on_runs_and_not_on_a_shuffled_stream():
 @given(st.sampled_from([2, 10, 1000]), st.integers(0, 2**32))
 def test_the_memory_holds_the_latest_frames_of_each_class(classes, seed):
     labels = np.random.default_rng(seed).integers(0, classes, 200)
-    memory, quota = Memory(20, classes, 1), max(1, 20 // classes)
+    memory, quota = Memory(20, classes, (1, 1)), max(1, 20 // classes)
     for number, label in enumerate(labels):
         memory.add(torch.full([1, 1, 3], number, dtype=torch.uint8), label)
     latest = sorted(n for c in set(labels) for n in np.flatnonzero(labels == c)[-quota:])[-20:]
@@ -125,7 +125,7 @@ def test_the_memory_holds_the_latest_frames_of_each_class(classes, seed):
 
 
 def test_room_for_more_classes_is_filled_but_not_waited_for():
-    memory, sizes = Memory(10, 1000, 1, room=20), []
+    memory, sizes = Memory(10, 1000, (1, 1), room=20), []
     for label in range(30):
         memory.add(torch.zeros(1, 1, 3, dtype=torch.uint8), label)
         sizes += [len(memory.batch())] * memory.balanced
@@ -133,7 +133,7 @@ def test_room_for_more_classes_is_filled_but_not_waited_for():
 
 
 def test_a_one_class_cameras_mistakes_are_no_batch_to_learn_from():
-    memory = Memory(100, 10, 1)
+    memory = Memory(100, 10, (1, 1))
     for label in np.random.default_rng(0).choice(10, 1000, p=[0.55] + [0.05] * 9):
         memory.add(torch.zeros(1, 1, 3, dtype=torch.uint8), label)
     assert len(memory.batch()) == 100

@@ -104,7 +104,7 @@ def test_a_file_that_is_no_checkpoint_is_not_worth_trusting(tmp_path, content):
     ("weights", "message"),
     [
         (find_architecture("cifar-resnet14").build(7).state_dict(), "has no place"),
-        (WEIGHTS | {"conv1.weight": torch.zeros(16, 1, 3, 3)}, r"conv1.weight is \[16, 1, 3, 3\]"),
+        (WEIGHTS | {"conv1.weight": torch.zeros(16, 3, 5, 5)}, r"conv1.weight is \[16, 3, 5, 5\]"),
         (WEIGHTS | {"bn1.bias": torch.full([16], torch.nan)}, "NaN"),
         ({k: v for k, v in WEIGHTS.items() if k != "bn1.running_var"}, "running_var is missing"),
         ({"fc.weight": torch.zeros(3, 3)}, "linear.weight is missing"),
@@ -194,7 +194,7 @@ def edit_manifest(folder, **changes):
         (lambda f: (f / "manifest.json").write_text("{"), "Invalid JSON"),
         (lambda f: (f / "prepared.safetensors").unlink(), r"prepared\.safetensors"),
         (lambda f: (f / "source.safetensors").write_bytes(b"x"), "damaged"),
-        (lambda f: edit_manifest(f, version=2), "Upgrade"),
+        (lambda f: edit_manifest(f, version=3), "Upgrade"),
         (lambda f: edit_manifest(f, blocks=[{"name": "no", "selected": True}]), "only blocks"),
     ],
 )

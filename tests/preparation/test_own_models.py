@@ -172,7 +172,7 @@ def test_a_network_with_no_batchnorm_has_no_use_for_bn(here):
         ({"model": "python:mine:number"}, "returns int"),
         ({"model": "python:mine:misspelt"}, "wrong at 'means'"),
         ({"model": "python:mine:silent"}, "Give --input-size"),
-        ({"model": "python:mine:silent", "input_size": 64}, "fails on RGB images of 64"),
+        ({"model": "python:mine:silent", "input_size": 64}, "fails on images of 64x64"),
         (SAMPLE | {"classes": "a, b"}, "10 outputs, but 2 class names"),
         (SAMPLE | {"blocks": "layer9"}, "Unknown block 'layer9'"),
         (SAMPLE | {"blocks": 4}, "1 to 3"),

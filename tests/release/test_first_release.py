@@ -91,5 +91,7 @@ def test_its_pipeline_goes_on_with_no_gap_or_repeat(protocol, ending, released, 
         assert results["frozen_error"] == expected["frozen_error"]
         assert events <= ({"answers_changed"} if ending == "killed" else set())
     else:
+        for sensor in (*results["sensors"], *expected["sensors"]):
+            del sensor["changed"]  # which that release did not count
         assert_same_results(results, expected)
         assert (given, pipeline.models(), events) == (rows, final_states(settings.out), set())

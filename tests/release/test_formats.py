@@ -11,8 +11,9 @@ import msgpack
 import numpy as np
 import pytest
 
+from adapting import feed
 from harness import ROOT
-from in_memory import MemoryPipeline
+from in_memory import NOISE, MemoryPipeline
 from routes import served
 from stream_tta import Adapter, UsageError
 from stream_tta.adaptation.live import caution, exposure, learner
@@ -78,7 +79,7 @@ def test_a_sliding_window_and_an_update_in_flight_go_on_as_then(folder):
 
 def test_live_state_from_before_conditions_goes_on_with_all_that_it_had_learned(monkeypatch):
     """With what has since been added to an answer held still, it gives the answers of then."""
-    monkeypatch.setattr(caution.Caution, "_frozen_weight", lambda _: 0.0)
+    monkeypatch.setattr(caution.Caution, "frozen_weight", lambda _: 0.0)
     monkeypatch.setattr(exposure, "UNDEREXPOSED", 0)
     monkeypatch.setattr(learner, "WELL_COVERED", 1e-9)
     assert_as_then(*go_on(V1 / "live"))
@@ -148,3 +149,10 @@ def test_a_scenario_file_means_the_same():
     assert curves["darkness"].tolist() == [3, 0, 0.09375, 0]
     assert curves["fog"].tolist() == [0, 0, 4.40625, 0]
     assert curves["snow"].tolist() == [0, 0, 0, 2.5]
+
+
+def test_a_bundle_of_version_2_gives_the_answers_of_then():
+    folder = ROOT / "tests/fixtures/v2/bundle"
+    model = Adapter(ModelSettings(bundle=str(folder), method="eata", batch_size=4))
+    ours = [p.model_dump() for p in feed(model, NOISE[:8])]
+    assert_as_then(ours, json.loads((folder / "answers.json").read_text()))

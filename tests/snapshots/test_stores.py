@@ -23,6 +23,7 @@ from stream_tta.snapshots.directory_store import DirectoryStore
 from stream_tta.snapshots.export import export_sensors
 from stream_tta.snapshots.manifest import CorruptSnapshotError, SnapshotManifest, checksum
 from stream_tta.snapshots.redis_store import RedisStore
+from stream_tta.snapshots.torch_export import write_torch
 
 
 @pytest.fixture
@@ -155,6 +156,6 @@ def test_a_network_is_exported_whatever_its_method_calls_it(
 ):
     memory = MemoryPipelineOnRedis(redis_client, name)
     memory.play(*FRAMES[:4], method=f"python:own_methods:{method}")
-    files = export_sensors(redis_client, name, None, tmp_path, lambda *_: None)
+    files = export_sensors({"cam": memory.store}, write_torch, tmp_path, lambda *_: None)
     wanted = {"cam.export.json", f"cam.{network}.pt", f"cam.{network}.pt2"}
     assert {file.name for file in files} == wanted

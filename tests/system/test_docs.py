@@ -38,7 +38,8 @@ def test_the_python_examples_run(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     scope = {}
     for example in examples("python"):
-        exec(example, scope)
+        if "from_model" not in example:  # which test_from_model.py gives a module and runs
+            exec(example, scope)
     assert (scope["foggy"].shape, scope["results"]["frames"]) == ((2, 32, 32, 3), 300)
 
 

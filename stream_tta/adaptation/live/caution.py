@@ -43,11 +43,11 @@ class Caution(nn.Module):
             self.drift.add(frozen)
             self.frames.mul_(0.5 ** (1 / HALF_LIFE)).add_(1)
             self.dissent.lerp_(1 - adapted[theirs.argmax()] / adapted.max(), 1 / self.frames)
-        weight, tiny = self._frozen_weight(), torch.finfo(adapted.dtype).tiny
+        weight, tiny = self.frozen_weight(), torch.finfo(adapted.dtype).tiny
         logs = torch.stack([adapted, theirs]).clamp(min=tiny).log()
         return logs[0].lerp(logs[1], weight).softmax(0), weight
 
-    def _frozen_weight(self) -> float:
+    def frozen_weight(self) -> float:
         drift = max(0, (self.drift.read() or 0) - CLEAN_DRIFT)
         dissent = (float(self.dissent) - CLEAN_DISSENT) / (FULL_DISSENT - CLEAN_DISSENT)
         return 1 - min(1.0, max(drift / (drift + EVEN_DRIFT), dissent))

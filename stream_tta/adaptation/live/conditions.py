@@ -53,6 +53,10 @@ class Conditions:
     def current(self) -> Condition:
         return self._known[self.number]
 
+    @property
+    def numbers(self) -> tuple[int, ...]:
+        return tuple(sorted(self._known))
+
     def enter(self, spectrum: Tensor, *, learn: bool) -> None:
         """Make a frame's condition the current one."""
         before, recogniser = self.current, self._recogniser

@@ -19,14 +19,18 @@ CLIPPED = 0.02
 def least_brightness(model: Classifier, expected: Mapping[str, Expectation]) -> float:
     """Below which a frame is underexposed, from 0 to 1. No class of the source is that dark.
 
-    The first norm layer's input is linear in the image, so its mean tells the source's brightness.
+    Where the first norm layer's input is linear in the image, its mean tells the source's.
     """
     if not expected:
         return 0
     name, source = next(iter(expected.items()))
     probe, deviation = Probe(model, [name]), (source.variance + EPSILON).sqrt()
-    flat = model.mean.new_zeros(1, 3, model.size, model.size)
-    black, white = ((probe(flat + grey)[1][name][0] - source.mean) / deviation for grey in (0, 1))
+    flat = model.blank(1)
+    black, grey, white = (
+        (probe(flat + level)[1][name][0] - source.mean) / deviation for level in (0, 0.5, 1)
+    )
+    if (black + white - 2 * grey).norm() > 0.01 * (white - black).norm():
+        return 0
     per_offset = (white - black) / (white - black).square().sum()
     overall = -black @ per_offset
     darkest = 0 if source.by_class is None else (source.by_class[0] @ per_offset).min()
@@ -42,3 +46,12 @@ def brightened(pixels: Tensor, least: float) -> Tensor:
     highlight = values.kthvalue(round((1 - CLIPPED) * len(values))).values.item()
     gain = min(255 * least / mean, 255 / max(1, highlight))
     return (pixels * gain).round().clamp(max=255).to(torch.uint8)
+
+
+def all_brightened(images: Tensor, least: float) -> Tensor:
+    """The same for a batch from 0 to 1, and with no branch, so that it can be exported."""
+    values = (255 * images).round().flatten(1)
+    above = values.shape[1] - round((1 - CLIPPED) * values.shape[1])
+    highlight = values.topk(above + 1).values[:, -1].clamp(min=1)
+    gain = (255 * least / values.mean(1).clamp(min=1e-6)).minimum(255 / highlight).clamp(min=1)
+    return (values * gain[:, None]).round().clamp(max=255).view_as(images) / 255

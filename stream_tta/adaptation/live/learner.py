@@ -111,7 +111,7 @@ class Learner:
         """With more classes than places, it has room for a whole batch: that learns better."""
         method, classes = self.method, len(self.method.bundle.manifest.classes)
         room = min(classes, method.batch_size) if method.learns else 0
-        return Memory(self._places, classes, method.bundle.model.size, room)
+        return Memory(self._places, classes, method.bundle.model.shape, room)
 
     def count(self, memory: Memory, condition: int, time: int, tuning: Tuning) -> None:
         """Count a frame. If an update is due, start it on the memory of the frame's condition."""

@@ -42,8 +42,11 @@ class MeanNetwork:
 
     @torch.inference_mode()
     def probabilities(self, image: Tensor) -> Tensor:
-        logits: Tensor = self.model(views_of(image, self._mirrors))
-        return logits.mean(0).softmax(0).cpu()
+        return self.logits(image)[0].softmax(0).cpu()
+
+    def logits(self, images: Tensor) -> Tensor:
+        views = self.model(views_of(images, self._mirrors))
+        return views.view(1 + self._mirrors, -1, views.shape[1]).mean(0)
 
     def state_dict(self) -> dict[str, Tensor]:
         return self.model.network.state_dict() if self.adapts else {}

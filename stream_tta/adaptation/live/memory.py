@@ -20,13 +20,13 @@ class Memory(nn.Module):
     seen: Tensor
     """The frames of each predicted class, each counted for as much as is left of it."""
 
-    def __init__(self, places: int, classes: int, side: int, room: int = 0) -> None:
+    def __init__(self, places: int, classes: int, shape: tuple[int, int], room: int = 0) -> None:
         """Any `room` beyond the places is used, but not waited for."""
         super().__init__()
         self._kinds = min(classes, places)
         self._quota = places // self._kinds
         places = max(places, room)
-        self.register_buffer("pixels", torch.zeros(places, side, side, 3, dtype=torch.uint8))
+        self.register_buffer("pixels", torch.zeros(places, *shape, 3, dtype=torch.uint8))
         self.register_buffer("labels", torch.full([places], -1))
         self.register_buffer("ages", torch.zeros(places, dtype=torch.int64))
         self.register_buffer("seen", torch.zeros(classes))

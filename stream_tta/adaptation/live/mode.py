@@ -9,7 +9,7 @@ from stream_tta.adaptation.batching import Frame
 from stream_tta.adaptation.drift import FrozenAnswer
 from stream_tta.adaptation.guard import Guard, Tally
 from stream_tta.adaptation.live.conditions import Conditions
-from stream_tta.adaptation.live.exposure import brightened
+from stream_tta.adaptation.live.exposure import all_brightened, brightened
 from stream_tta.adaptation.live.group import Member
 from stream_tta.adaptation.live.learner import Learner
 from stream_tta.adaptation.live.mean_network import MeanNetwork
@@ -19,7 +19,9 @@ from stream_tta.adaptation.live.spectrum import spectrum
 from stream_tta.adaptation.live.tracking import Tracker
 from stream_tta.adaptation.live.upgrade import is_version_1, upgraded
 from stream_tta.adaptation.sensor import Outcome
+from stream_tta.adaptation.standalone import Answerer, Standalone
 from stream_tta.adaptation.state import SensorStatus, Tuning
+from stream_tta.errors import unknown_name
 from stream_tta.methods.state import gather, prefixed, scatter, section
 from stream_tta.models.classifier import to_images
 
@@ -92,6 +94,26 @@ class LiveMode:
                 self._conditions.statistics.take_over(
                     update.weights, update.before, condition, update.coverage
                 )
+
+    def standalone(self, tuning: Tuning, condition: int | None) -> Standalone:
+        network, conditions, least = self._network, self._conditions, self._least_brightness
+        if not network.adapts:
+            return Standalone(Answerer(network.logits, [network.model]))
+        self._tracker.wait()
+        if condition not in (None, *conditions.numbers):
+            raise unknown_name("condition", str(condition), map(str, conditions.numbers))
+        conditions.statistics.select(conditions.number if condition is None else condition)
+        caution, source = conditions.current.caution, self._learner.method.bundle.model
+        weight = caution.frozen_weight() if tuning.frozen else 0
+
+        def logits(images: Tensor) -> Tensor:
+            if weight == 1:
+                return source(images)
+            adapted = network.logits(all_brightened(images, least) if least else images)
+            return adapted.lerp(source(images), weight) if weight else adapted
+
+        facts = caution.drift.read(), conditions.number, conditions.numbers, weight
+        return Standalone(Answerer(logits, [network.model, source]), *facts)
 
     def abandon(self) -> None:
         self._tracker.wait()

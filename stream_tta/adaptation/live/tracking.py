@@ -13,6 +13,7 @@ from stream_tta.adaptation.live.group import GROUP, Group, Member
 from stream_tta.adaptation.live.screen import Screen, patterns, thumbnails
 from stream_tta.methods.class_statistics import Expectation, divergence
 from stream_tta.models import norms
+from stream_tta.models.alignment import Alignment
 from stream_tta.models.classifier import Classifier, to_images
 from stream_tta.models.norms import channel_moments, read_statistics
 
@@ -80,7 +81,7 @@ class Tracker:
         if scenes < min(FEW_SCENES, 0.75 * frames):
             group.tracked += scenes
             gain = max(steady * scenes / FEW_SCENES, scenes / (group.tracked + INERTIA))
-            self._fit(inputs, classes, gain, SCENE_DIVERGENCE / (1 + group.cuts))
+            self._fit(inputs, classes, gain, doubt=SCENE_DIVERGENCE / (1 + group.cuts))
             return
         if frames == GROUP and self._changed_suddenly(group, inputs, classes):
             group.tracked = 0
@@ -88,7 +89,7 @@ class Tracker:
             classes = self._second_thoughts(inputs, classes)
         group.tracked += frames
         # The plain mean of the frames since a change, until the moving average is the faster.
-        self._fit(inputs, classes, max(steady, frames / (group.tracked + INERTIA)))
+        self._fit(inputs, classes, max(steady, frames / (group.tracked + INERTIA)), group.tracked)
 
     def _second_thoughts(self, inputs: Tensor, classes: Tensor) -> Tensor:
         """The group's classes, answered again with statistics that suit it.
@@ -107,15 +108,20 @@ class Tracker:
         norms.set_statistics(network, held)
         return classes
 
-    def _fit(self, inputs: Tensor, classes: Tensor, gain: float, doubt: float = 0) -> None:
+    def _fit(
+        self, inputs: Tensor, classes: Tensor, gain: float, tracked: float = 0, doubt: float = 0
+    ) -> None:
         """A layer moves before it passes the group on, so the next is fitted to its new output.
 
-        Of its gap from the source, it follows only what is beyond `doubt`.
+        Of its gap from the source, it follows only what is beyond `doubt`. Single tokens are
+        followed as far as the `tracked` frames go.
         """
 
         def move(name: str, layer: nn.Module, x: Tensor) -> None:
             expected = self._layers[name]
             mean, variance = expected.of_sensor(channel_moments(layer, x), classes)
+            if isinstance(layer, Alignment):
+                mean, variance = layer.steadied(mean, variance, tracked)
             gap = divergence(mean, variance, expected.mean, expected.variance).item()
             if not 0 < gap < math.inf:
                 return

@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from stream_tta.data.image_sets import ImageSet
-from stream_tta.images import Pixels
+from stream_tta.images import Pixels, Size, width_and_height
 from stream_tta.scenarios.corrupted_images import Generated
 from stream_tta.scenarios.script import Script, Shot
 from stream_tta.scenarios.simulation.chance import Floats, Whole, key_of
@@ -25,12 +25,13 @@ class Simulation(Script):
         truths: Whole,
         seed: int,
         size: int | None,
+        oblong: Size | None,
     ) -> None:
         self._plan, self._images, self._truths, self._seed = plan, images, truths, seed
-        self._square = Generated(images, size)
-        self._square.check([], chosen)
-        self._oblong = None if size else plan.size
-        self.shape = self._oblong or (self._square.size, self._square.size)
+        self._generated = Generated(images, size or oblong)
+        self._generated.check([], chosen)
+        self._planned = None if size else plan.size
+        self.shape = self._planned or width_and_height(self._generated.size)
         self._scenes = Scenes(chosen, truths, plan.run_length if plan.order == "runs" else None)
         self._degradation = Degradation(plan, seed)
         self.sensors, self.interval = plan.sensors, plan.interval
@@ -84,6 +85,6 @@ class Simulation(Script):
 
     def _clean(self, index: int) -> Pixels:
         pixels = self._images.read(index)
-        if self._oblong is None:
-            return self._square.fit(pixels)
-        return np.asarray(ImageOps.fit(Image.fromarray(pixels), self._oblong))
+        if self._planned is None:
+            return self._generated.fit(pixels)
+        return np.asarray(ImageOps.fit(Image.fromarray(pixels), self._planned))

@@ -1,0 +1,155 @@
+"""Statistics for a network without BatchNorm: each block's input is moved to the source's."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn.modules.batchnorm import _BatchNorm
+
+NAME = "alignment"
+"""Under which a layer is kept in the module whose input it moves."""
+PRIOR = 4
+"""In a batch's statistics, the source's count for so many frames. One alone is all scene."""
+TOKEN_PRIOR = 30
+"""A token is one sample a frame. What all patches have in common counts for so many frames."""
+
+Inputs = tuple[object, ...]
+Options = dict[str, object]
+
+
+class Layout(NamedTuple):
+    """Of a block's input."""
+
+    channel_axis: int
+    token_axis: int = 1
+    class_tokens: int = 0
+    """How many lead the others. They have statistics of their own."""
+    constant: int = 0
+    """1 if those do not yet depend on the image, and so are left alone."""
+    apart: int = 0
+    """How many tokens there are, if each has statistics of its own."""
+
+    @property
+    def groups(self) -> int:
+        return self.apart or (2 if self.class_tokens and not self.constant else 1)
+
+
+class Alignment(_BatchNorm):
+    """A BatchNorm layer that scales and shifts back to the source's deviation and mean.
+
+    While its statistics are the source's, it changes nothing.
+    """
+
+    running_mean: Tensor
+    running_var: Tensor
+    source_mean: Tensor
+    source_var: Tensor
+
+    def __init__(self, layout: Layout, width: int) -> None:
+        """`width` counts the channels of each group of tokens."""
+        super().__init__(width, affine=False)
+        self._layout = layout
+        self.register_buffer("layout", torch.tensor(layout))
+        self.register_buffer("source_mean", self.running_mean.clone())
+        self.register_buffer("source_var", self.running_var.clone())
+        self.eval()
+
+    def expect(self, moments: Tensor) -> None:
+        """Take these for the source's."""
+        mean, variance = _mean_and_variance(moments)
+        torch._foreach_copy_([self.source_mean, self.running_mean], [mean, mean])
+        torch._foreach_copy_([self.source_var, self.running_var], [variance, variance])
+
+    def _split(self, x: Tensor) -> tuple[list[Tensor], list[Tensor]]:
+        """The tokens that are left alone, and each group of the others."""
+        _, axis, leading, _, apart = self._layout
+        if apart or not leading:
+            return [], [x]
+        parts = list(x.split([leading, x.shape[axis] - leading], axis))
+        return parts[: -self._layout.groups], parts[-self._layout.groups :]
+
+    @property
+    def _axes(self) -> list[int]:
+        """Those along which a group's statistics differ."""
+        return [self._layout.token_axis] * bool(self._layout.apart) + [self._layout.channel_axis]
+
+    def moments(self, x: Tensor) -> Tensor:
+        others = [axis for axis in range(x.ndim) if axis not in self._axes]
+        groups = self._split(x.to(self.source_mean.dtype))[1]
+        return torch.cat(
+            [torch.stack([g.mean(others), g.square().mean(others)]).flatten(1) for g in groups], 1
+        )
+
+    def steadied(self, mean: Tensor, variance: Tensor, frames: float) -> tuple[Tensor, Tensor]:
+        """Statistics of single tokens, trusted only as far as so many frames can show them.
+
+        For the rest a patch moves as all patches do, and a class token stays where it was.
+        """
+        if (groups := self._layout.groups) == 1:
+            return mean, variance
+        leading = self._layout.class_tokens if self._layout.apart else 1
+        source = self.source_var + self.eps
+        shifts = ((mean - self.source_mean) / source.sqrt()).view(groups, -1)
+        squares = ((variance + self.eps) / source).view(groups, -1) + shifts.square()
+        common = torch.stack([torch.zeros_like(shifts), torch.ones_like(shifts)])
+        common[:, leading:] = torch.stack([shifts, squares])[:, leading:].mean(1, keepdim=True)
+        shift, ratio = _mean_and_variance(common.flatten(1))
+        trust = frames / (frames + TOKEN_PRIOR)
+        shared = self.source_mean + shift * source.sqrt(), (ratio * source - self.eps).clamp(min=0)
+        return shared[0].lerp(mean, trust), shared[1].lerp(variance, trust)
+
+    def forward(self, x: Tensor) -> Tensor:
+        mean, variance = self.running_mean, self.running_var
+        if self.training:
+            frames = x.shape[1 - self._layout.token_axis]
+            mean, variance = self.steadied(*_mean_and_variance(self.moments(x)), frames)
+            mean = self.source_mean.lerp(mean, frames / (frames + PRIOR))
+            variance = self.source_var.lerp(variance, frames / (frames + PRIOR))
+            self.running_mean.lerp_(mean.detach(), self.momentum or 0)
+            self.running_var.lerp_(variance.detach(), self.momentum or 0)
+        scale = ((self.source_var + self.eps) / (variance + self.eps)).sqrt()
+        shift = self.source_mean - mean * scale
+        alone, groups = self._split(x)
+        shape = [-1] + [size if axis in self._axes else 1 for axis, size in enumerate(x.shape)]
+        moves = zip(groups, scale.to(x).view(shape), shift.to(x).view(shape), strict=True)
+        parts = alone + [torch.addcmul(plus, group, times) for group, times, plus in moves]
+        return torch.cat(parts, self._layout.token_axis) if len(parts) > 1 else parts[0]
+
+
+def _mean_and_variance(moments: Tensor) -> tuple[Tensor, Tensor]:
+    return moments[0], (moments[1] - moments[0].square()).clamp(min=0)
+
+
+def attach(host: nn.Module, layer: Alignment) -> None:
+    host.add_module(NAME, layer)
+    host.register_forward_pre_hook(_align, with_kwargs=True)
+
+
+def _align(host: nn.Module, inputs: Inputs, options: Options) -> tuple[Inputs, Options]:
+    moved = host.get_submodule(NAME)(first_input(inputs, options))
+    if inputs:
+        return (moved, *inputs[1:]), options
+    return inputs, options | {_first_keyword(options): moved}
+
+
+def first_input(inputs: Inputs, options: Options) -> object:
+    return inputs[0] if inputs else options.get(_first_keyword(options))
+
+
+def _first_keyword(options: Options) -> str:
+    return next((name for name, value in options.items() if isinstance(value, Tensor)), "")
+
+
+def attach_saved(network: nn.Module, weights: Mapping[str, Tensor]) -> None:
+    """Give a network the layers that these weights are for."""
+    modules = dict(network.named_modules())
+    for name, layout in weights.items():
+        host = name.removesuffix(f".{NAME}.layout")
+        if host != name and host in modules:
+            width = len(weights[f"{host}.{NAME}.source_mean"])
+            attach(modules[host], Alignment(Layout(*layout.tolist()), width))
+
+
+def alignments(network: nn.Module) -> dict[str, Alignment]:
+    return {name: one for name, one in network.named_modules() if isinstance(one, Alignment)}

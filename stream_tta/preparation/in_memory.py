@@ -1,0 +1,66 @@
+"""Prepares a network that a program holds, with no bundle on disk."""
+
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from typing import Any
+
+import torch
+
+from stream_tta.adaptation.factory import SensorFactory
+from stream_tta.errors import unknown_name
+from stream_tta.methods.choice import find_method
+from stream_tta.models.devices import naming_memory_settings
+from stream_tta.models.factories import in_order, module_architecture
+from stream_tta.models.threads import using_threads
+from stream_tta.preparation.bundle import make_bundle, open_source
+from stream_tta.preparation.source_model import open_source_model, stated_normalisation
+from stream_tta.preparation.stages import QUICK_IMAGES
+from stream_tta.preparation.torch_data import read_torch_data
+from stream_tta.progress import silent
+from stream_tta.settings import ModelSettings
+from stream_tta.settings.preparation import PreparationSettings
+
+MOST_IMAGES = 10_000
+"""Of a Dataset, for a preparation that is not quick. They are held in memory."""
+_ADAPTING = ModelSettings.model_fields.keys() - {"bundle"}
+_PREPARING = PreparationSettings.model_fields.keys() - {"model", "source", "batch_size"}
+
+
+@naming_memory_settings()
+def prepare_module(module: object, source: Any, given: Mapping[str, Any]) -> SensorFactory:
+    if strays := given.keys() - _ADAPTING - _PREPARING:
+        raise unknown_name("setting", min(strays), sorted(_ADAPTING | _PREPARING))
+    architecture = module_architecture(module)
+    given = {name: str(v) if isinstance(v, torch.device) else v for name, v in given.items()}
+    usual: dict[str, Any] = {"mode": "live", "bundle": architecture.name}
+    adapting = ModelSettings(**usual | _among(given, _ADAPTING))
+    find_method(adapting.method)  # a mistake is named before the preparation
+    path = os.fspath(source) if isinstance(source, str | os.PathLike) else None
+    usual = {
+        "model": architecture.name,
+        "source": path,
+        "quick": True,
+        "methods": [adapting.method],
+    }
+    if isinstance(names := given.get("classes"), Iterable) and not isinstance(names, str):
+        given = {**given, "classes": in_order(names)}
+    settings = PreparationSettings(**usual | _among(given, _PREPARING))
+
+    with using_threads(settings.threads), torch.random.fork_rng(devices=[]):
+        if path or source is None:
+            images = open_source(settings)
+        else:
+            most = QUICK_IMAGES if settings.quick else MOST_IMAGES
+            normalisation = stated_normalisation(architecture, settings)
+            images = read_torch_data(source, normalisation, most, settings.seed)
+        model = open_source_model(architecture, settings, images)
+        bundle = make_bundle(model, images, settings, silent)
+    # So that a saved state opens again with the same module, though a source be drawn otherwise.
+    files = {"module": model.sha256, "source": str(images is not None)}
+    manifest = bundle.manifest.model_copy(update={"files": files})
+    return SensorFactory(adapting, replace(bundle, manifest=manifest))
+
+
+def _among(given: Mapping[str, Any], names: Iterable[str]) -> dict[str, Any]:
+    return {name: given[name] for name in names if name in given}

@@ -1,0 +1,268 @@
+"""What is learned from source images, stage by stage."""
+
+import logging
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import partial
+from itertools import count
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from stream_tta.data.image_sets import ImageSet
+from stream_tta.methods import block_selection, eata, rmt
+from stream_tta.methods.base import Method
+from stream_tta.methods.class_statistics import IMAGES_PER_CLASS, measure_classes
+from stream_tta.methods.dplot import Dplot
+from stream_tta.methods.source_data import Preparation, SourceData
+from stream_tta.methods.state import prefixed
+from stream_tta.models.alignment import alignments
+from stream_tta.models.alignment_places import add_alignments, has_batch_norm
+from stream_tta.models.bundle import Bundle
+from stream_tta.models.classifier import to_images
+from stream_tta.models.outputs import Headed
+from stream_tta.preparation import clean_accuracy, forecast, head, rates
+from stream_tta.preparation.forecast import Work
+from stream_tta.preparation.journal import Journal
+from stream_tta.progress import OnProgress
+from stream_tta.settings.preparation import PreparationSettings
+
+log = logging.getLogger(__name__)
+
+QUICK_IMAGES = 2000
+UNLABELLED_IMAGES = 5000
+TRIAL_STEPS, QUICK_TRIAL_STEPS = 12, 6
+LEAST_OF_A_CLASS = 3
+"""If most images are of classes with fewer, the next frame's class is likely not among them."""
+TOKEN_IMAGES, TOKEN_IMAGES_A_CLASS = 500, 20
+"""A single token is one sample an image, so its statistics need so many."""
+TOKEN_TABLE = 2**20
+"""The most classes times tokens times channels in a layer: 8 MB of the bundle."""
+
+
+class Stages:
+    def __init__(
+        self,
+        bundle: Bundle,
+        images: ImageSet,
+        settings: PreparationSettings,
+        journal: Journal,
+        progress: OnProgress,
+    ) -> None:
+        self.bundle, self._images, self._settings = bundle, images, settings
+        self._journal, self._progress = journal, progress
+        self._generator = torch.Generator().manual_seed(settings.seed)
+        self._source = self._open_source()
+        # The paper's preparation trains whole blocks at its own rate, which only ResNets stand.
+        self._as_the_paper = has_batch_norm(bundle.model) and not settings.quick
+        self._selects = self._as_the_paper and not settings.blocks
+        self._warmup_samples = settings.warmup_samples if self._as_the_paper else 0
+        steps = QUICK_TRIAL_STEPS if settings.quick else TRIAL_STEPS
+        self._trial_steps = steps if len(images) >= rates.BATCH_SIZE else 0
+
+    def _open_source(self) -> SourceData:
+        images, manifest, model = self._images, self.bundle.manifest, self.bundle.model
+        most = (
+            QUICK_IMAGES if self._settings.quick else None if images.labelled else UNLABELLED_IMAGES
+        )
+        order = np.random.default_rng(self._settings.seed).permutation(len(images))
+        chosen = np.sort(order[:most])
+
+        def load(indices: list[int]) -> Tensor:
+            fitted = [manifest.preprocessing.fit(images.read(i)) for i in chosen[indices].tolist()]
+            return to_images(np.stack(fitted), model.device)
+
+        labels = images.labels.for_classes(manifest.classes) if images.labelled else 0 * order
+        batch_size = self._settings.batch_size or manifest.source_batch_size
+        return SourceData(load, torch.tensor(labels[chosen]), batch_size)
+
+    def learn_all(self, methods: Mapping[str, type[Method]]) -> Bundle:
+        settings = self._settings
+        tip = "" if settings.quick else " For live mode, --quick is enough."
+        self._announce(self._own_work() | self._methods_work(methods), tip)
+        self._fit_head()
+        accuracy = self._check_accuracy()
+        self._label()
+        if self._selects:
+            self._select_blocks()
+        given = Preparation(self._source, self._warmup_samples, 1, self._generator, self._progress)
+        self._keep(prefixed("dplot", self._stage("dplot", Dplot.prepare, self.bundle, given)))
+        self._measure_classes()
+        trial = self._try_out() if self._trial_steps else None
+        for key, kind in methods.items():
+            self._keep(prefixed(key, self._prepare(key, kind)))
+        noted = {"source", "seed", "threshold", "rechecks", "warmup_samples", "window", "quick"}
+        self._revise(
+            preparation={
+                **self.bundle.manifest.preparation,
+                **settings.model_dump(include=noted),
+                "warmup_samples": self._warmup_samples,
+                "source_images": len(self._images),
+                "source_sha256": self._images.sha256,
+                "official_source": self._images.official,
+                "batch_size": self._source.batch_size,
+                "clean_accuracy": accuracy,
+                "trial": trial,
+            }
+        )
+        return self.bundle
+
+    def learn_methods(self, methods: Mapping[str, type[Method]]) -> dict[str, Mapping[str, Tensor]]:
+        """For a bundle that has all else."""
+        self._announce(self._methods_work(methods), "")
+        self._label()
+        return {key: self._prepare(key, kind) for key, kind in methods.items()}
+
+    def _stage(
+        self, name: str, work: Callable[..., Mapping[str, Tensor]], *arguments: Any
+    ) -> Mapping[str, Tensor]:
+        return self._journal.stage(name, self._generator, partial(work, *arguments))
+
+    def _keep(self, prepared: Mapping[str, Tensor]) -> None:
+        self.bundle = replace(self.bundle, prepared={**self.bundle.prepared, **prepared})
+
+    def _revise(self, **fields: Any) -> None:
+        self.bundle = replace(self.bundle, manifest=self.bundle.manifest.model_copy(update=fields))
+
+    def _fit_head(self) -> None:
+        if isinstance(network := (model := self.bundle.model).network, Headed):
+            given = model, self._source, len(self.bundle.manifest.classes), self._progress
+            network.fitted_head.load_state_dict(self._stage("head", head.fit_head, *given))
+
+    def _check_accuracy(self) -> float | None:
+        if not self._images.labelled:
+            return None
+        given = self.bundle.model, self._source, self._progress, self._settings.quick
+        found = self._stage("accuracy", lambda: _numbers(clean_accuracy.check_accuracy(*given)))
+        return found["numbers"].item()
+
+    def _label(self) -> None:
+        """Images that have no labels get the model's own."""
+
+        def answer() -> dict[str, Tensor]:
+            batches, labels = torch.arange(len(source.labels)).split(source.batch_size), []
+            for done, batch in enumerate(batches, start=1):
+                labels.append(self.bundle.model(source.load(batch.tolist())).argmax(1).cpu())
+                self._progress("Labelling the source images", done, len(batches))
+            return {"labels": torch.cat(labels)}
+
+        if not self._images.labelled:
+            source = self._source
+            self._source = replace(source, labels=self._stage("labels", answer)["labels"])
+
+    def _select_blocks(self) -> None:
+        settings, rounds = self._settings, count()
+
+        def measure(blocks: list[str], generator: torch.Generator, stage: str) -> dict[str, float]:
+            number = next(rounds)
+            return block_selection.measure_blocks(
+                *(self.bundle.model, blocks, self._source, generator),
+                lambda _, *at: self._progress(stage, *at),
+                lambda name, work: self._journal.stage(f"{number} {name}", generator, work),
+            )
+
+        candidates = [block.name for block in self.bundle.manifest.blocks]
+        # Rechecks draw apart, so that the warm-up is the same however many there are.
+        spare = torch.Generator().manual_seed(settings.seed + 1)
+        blocks = block_selection.select_blocks(
+            measure(candidates, self._generator, "Selecting blocks"),
+            settings.threshold,
+            lambda some: measure(some, spare, "Rechecking close scores"),
+            settings.rechecks,
+        )
+        self._revise(blocks=blocks)
+
+    def _measure_classes(self) -> None:
+        model, labels = self.bundle.model, self._source.labels
+        classes = len(self.bundle.manifest.classes)
+        if not has_batch_norm(model):
+            enough = len(labels) >= max(TOKEN_IMAGES, TOKEN_IMAGES_A_CLASS * classes)
+            add_alignments(model, TOKEN_TABLE // classes if enough else 0)
+            if not alignments(model.network):
+                log.warning("No block's input can be aligned, so the model will gain little.")
+        given = model, self._source, classes, self._progress
+        tables = self._stage("classes", measure_classes, *given)
+        for name, layer in alignments(model.network).items():
+            layer.expect(tables[f"classes.{name}"].mean(1))
+        if (labels.bincount()[labels] >= LEAST_OF_A_CLASS).double().mean() >= 0.5:
+            self._keep(tables)
+
+    def _try_out(self) -> dict[str, float]:
+        given = self.bundle, self._source, self._trial_steps, self._settings.seed, self._progress
+        found = self._stage("trial", lambda: _numbers(*rates.try_default_method(*given)))
+        trial = rates.Trial(*found["numbers"].tolist())
+        self.bundle = rates.lowered(self.bundle, trial.lowering)
+        if trial.lowering < 1:
+            message = "Learning did harm in a trial, so its rates are multiplied by %g."
+            log.warning(message, trial.lowering)
+        if trial.harms:
+            log.warning(
+                "In a trial, batch mode was worse than the frozen model. Use live mode, and see "
+                "with --shadow whether it helps. If a mirror changes the class, add --no-flip."
+            )
+        return {
+            "frames": int(trial.frames),
+            "labelled": self._images.labelled,
+            "frozen_error": trial.frozen_error,
+            "error": trial.error,
+        }
+
+    def _prepare(self, key: str, kind: type[Method]) -> Mapping[str, Tensor]:
+        usual = self.bundle.manifest.batch_size
+        source = replace(self._source, batch_size=self._settings.window or usual)
+        # Each draws apart, so that what it gets does not depend on the others.
+        generator = torch.Generator().manual_seed(self._settings.seed)
+        given = source, self._warmup_samples, source.batch_size / usual, generator, self._progress
+        return self._journal.stage(
+            key, generator, partial(kind.prepare, self.bundle, Preparation(*given))
+        )
+
+    def _announce(self, work: Mapping[tuple[str, str], Work], tip: str) -> None:
+        """`work` goes by what to call it, and by its stage."""
+        left: dict[str, Work] = {}
+        for (title, stage), own in work.items():
+            if not self._journal.has(stage):
+                left[title] = Work(*np.add(left.get(title, (0, 0)), own))
+        forecast.announce(self.bundle.model, self._source, left, tip)
+
+    def _own_work(self) -> dict[tuple[str, str], Work]:
+        manifest, images, size = (
+            self.bundle.manifest,
+            len(self._source.labels),
+            self._source.batch_size,
+        )
+        tried, warmed = self._trial_steps * rates.BATCH_SIZE, self._warmup_samples
+        work = {
+            ("measuring", "classes"): Work(min(images, IMAGES_PER_CLASS * len(manifest.classes))),
+            ("warming up", "dplot"): Work(warmed, warmed),
+            ("trying dplot", "trial"): Work(6 * tried, 2 * tried),
+        }
+        if isinstance(self.bundle.model.network, Headed):
+            work["fitting a head", "head"] = Work(min(images, head.IMAGES))
+        if self._images.labelled:
+            work["measuring", "accuracy"] = Work(
+                clean_accuracy.passes(images, self._settings.quick)
+            )
+        else:
+            work["measuring", "labels"] = Work(images)
+        for block in manifest.blocks if self._selects else ():
+            seen = min(images, size * block_selection.PROTOTYPE_BATCHES)
+            trained = min(images, size * block_selection.TRAINING_BATCHES)
+            # The way back ends at the block.
+            work["selecting blocks", f"0 {block.name}"] = Work(seen + trained / 2, trained / 2)
+        return work
+
+    def _methods_work(self, methods: Mapping[str, type[Method]]) -> dict[tuple[str, str], Work]:
+        """Nothing is known of a user's own."""
+        images, warmed = len(self._source.labels), self._warmup_samples
+        known = {
+            "eata": Work(0, min(images, eata.FISHER_IMAGES)),
+            "rmt": Work(min(images, rmt.PROTOTYPE_IMAGES) + warmed, warmed),
+        }
+        return {(key, key): known[key] for key in methods if key in known}
+
+
+def _numbers(*values: float) -> dict[str, Tensor]:
+    return {"numbers": torch.tensor(values, dtype=torch.float64)}
