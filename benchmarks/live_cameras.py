@@ -45,8 +45,9 @@ def report(what: str, adapted: float, frozen: float, last: Prediction | None = N
     print(f"{what}: {adapted:.1f}% against {frozen:.1f}% frozen{more}.", flush=True)
 
 
-def corrupted(clean: Pixels, name: str) -> Pixels:
-    return corrupt(clean, name, 5, [(0, BENCHMARK.index(name), n) for n in range(len(clean))])
+def corrupted(clean: Pixels, name: str, severity: int = 5) -> Pixels:
+    seeds = [(0, BENCHMARK.index(name), n) for n in range(len(clean))]
+    return corrupt(clean, name, severity, seeds)
 
 
 def one_class(settings: Settings, images: Pixels, truths: Truths) -> None:
@@ -125,10 +126,10 @@ def drift(settings: Settings, images: Pixels, truths: Truths) -> None:
     streams |= {
         f"class {label} alone": images[truths == label][:200] for label in np.unique(truths)
     }
-    streams |= {name: corrupted(images[:200], name) for name in BENCHMARK}
-    unadapted = settings.model_copy(update={"method": "source", "mode": "batch", "batch_size": 10})
+    streams |= {f"{n} at {s}": corrupted(images[:200], n, s) for s in (3, 5) for n in BENCHMARK}
     for name, frames in streams.items():
-        print(f"Drift, {name}: {feed(Adapter(unadapted), frames)[-1].drift:.3f}", flush=True)
+        last = feed(Adapter(settings), frames)[-1]
+        print(f"Drift, {name}: {last.drift:.3f}, {last.diagnosis or 'sound'}", flush=True)
 
 
 def main(settings: Settings) -> None:

@@ -38,6 +38,9 @@ def score(joins, start, stop, sensors=SENSORS):
             confidence=0.9,
             model_version=0,
             drift=sensor / 1000,
+            risk=0.14,
+            frozen_risk=0.66,
+            risk_margin=0.07,
         )
         for topic, record in ((Topic.LABELS, label), (Topic.PREDICTIONS, answer)):
             join.feed(topic, Incoming(0, join.position(topic), name.encode(), record.pack(), 0))

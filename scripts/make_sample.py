@@ -89,6 +89,15 @@ def write_bundle(model: Classifier, out: Path, **given: Any) -> None:
     save_bundle(replace(bundle, prepared=kept), out)
 
 
+def calibrate(test: Split) -> None:
+    """On the test set's last images, which the sample's stream does not have."""
+    with tempfile.TemporaryDirectory() as scratch:
+        save_slice(held_out := Path(scratch) / "held-out.npz", (test[0][::-1], test[1][::-1]), 100)
+        prepare(
+            PrepareSettings(add_to=str(SAMPLE_BUNDLE), validation=str(held_out), methods=("bn",))
+        )
+
+
 def main(folder: Path) -> None:
     training, test = read_split(folder, "train"), read_split(folder, "t10k")
     save_slice(SAMPLE_STREAM, test, per_class=200)
@@ -98,6 +107,7 @@ def main(folder: Path) -> None:
     answers = np.concatenate([model(as_batch(part)).argmax(1) for part in np.split(test[0], 50)])
     print(f"Error on the clean test set: {100 * (answers != test[1]).mean():.2f}%")
     write_bundle(model, SAMPLE_BUNDLE)
+    calibrate(test)
 
 
 if __name__ == "__main__":

@@ -3,8 +3,8 @@
     python scripts/system_packages.py [--unless-docker] [--browser]
 
 With --unless-docker, a running Docker engine will do where nothing can be installed.
-With --browser, what only the tests need is installed too, where it can be: Chromium, and
-GStreamer's RTSP server. Their tests are skipped without them.
+With --browser, what only the tests need is installed too, where it can be: Chromium,
+GStreamer's RTSP server and promtool. Their tests are skipped without them.
 """
 
 import os
@@ -12,7 +12,9 @@ import re
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
+_UNPACKED = Path(__file__).resolve().parent.parent / ".services/prometheus"
 _NAMES = ("redis-server", "Java 17", "Maven", "Chromium", "GStreamer's RTSP server")
 _INSTALLERS = {
     "apt-get": (
@@ -61,6 +63,19 @@ def gstreamer_python() -> str | None:
     return next((python for python in pythons if succeeds(python, "-c", probe)), None)
 
 
+def promtool() -> str | None:
+    return shutil.which("promtool") or shutil.which(_UNPACKED / "usr/bin/promtool")
+
+
+def fetch_promtool() -> None:
+    """Debian's package is only unpacked, since installing it would start a server."""
+    if shutil.which("apt-get"):
+        _UNPACKED.mkdir(parents=True, exist_ok=True)
+        download = "{ apt-get download promtool || apt-get download prometheus; }"
+        command = f"({download} || {{ apt-get update && {download}; }}) && dpkg -x *.deb ."
+        subprocess.run(command, shell=True, cwd=_UNPACKED, capture_output=True)
+
+
 def missing(*, for_tests: bool = False) -> list[str]:
     present = [shutil.which("redis-server"), _java_version() >= 17, shutil.which("mvn")]
     present += [browser(), gstreamer_python()] if for_tests else []
@@ -95,3 +110,7 @@ if __name__ == "__main__":
         sys.exit(f"Missing: {', '.join(missing())}. {advice}")
     if "--browser" in sys.argv and ensure(for_tests=True):
         print(f"Missing, and needed by some tests: {', '.join(missing(for_tests=True))}.")
+    if "--browser" in sys.argv and not promtool():
+        fetch_promtool()
+        if not promtool():
+            print("Missing, and needed by one test: promtool, which comes with Prometheus.")

@@ -82,7 +82,7 @@ class RedisPartition:
 
     def __init__(self, client: Redis, name: str, number: int) -> None:
         self.client: Any = client  # its annotations describe the async client too
-        self.key = partial(redis_key, name, number)
+        self.number, self.key = number, partial(redis_key, name, number)
         self.token = uuid.uuid4().hex.encode()
 
     def claim(self) -> None:

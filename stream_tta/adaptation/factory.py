@@ -7,6 +7,8 @@ import torch
 
 from stream_tta.adaptation.advice import Advice
 from stream_tta.adaptation.batching import Batcher
+from stream_tta.adaptation.checkup.examiner import Examiner
+from stream_tta.adaptation.checkup.standards import Standards
 from stream_tta.adaptation.drift import FrozenModel
 from stream_tta.adaptation.modes import REVISIONS, composer, threads_for
 from stream_tta.adaptation.sensor import Sensor
@@ -14,7 +16,7 @@ from stream_tta.adaptation.state import SensorState, StateSettings
 from stream_tta.methods.base import Method
 from stream_tta.methods.choice import find_method
 from stream_tta.methods.class_statistics import expectations
-from stream_tta.models.bundle import Bundle, load_bundle
+from stream_tta.models.bundle import CHECKUP, Bundle, load_bundle
 from stream_tta.models.devices import (
     describe_processor,
     keep_freed_memory,
@@ -51,6 +53,7 @@ class SensorFactory:
         self._compose = composer(
             self.settings, example, self.new_method, expected, self._frozen.new_drift, self.threads
         )
+        self._standards = Standards.read(self.bundle.prepared)
         self._advice = Advice(len(manifest.classes))
         self.transfers = Transfers(model, pinned=given.pinned)
 
@@ -61,8 +64,9 @@ class SensorFactory:
     @naming_memory_settings()
     def new(self, name: str, saved: SensorState | None = None) -> Sensor:
         batcher = Batcher(self.settings.answered_together, self.bundle.manifest.preprocessing)
+        examiner = Examiner(self._standards, self.settings, self._frozen.classes)
         shared = self._frozen, self.transfers, self._advice
-        sensor = Sensor(name, self._compose, batcher, *shared)
+        sensor = Sensor(name, self._compose, batcher, examiner, *shared)
         if saved:
             sensor.restore(saved)
         return sensor
@@ -101,6 +105,6 @@ def _open_bundle(given: ModelSettings, method: type[Method], bundle: Bundle | No
         keep_freed_memory()
     bundle = bundle or load_bundle(given.bundle, select_device(given.device))
     manifest = bundle.manifest.model_copy(update={"flip": bundle.manifest.flip and given.flip})
-    needed = ("classes.", f"{method.bundle_key()}.")
+    needed = ("classes.", f"{CHECKUP}.", f"{method.bundle_key()}.")
     prepared = {name: t for name, t in bundle.prepared.items() if name.startswith(needed)}
     return Bundle(manifest, bundle.model, prepared, given.precision == "bf16", given.compile)

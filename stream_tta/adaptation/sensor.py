@@ -11,6 +11,8 @@ from torch import Tensor
 
 from stream_tta.adaptation.advice import Advice
 from stream_tta.adaptation.batching import Batcher, Frame
+from stream_tta.adaptation.checkup.examiner import Examiner
+from stream_tta.adaptation.checkup.risk import Signs
 from stream_tta.adaptation.collapse import describe_collapse
 from stream_tta.adaptation.drift import FrozenAnswer, FrozenModel
 from stream_tta.adaptation.guard import Guard
@@ -41,6 +43,11 @@ class Answer(NamedTuple):
     rollbacks: int
     frozen_weight: float | None
     condition: int | None
+    risk: float
+    frozen_risk: float | None
+    risk_margin: float
+    calibrated: bool
+    diagnosis: str | None
 
 
 class AnsweredBatch(NamedTuple):
@@ -52,6 +59,8 @@ class AnsweredBatch(NamedTuple):
     """What has happened to the sensor, by the name of its event: the rest of a sentence."""
     probabilities: Tensor
     """Of the answers that are published."""
+    signs: Signs
+    """From which their risks were estimated."""
 
 
 class Outcome(NamedTuple):
@@ -98,6 +107,7 @@ class Sensor:
         name: str,
         compose: Composer,
         batcher: Batcher,
+        examiner: Examiner,
         frozen: FrozenModel,
         transfers: Transfers,
         advice: Advice,
@@ -108,6 +118,7 @@ class Sensor:
         self._unloaded: Mapping[str, Tensor] = {}
         """A restored model, for as long as no mode holds it."""
         self._frozen, self._drift = frozen, frozen.new_drift()
+        self._examiner = examiner
         self._batcher, self._transfers, self._advice = batcher, transfers, advice
 
     @naming_memory_settings()
@@ -183,6 +194,8 @@ class Sensor:
             news["set_aside"] = f"is set aside ({status.failure}). {until}"
         status.failure_told = bool(status.failure)
 
+        pixels, adapting = [one.pixels for one in batch], not (status.paused or status.failure)
+        found = self._examiner.examine(pixels, adapted, frozen, drift, adapting=adapting)
         published = frozen if tuning.shadow and frozen is not None else adapted
         confidences, labels = published.max(1)
         nothing = [None] * len(batch)
@@ -192,17 +205,22 @@ class Sensor:
             confidences.tolist(),
             nothing if frozen is None else frozen.argmax(1).tolist(),
             adapted.argmax(1).tolist() if tuning.shadow else nothing,
+            zip(found.risks, found.frozen_risks, strict=True),
             strict=True,
         )
         shared = (
-            *(outcome.model_version, state, drift, status.health, status.rollbacks),
+            *(outcome.model_version, state, found.drift, status.health, status.rollbacks),
             *(outcome.frozen_weight, outcome.condition),
         )
-        answers = [Answer._make((one.id, self.name, one.time, *own, *shared)) for one, *own in rows]
+        judged = found.margin, found.calibrated, found.diagnosis
+        answers = [
+            Answer._make((one.id, self.name, one.time, *own, *shared, *risks, *judged))
+            for one, *own, risks in rows
+        ]
         classes = [one.label if frozen is None else one.frozen_label for one in answers]
         self._advice.watch_classes(self.name, classes, drift)
         updated = status.model_version > version and not rolled_back
-        return AnsweredBatch(batch, answers, updated, news, published)
+        return AnsweredBatch(batch, answers, updated, news, published, found.signs)
 
     def _ask_frozen(self, images: Tensor) -> FrozenAnswer:
         with self._containing_failure():
@@ -235,6 +253,8 @@ class Sensor:
         self.wake()
         if action in ("freeze", "resume"):
             status.paused = action == "freeze"
+        if action == "reset":
+            self._examiner.start_again()
         if action == "reset" or (status.failure and action != "freeze"):
             self.close()
             self._unloaded = self._unloaded if action == "resume" else {}
@@ -270,6 +290,7 @@ class Sensor:
             with self._containing_failure():
                 tensors = self._mode.state_dict()
         tensors |= prefixed("drift", self._drift.state_dict())
+        tensors |= prefixed("examiner", self._examiner.state_dict())
         if waiting := self._batcher.waiting:
             tensors["waiting"] = torch.from_numpy(np.stack([frame.pixels for frame in waiting]))
         facts = [[frame.id, frame.time, frame.position] for frame in waiting]
@@ -283,7 +304,9 @@ class Sensor:
         self.status.load(state.values)
         if drift := section(state.tensors, "drift"):
             self._drift.load_state_dict(drift)
-        own = ("waiting", "drift.")
+        if examined := section(state.tensors, "examiner"):
+            self._examiner.load_state_dict(examined)
+        own = ("waiting", "drift.", "examiner.")
         self._unloaded = {name: t for name, t in state.tensors.items() if not name.startswith(own)}
         if self._unloaded:
             self.wake()

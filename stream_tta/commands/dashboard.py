@@ -35,8 +35,7 @@ def dashboard(settings: DashboardSettings, stop: threading.Event | None = None) 
                 view = read_view(client, settings.name, watch.latest)
                 latest[:] = [(time.monotonic(), view)]
             view = latest[0][1]
-        fault = f"Kafka does not answer ({watch.fault}), so the lag is unknown."
-        return view._replace(warnings=[fault] if watch.fault else [])
+        return view._replace(kafka_fault=watch.fault)
 
     with (
         open_redis(settings.redis) as client,

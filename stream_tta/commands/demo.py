@@ -6,6 +6,8 @@ from stream_tta.commands import run
 
 
 class DemoSettings(run.RunSettings):
+    COMMAND = "demo"
+
     bundle: str = "sample"
     """A folder made by 'stream-tta prepare', its name in checkpoints/, its --model, or sample."""
     data: str = "sample"

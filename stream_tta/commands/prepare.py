@@ -27,14 +27,15 @@ class PrepareSettings(PreparationSettings):
     out: Path | None = None
     """The bundle's folder. By default, checkpoints/MODEL."""
     add_to: str | None = Field(default=None, min_length=1, title="BUNDLE")
-    """A bundle to add --methods to, in place of a --model. All that it has stays as it is."""
+    """A bundle to add --methods or --validation to, in place of a --model. Its sensors keep their
+    state."""
 
     @model_validator(mode="after")
     def _has_a_subject(self) -> Self:
         if not (self.model or self.add_to):
             raise UsageError("--model is required, as in --model timm:resnet18.a1_in1k.")
-        if self.add_to and not self.methods:
-            raise UsageError("--add-to adds methods to a bundle. Name them in --methods.")
+        if self.add_to and not (self.methods or self.validation):
+            raise UsageError("--add-to adds to a bundle. Give --methods, or --validation.")
         if self.add_to and (fixed := sorted(_FIXED & self.model_fields_set)):
             raise UsageError(f"--add-to keeps the bundle's own {flag(fixed[0])}. Leave it out.")
         return self
@@ -59,7 +60,7 @@ def main(settings: PrepareSettings) -> None:
     with TerminalView() as view:
         folder = prepare(settings, view.progress)
     if settings.add_to:
-        print(f"The bundle in {folder} is ready for {', '.join(settings.methods or ())}.")
+        print(f"The bundle in {folder} is ready. Restart its workers to use what is new.")
     else:
         _describe(read_manifest(folder))
         print(f"Wrote the bundle to {folder}.")

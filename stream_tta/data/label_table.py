@@ -14,6 +14,8 @@ from stream_tta.text_files import read_rows
 
 MAX_BYTES = 256 * 2**20
 _LONGEST_DOMAIN = 256
+WEIGHT = "stands_for"
+"""The column that marks a table as one that 'review' wrote."""
 
 _COLUMNS = {
     "id": ("file", "filename", "file name", "file_name", "frame", "image"),
@@ -23,6 +25,7 @@ _COLUMNS = {
     "severity": (),
     "start": ("from",),
     "end": ("to",),
+    WEIGHT: (),
 }
 """With the other names that each may have."""
 
@@ -42,6 +45,16 @@ class LabelRow(NamedTuple):
     severity: float | None = None
     period: tuple[Moment | None, Moment | None] | None = None
     """In place of an id: a start and an end, of which one may be open."""
+    stands_for: float | None = None
+
+
+def as_text(name: str) -> str:
+    """With an apostrophe before what a spreadsheet would run, or turn into a number or a date."""
+    plain = re.fullmatch(r"0|[1-9][0-9]{0,10}", name)
+    months = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
+    number = rf"(?i)([-+.,:/%()$0-9e ]|[ap]m|({months})[a-z]*+)++|true|false"
+    risky = name != name.strip() or name[:1] in "=+-@'" or re.fullmatch(number, name)
+    return f"'{name}" if risky and not plain else name
 
 
 def read_label_table(
@@ -60,18 +73,24 @@ def read_label_table(
             row = {name: cells[at] if at < len(cells) else "" for name, at in places.items()}
             if not row["truth"]:
                 continue
+            if WEIGHT in row:
+                row |= {name: row.get(name, "").removeprefix("'") for name in ("id", "sensor")}
             owner = row.get("sensor") or sensor
             period = None if row.setdefault("id", "") else _period(row.get("start"), row.get("end"))
             if not (owner and (row["id"] or period)):
                 raise ValueError(f"it has no {'id' if owner else 'sensor'}. Fill that in")
             if re.fullmatch(r"[0-9][.,][0-9]+E\+[0-9]+", row["id"]):
                 raise ValueError(f"a spreadsheet has rounded the id {row['id']}. Format it as text")
-            truth, severity = _truth(row["truth"], classes, names), _severity(row.get("severity"))
+            truth, severity = _truth(row["truth"], classes, names), _number(row, "severity")
+            if (weight := _number(row, WEIGHT)) is not None and not 1 <= weight <= 1e9:
+                raise ValueError(f"its {WEIGHT} is not as 'review' wrote it. Restore that")
             if len(domain := row.get("domain", "")) > _LONGEST_DOMAIN:
                 raise ValueError("the domain is too long")
         except (ValueError, UsageError) as error:
             raise UsageError(f"{path}, line {line}: {str(error).rstrip('.')}.") from error
-        labels.append(LabelRow(line, owner, row["id"], truth, domain or None, severity, period))
+        labels.append(
+            LabelRow(line, owner, row["id"], truth, domain or None, severity, period, weight)
+        )
     if not labels:
         raise UsageError(f"{path} has no row with a truth. Fill in that column.")
     return labels
@@ -142,12 +161,12 @@ def _moment(cell: str) -> Moment:
     return Moment(parse_duration(f"{text}s" if re.fullmatch(r"[0-9.]+", text) else text), False)
 
 
-def _severity(cell: str | None) -> float | None:
-    if not cell:
+def _number(row: dict[str, str], column: str) -> float | None:
+    if not (cell := row.get(column)):
         return None
     try:
-        if math.isfinite(severity := float(cell.replace(",", "."))):
-            return severity
+        if math.isfinite(number := float(cell.replace(",", "."))):
+            return number
     except ValueError:
         pass
-    raise ValueError(f"the severity {cell[:50]!r} is no number. Give one, or leave it blank")
+    raise ValueError(f"the {column} {cell[:50]!r} is no number. Give one, or leave it blank")

@@ -5,6 +5,7 @@ import logging
 import tempfile
 import threading
 import time
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import Any
 
@@ -75,8 +76,14 @@ def check_same_log(cluster: Cluster, store: TotalsStore, partitions: int) -> Non
             )
 
 
-async def serve(cluster: Cluster, ledger: Ledger, session: float, stop: threading.Event) -> None:
-    """Run the app until `stop` is set."""
+async def serve(
+    cluster: Cluster,
+    ledger: Ledger,
+    session: float,
+    stop: threading.Event,
+    save: Callable[[], Awaitable[None]],
+) -> None:
+    """Run the app until `stop` is set. `save` is to synchronise the ledger."""
     with tempfile.TemporaryDirectory() as scratch:  # Faust wants a folder, even with no tables
         app = _build(cluster, ledger, session, scratch)
         starting = asyncio.create_task(app.start())  # it returns only once partitions are assigned
@@ -84,11 +91,11 @@ async def serve(cluster: Cluster, ledger: Ledger, session: float, stop: threadin
             while not stop.is_set():
                 await _check_health(app, starting)
                 began = time.monotonic()
-                await ledger.synchronise()
+                await save()
                 # A large state is saved more rarely, so that saving takes a tenth of the time.
                 pause = min(10, max(_SAVE_SECONDS, 9 * (time.monotonic() - began)))
                 await asyncio.to_thread(stop.wait, pause)
-            await ledger.synchronise()
+            await save()
         finally:
             with suppress(TimeoutError):
                 await asyncio.wait_for(app.stop(), _STOP_SECONDS)

@@ -9,16 +9,19 @@ import msgpack
 
 from stream_tta.errors import check_version
 from stream_tta.evaluator.scored import Score
-from stream_tta.evaluator.totals import BUCKET_FRAMES, DriftCounts
+from stream_tta.evaluator.sums import DriftCounts
+from stream_tta.evaluator.totals import BUCKET_FRAMES
 from stream_tta.transport.records import Prediction
 
-VERSION = 1
+VERSION = 2
 MOST_INTERVALS = 200
 FINE_INTERVALS = 50
 """The latest so many are never merged."""
 _OF_ANSWERS = ("answered", "compared", "changed", "drift", "drift_frames")
-SUMS = (*_OF_ANSWERS, "frames", "wrong", "frozen_frames", "frozen_wrong")
+SUMS: tuple[str, ...] = (*_OF_ANSWERS, "frames", "wrong", "frozen_frames", "frozen_wrong")
+SUMS += ("surplus", "judged", "risk", "frozen_judged", "frozen_risk")
 _ROW = ("first", "start", "end", "domain", "lead", *SUMS)
+"""Version 1 lacks the last five."""
 
 
 @dataclass(slots=True, kw_only=True)
@@ -37,6 +40,11 @@ class Interval(DriftCounts):
     compared: int = 0
     changed: int = 0
     """Of those that were `compared`, the answers that are not the frozen model's."""
+    judged: int = 0
+    risk: float = 0
+    frozen_judged: int = 0
+    frozen_risk: float = 0
+    """Each sum is over the answers that have one."""
 
     def vote(self, domain: str | None, votes: int) -> None:
         self.lead += votes if domain == self.domain else -votes
@@ -57,7 +65,7 @@ class History:
         self.heard: dict[str, int] = content["heard"]
         """When each sensor's latest prediction was sent, in milliseconds since 1970."""
         self.sensors = {
-            name: [Interval(**dict(zip(_ROW, row, strict=True))) for row in rows]
+            name: [Interval(**dict(zip(_ROW, row, strict=False))) for row in rows]
             for name, rows in content["sensors"].items()
         }
 
@@ -69,7 +77,8 @@ class History:
 
     def add_answer(self, answer: Prediction, adapted: int, number: int, sent: int) -> None:
         own = self.sensors.setdefault(answer.sensor, [])
-        if not own or own[-1].answered >= BUCKET_FRAMES:
+        # As fine as the room allows, so that a slow camera's days stay apart.
+        if not own or own[-1].answered >= min(BUCKET_FRAMES, number / MOST_INTERVALS):
             own.append(Interval(first=number, start=answer.time, end=answer.time))
             _coarsen(own)
         interval, self.heard[answer.sensor] = own[-1], sent
@@ -79,26 +88,25 @@ class History:
             interval.compared += 1
             interval.changed += adapted != answer.frozen_label
         interval.add_drift(answer.drift)
+        if answer.risk is not None:
+            interval.judged, interval.risk = interval.judged + 1, interval.risk + answer.risk
+        if answer.frozen_risk is not None:
+            interval.frozen_judged += 1
+            interval.frozen_risk += answer.frozen_risk
 
-    def add_score(self, sensor: str, number: int, score: Score) -> None:
-        if interval := self._find(sensor, "first", number):
+    def add_score(self, sensor: str, score: Score) -> None:
+        if interval := self._find(sensor, score.place):
             interval.vote(score.domain[0], 1)
             interval.count(score, 1)
 
-    def amend(self, sensor: str, old: Score, truth: int, time: int | None) -> None:
-        """Correct a truth. A `time` is rounded, and may miss its interval."""
-        place = ("first", old.number) if time is None else ("start", time)
-        if interval := self._find(sensor, *place):
-            change = (old.label != truth) - (old.label != old.truth)
-            interval.wrong = min(interval.frames, max(0, interval.wrong + change))
-            change = (old.frozen_label != truth) - (old.frozen_label != old.truth)
-            interval.frozen_wrong = min(
-                interval.frozen_frames, max(0, interval.frozen_wrong + change)
-            )
+    def amend(self, sensor: str, score: Score, times: int) -> None:
+        """Take back a score, or count its correction."""
+        if interval := self._find(sensor, score.place):
+            interval.count(score, times)
 
-    def _find(self, sensor: str, field: str, value: int) -> Interval | None:
+    def _find(self, sensor: str, number: int) -> Interval | None:
         own = self.sensors.get(sensor, [])
-        place = bisect_right(own, value, key=attrgetter(field))
+        place = bisect_right(own, number, key=attrgetter("first"))
         return own[place - 1] if place else None
 
 

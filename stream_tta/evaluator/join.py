@@ -3,9 +3,10 @@
 import logging
 from typing import Any, NamedTuple
 
+from stream_tta.evaluator.alerts import USUAL_LIMIT
 from stream_tta.evaluator.history import History
 from stream_tta.evaluator.replay_manifest import check_manifest
-from stream_tta.evaluator.scored import Domain, Score, Scored
+from stream_tta.evaluator.scored import Domain, Score, Scored, stepped, stepped_weight
 from stream_tta.evaluator.totals import Latest, Series, Timeline, Totals
 from stream_tta.evaluator.waiting import Guess, Key, Truth, WaitingRoom
 from stream_tta.transport import records
@@ -16,6 +17,8 @@ log = logging.getLogger(__name__)
 
 MAX_DOMAINS = 1000
 """Pairs of domain and severity in a partition. Any more are counted together, as "other"."""
+_CHECK_FRAMES = 25
+"""A sensor's alerts are checked once in so many of its answers."""
 
 
 class Match(NamedTuple):
@@ -35,6 +38,7 @@ class Join:
         history: bytes | None = None,
     ) -> None:
         self.totals = totals or Totals()
+        self.error_limit: float = USUAL_LIMIT
         self.waiting = WaitingRoom(horizon, waiting)
         self.scored = Scored(horizon, scored)
         self.history = History(history)
@@ -71,12 +75,13 @@ class Join:
             check_manifest(label.manifest)
             self.totals.replay = label.manifest
         if isinstance(label, Skip):
-            counts = self.totals.skipped.setdefault(records.read_name("key", record.key), {})
-            counts[label.reason] = counts.get(label.reason, 0) + 1
+            self._skip(records.read_name("key", record.key), label.reason)
         if not isinstance(label, Label):
             return None
         key = (records.read_name("key", record.key), label.id)
         truth = Truth(self._clock, label.truth, label.domain, label.severity, label.window)
+        if label.stands_for > 1:
+            truth = truth._replace(weight=stepped_weight(label.stands_for))
         if earlier := self.waiting.label_for(key):
             truth = _amended(earlier, truth)
             self._count_second_label(earlier, truth, 1)
@@ -89,6 +94,13 @@ class Join:
                 self.waiting.note_replaced(key, earlier)
             return None
         return self._admit(key, truth, late=label.late)
+
+    def _skip(self, sensor: str, reason: str) -> None:
+        counts = self.totals.skipped.setdefault(sensor, {})
+        counts[reason] = counts.get(reason, 0) + 1
+        if reason == "damaged":
+            (vitals := self.totals.vitals_of(sensor)).damaged += 1
+            self.totals.alerts.check_readable(sensor, vitals, vitals.time)
 
     def _prediction(self, record: Incoming) -> Match | None:
         answer = records.unpack(record.value, Prediction)
@@ -106,8 +118,19 @@ class Join:
         adapted = answer.label if answer.shadow_label is None else answer.shadow_label
         self._note_latest(answer, adapted)
         self.history.add_answer(answer, adapted, number, record.timestamp)
-        answers = adapted, answer.confidence, answer.frozen_label
-        return self._admit(key, Guess(self._clock, number, *answers, answer.time, answer.drift))
+        answers = adapted, answer.confidence, answer.frozen_label, answer.time, answer.drift
+        risks = map(stepped, (answer.risk, answer.frozen_risk, answer.risk_margin))
+        guess = Guess._make((self._clock, number, *answers, *risks, answer.diagnosis))
+        vitals, alerts = self.totals.vitals_of(answer.sensor), self.totals.alerts
+        was_damaged = vitals.damaged
+        vitals.add_answer(_score(guess), answer)
+        match = self._admit(key, guess)
+        if was_damaged:
+            alerts.check_readable(answer.sensor, vitals, answer.time)
+        if (number + 1) % _CHECK_FRAMES == 0:
+            alerts.check_answers(answer.sensor, vitals, self.error_limit)
+        self.totals.error_limit = self.error_limit
+        return match
 
     def _admit(self, key: Key, record: Truth | Guess, *, late: bool = False) -> Match | None:
         if not (pair := self.waiting.admit(key, record, late=late)):
@@ -117,28 +140,36 @@ class Join:
             self.totals.timelines[key[0]] = Timeline(length=truth.window)
         timeline = self.totals.timelines.get(key[0])
         number = timeline.number_at(guess.time) if timeline else guess.number
-        score = Score(number, guess.label, guess.frozen_label, truth.truth, self._domain(truth))
+        score = _score(guess)._replace(
+            number=number, truth=truth.truth, domain=self._domain(truth), weight=truth.weight or 1
+        )
         if timeline:
             timeline.add(score, guess.drift)
-        self._series_of(key[0], score).add(score)
+        (series := self._series_of(key[0], score)).add(score)
+        series.evidence.add_diagnosis(guess.diagnosis)
+        self.totals.vitals_of(key[0]).add_label(score, 1)
         self.scored.add(key, score)
-        self.history.add_score(key[0], guess.number, score)
+        self.history.add_score(key[0], score)
         return Match(*key, truth, guess)
 
     def _truth_at(self, place: int) -> Truth:
         score = self.scored[place]
-        return Truth(self._clock, score.truth, *score.domain)
+        return Truth(self._clock, score.truth, *score.domain, weight=score.weight)
 
     def _rescore(self, key: Key, place: int, truth: Truth) -> None:
         old = self.scored[place]
-        self.scored[place] = new = old._replace(truth=truth.truth, domain=self._domain(truth))
+        new = old._replace(truth=truth.truth, domain=self._domain(truth), weight=truth.weight or 1)
+        self.scored[place] = new
         self._series_of(key[0], old).take_back(old)
         self._series_of(key[0], new).add(new)
         if timeline := self.totals.timelines.get(key[0]):
             timeline.amend(old, new)
-        self.history.amend(
-            key[0], old, new.truth, timeline.time_of(old.number) if timeline else None
-        )
+        for score, times in ((old, -1), (new, 1)):
+            if score.place >= 0:
+                self.totals.vitals_of(key[0]).add_label(score, times)
+            elif not timeline:
+                score = score._replace(place=score.number)
+            self.history.amend(key[0], score, times)
 
     def _count_second_label(self, earlier: Truth, later: Truth, times: int) -> None:
         if later[1:4] == earlier[1:4]:
@@ -174,8 +205,16 @@ class Join:
         return self._series[key]
 
 
+def _score(guess: Guess) -> Score:
+    """With no truth yet."""
+    answers = guess.number, guess.label, guess.frozen_label, 0, (records.NO_DOMAIN, 0)
+    return Score(*answers, guess.number, guess.risk, guess.frozen_risk, guess.margin)
+
+
 def _amended(earlier: Truth, later: Truth) -> Truth:
-    """A frame's second label stands. If it names no domain, the first one's does."""
+    """A frame's second label stands. Where it has no domain or weight, the first one's does."""
     if (later.domain, later.severity) == (records.NO_DOMAIN, 0):
         later = later._replace(domain=earlier.domain, severity=earlier.severity)
-    return later._replace(window=later.window or earlier.window)
+    return later._replace(
+        window=later.window or earlier.window, weight=later.weight or earlier.weight
+    )

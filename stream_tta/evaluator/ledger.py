@@ -5,8 +5,10 @@ import logging
 from collections.abc import Set
 
 from stream_tta.errors import StoreError
+from stream_tta.evaluator.alerts import USUAL_LIMIT, AlertLog
 from stream_tta.evaluator.join import Join
 from stream_tta.evaluator.store import TotalsStore
+from stream_tta.evaluator.totals import Totals
 from stream_tta.transport.log import WAITING, Incoming, Progress, Topic
 
 log = logging.getLogger(__name__)
@@ -15,8 +17,9 @@ log = logging.getLogger(__name__)
 class Ledger:
     """It lives on the event loop. Only the calls to Redis leave it."""
 
-    def __init__(self, store: TotalsStore, horizon: int) -> None:
-        self._store, self._horizon = store, horizon
+    def __init__(self, store: TotalsStore, horizon: int, error_limit: float = USUAL_LIMIT) -> None:
+        self._store, self._horizon, self._error_limit = store, horizon, error_limit
+        self._saved_alerts: dict[int, int] = {}
         self._assigned: Set[int] = frozenset()
         self._joined = False
         self.fetched: dict[int, int] = {}
@@ -30,6 +33,14 @@ class Ledger:
             log.info("Holding partitions: %s.", ", ".join(map(str, sorted(partitions))) or "none")
         self._assigned, self._joined = partitions, True
         self._joins = {number: join for number, join in self._joins.items() if number in partitions}
+
+    @property
+    def totals(self) -> dict[int, Totals]:
+        return {number: join.totals for number, join in self._joins.items()}
+
+    def saved_alerts(self) -> dict[int, tuple[AlertLog, int]]:
+        """Each partition's, and how many of them Redis has."""
+        return {n: (totals.alerts, self._saved_alerts[n]) for n, totals in self.totals.items()}
 
     def progress(self) -> Progress:
         """For any thread."""
@@ -74,9 +85,15 @@ class Ledger:
     async def _load(self, number: int) -> None:
         join = await asyncio.to_thread(self._store.load, number, self._horizon)
         if number in self._assigned:
+            join.error_limit, self._saved_alerts[number] = (
+                self._error_limit,
+                join.totals.alerts.count,
+            )
             self._joins[number] = join
 
     async def _save(self, number: int) -> None:
         join = self._joins[number]
         if not await asyncio.to_thread(self._store.is_current, number, join):
+            alerts = join.totals.alerts.count
             await asyncio.to_thread(self._store.save, number, self._store.pack(join))
+            self._saved_alerts[number] = alerts

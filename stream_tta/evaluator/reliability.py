@@ -34,7 +34,7 @@ def assess(timelines: Mapping[str, Timeline], simulation: Mapping[str, Any]) -> 
             {
                 "sensor": name,
                 **_endurance(spans, limit),
-                "recoveries": _recoveries(spans, limit, events_of(name, simulation)),
+                "recoveries": _recoveries(spans, length, limit, events_of(name, simulation)),
                 **_alarms(spans, simulation["drift_limit"]),
             }
         )
@@ -84,7 +84,7 @@ def _spans(windows: Mapping[int, TimeWindow], length: int) -> list[_Span]:
         _Span(
             start=number * length,
             frames=w.frames,
-            error=100 * w.wrong / w.frames,
+            error=100 * w.wrong / w.weight,
             frozen_error=100 * w.frozen_wrong / w.frozen_frames if w.frozen_frames else None,
             drift=w.drift / w.drift_frames if w.drift_frames else None,
             touched=w.touched > 0,
@@ -110,9 +110,12 @@ def _endurance(spans: Sequence[_Span], limit: float) -> dict[str, Any]:
 
 
 def _recoveries(
-    spans: Sequence[_Span], limit: float, events: Sequence[tuple[int, str]]
+    spans: Sequence[_Span], length: int, limit: float, events: Sequence[tuple[int, str]]
 ) -> list[dict[str, Any]]:
-    """From each event to the first window within the limit, if that comes before the next event."""
+    """From each event to the first window within the limit, if that comes before the next event.
+
+    With the errors of the last whole window before it, and of the first after.
+    """
     recoveries = []
     for number, (at, event) in enumerate(events):
         if spans and spans[0].start <= at <= spans[-1].start:
@@ -123,7 +126,13 @@ def _recoveries(
                 f"{prefix}time": next((t - at for t, e in _errors(after, name) if e <= limit), None)
                 for prefix, name in _SIDES.items()
             }
-            recoveries.append({"event": event, "at": at, **times})
+            before = [span for span in spans if span.start + length <= at][-1:]
+            errors = {
+                f"{name}_{when}": next((error for _, error in _errors(own, name)), None)
+                for when, own in (("before", before), ("after", following[:1]))
+                for name in _SIDES.values()
+            }
+            recoveries.append({"event": event, "at": at, **times, **errors})
     return recoveries
 
 

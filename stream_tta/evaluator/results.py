@@ -2,17 +2,20 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from importlib.metadata import version
 from statistics import fmean, mean, stdev
 from typing import Any
 
+from stream_tta.evaluator.estimates import Z
 from stream_tta.evaluator.reliability import assess
-from stream_tta.evaluator.totals import Counts, Latest, Series, Totals
+from stream_tta.evaluator.sums import Counts
+from stream_tta.evaluator.totals import Latest, Series, Totals
+from stream_tta.evaluator.vitals import Estimates, Evidence, Vitals
+from stream_tta.feeds.store import UNREADABLE_FRAMES, SensorActivity
+from stream_tta.transport.records import Alert
 
 VERSION = 1
-_Z = 1.959964
-"""For 95%."""
 _LABELS = ("waiting_labels", "unmatched_labels", "repeated_labels", "corrected_labels")
 _COUNTS = (*_LABELS, "bad_records")
 
@@ -25,6 +28,7 @@ def summarise(
     partitions: Sequence[Totals],
     worker: Mapping[str, Any],
     dead_letters: Sequence[Mapping[str, Any]] = (),
+    activity: Mapping[str, SensorActivity] | None = None,
 ) -> Results:
     """Errors are in per cent, and None where nothing has been scored."""
     series = [one for totals in partitions for one in totals.series if one.cumulative.frames]
@@ -38,6 +42,10 @@ def summarise(
     return {
         "version": VERSION,
         **_scores(series),
+        **_judged(Evidence.pooled(v.lifetime for one in partitions for v in one.vitals.values())),
+        "error_limit": next((one.error_limit for one in partitions if one.error_limit), None),
+        "alerts": _in_order(alert for one in partitions for alert in one.alerts.latest),
+        "firing": _in_order(alert for one in partitions for alert in one.alerts.firing.values()),
         "frames_per_second": _frames_per_second(partitions, answered),
         "answered": answered,
         "coverage": _per_cent(sum(one.cumulative.frames for one in series), answered),
@@ -45,11 +53,12 @@ def summarise(
         "dead_letters": list(dead_letters),
         "domains": [
             {"domain": domain, "severity": plain_number(severity), **_scores(own), **_rolling(own)}
+            | _unaided(Evidence.pooled(one.evidence for one in own))
             for (domain, severity), own in domains.items()
         ],
         **({"levels": _levels(series)} if replay.get("scenario") == "gradual" else {}),
         **({"reliability": assess(timelines, simulation)} if simulation else {}),
-        "sensors": _sensors(partitions, series),
+        "sensors": _sensors(partitions, series, activity or {}),
         "manifest": {"stream_tta": version("stream-tta"), **replay, **worker},
     }
 
@@ -64,9 +73,33 @@ def _scores(series: Sequence[Series]) -> dict[str, Any]:
     return {
         "frames": counts.frames,
         **_errors(counts),
-        "error_interval": _interval(counts.wrong, counts.frames),
-        "frozen_error_interval": _interval(counts.frozen_wrong, counts.frozen_frames),
+        "error_interval": _interval(counts, counts.wrong, counts.weight),
+        "frozen_error_interval": _interval(counts, counts.frozen_wrong, counts.frozen_frames),
+        "gain_interval": _gain(counts),
     }
+
+
+def _estimated(estimates: Estimates, prefix: str = "") -> dict[str, Any]:
+    found: dict[str, Any] = {}
+    for name, one in zip(("estimated_error", "estimated_frozen_error"), estimates, strict=True):
+        found[f"{prefix}{name}"] = one and 100 * one.error
+        found[f"{prefix}{name}_interval"] = one and [100 * one.low, 100 * one.high]
+    return found
+
+
+def _judged(evidence: Evidence) -> dict[str, Any]:
+    facts = {"rough": evidence.rough, "unfair_labels": evidence.adapted.unfair}
+    return _estimated(evidence.estimates()) | facts
+
+
+def _unaided(evidence: Evidence) -> dict[str, Any]:
+    """Only labels name a domain, so all its frames have one. This is what is said without them."""
+    return _estimated(evidence.estimates()) | {"diagnosis": evidence.diagnosis}
+
+
+def _in_order(alerts: Iterable[Alert]) -> list[dict[str, Any]]:
+    ordered = sorted(alerts, key=lambda alert: (alert.time, alert.sensor or "", alert.kind))
+    return [alert.model_dump() for alert in ordered]
 
 
 def _levels(series: Sequence[Series]) -> dict[str, Any]:
@@ -74,13 +107,17 @@ def _levels(series: Sequence[Series]) -> dict[str, Any]:
     return {"1-5": _scores(series), "5": _scores([one for one in series if one.severity == 5])}
 
 
-def _sensors(partitions: Sequence[Totals], series: Sequence[Series]) -> list[dict[str, Any]]:
-    answered: Counter[str] = Counter()
+def _sensors(
+    partitions: Sequence[Totals], series: Sequence[Series], activity: Mapping[str, SensorActivity]
+) -> list[dict[str, Any]]:
+    answered = Counter({name: 0 for name, own in activity.items() if own.unreadable})
     latest: defaultdict[str, Latest] = defaultdict(Latest)
+    vitals: defaultdict[str, Vitals] = defaultdict(Vitals)
     skipped: dict[str, dict[str, int]] = {}
     for totals in partitions:
-        answered.update(totals.answered)
+        answered.update(dict.fromkeys(totals.skipped, 0) | totals.answered)
         latest |= totals.conditions
+        vitals |= totals.vitals
         skipped |= totals.skipped
     own = defaultdict(list)
     for one in series:
@@ -90,8 +127,11 @@ def _sensors(partitions: Sequence[Totals], series: Sequence[Series]) -> list[dic
             "sensor": name,
             "answered": count,
             **(scores := _scores(own[name])),
+            **_judged(vitals[name].lifetime),
+            **_recent(vitals[name]),
             "coverage": _per_cent(scores["frames"], count),
             **latest[name].model_dump(exclude={"compared", "changed"}),
+            "state": _state(latest[name].state, count, vitals[name], activity.get(name)),
             "changed": _per_cent(latest[name].changed, latest[name].compared),
             "skipped": skipped.get(name, {}),
         }
@@ -99,14 +139,43 @@ def _sensors(partitions: Sequence[Totals], series: Sequence[Series]) -> list[dic
     ]
 
 
-def _interval(wrong: int, frames: int) -> list[float] | None:
-    """Wilson's score interval, in per cent."""
+def _recent(vitals: Vitals) -> dict[str, Any]:
+    counts = Counts.pooled(vitals.labelled.values())
+    scores = {"frames": counts.frames, **_errors(counts)}
+    estimated = _estimated(vitals.recent()[1], "recent_")
+    return {f"recent_{name}": value for name, value in scores.items()} | estimated
+
+
+def _state(answering: str, answered: int, vitals: Vitals, known: SensorActivity | None) -> str:
+    """The worker also knows what has happened since the sensor's last answer."""
+    unread = max(vitals.damaged, known.unreadable if known else 0)
+    if unread >= UNREADABLE_FRAMES or not answered:
+        return "unreadable"
+    if known is None or known.paused is None or answering == "set_aside":
+        return answering
+    return "frozen" if known.paused else answering.replace("frozen", "adapting")
+
+
+def _interval(counts: Counts, wrong: float, frames: float) -> list[float] | None:
+    """Wilson's score interval, in per cent. Uneven weights are worth fewer frames, after Kish."""
     if not frames:
         return None
-    centre = wrong + _Z**2 / 2
-    spread = _Z * math.sqrt(wrong * (frames - wrong) / frames + _Z**2 / 4)
-    bounds = ((centre + side * spread) / (frames + _Z**2) for side in (-1, 1))
+    worth = counts.weight / (counts.weight + counts.surplus_squares)
+    wrong, frames = worth * wrong, worth * frames
+    centre = wrong + Z**2 / 2
+    spread = Z * math.sqrt(max(0, wrong * (frames - wrong)) / frames + Z**2 / 4)
+    bounds = ((centre + side * spread) / (frames + Z**2) for side in (-1, 1))
     return [100 * min(1, max(0, bound)) for bound in bounds]
+
+
+def _gain(counts: Counts) -> list[float] | None:
+    """The frozen model's error less the adapted one's, on the same frames, after McNemar."""
+    if not counts.frames or counts.frozen_frames < counts.weight:
+        return None
+    unseen = (counts.weight + counts.surplus_squares) / counts.frames  # one more that differs
+    spread = Z * math.sqrt(counts.wrong + counts.frozen_wrong + counts.discord + unseen)
+    gain = counts.frozen_wrong - counts.wrong
+    return [100 * min(1, max(-1, (gain + side * spread) / counts.weight)) for side in (-1, 1)]
 
 
 def _rolling(series: Sequence[Series]) -> dict[str, float | None]:
@@ -116,12 +185,12 @@ def _rolling(series: Sequence[Series]) -> dict[str, float | None]:
 
 def _errors(counts: Counts) -> dict[str, float | None]:
     return {
-        "error": _per_cent(counts.wrong, counts.frames),
+        "error": _per_cent(counts.wrong, counts.weight),
         "frozen_error": _per_cent(counts.frozen_wrong, counts.frozen_frames),
     }
 
 
-def _per_cent(part: int, whole: int) -> float | None:
+def _per_cent(part: float, whole: float) -> float | None:
     return 100 * part / whole if whole else None
 
 

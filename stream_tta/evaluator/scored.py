@@ -1,6 +1,6 @@
 """The latest scored frames, so that a second label can take the first one's place.
 
-There is a row for every frame, so they are packed: 30 bytes each, found by a hash of sensor and id.
+There is a row for every frame, so they are packed: 48 bytes each, found by a hash of sensor and id.
 """
 
 import hashlib
@@ -10,10 +10,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from stream_tta.errors import check_version
 from stream_tta.evaluator.waiting import Key
 
 _HASH_BYTES = 8
-_ROW = struct.Struct("<q3iH")
+VERSION = 2
+_FIRST_ROW, _ADDED = struct.Struct("<q3iH"), struct.Struct("<q3hf")
+_ROW = struct.Struct(_FIRST_ROW.format + _ADDED.format[1:])
+STEPS = 1024
+"""Shares are kept in so many steps, and weights in 16ths, so that their sums are exact."""
 _NO_CLASS = 2**31 - 1
 """Stands for any larger number too: no model has so many classes."""
 
@@ -28,22 +33,38 @@ class Score(NamedTuple):
     frozen_label: int | None
     truth: int
     domain: Domain
+    place: int = -1
+    """Among the sensor's predictions. The first release did not keep it."""
+    risk: float | None = None
+    frozen_risk: float | None = None
+    margin: float | None = None
+    weight: float = 1
 
 
 class Scored:
     def __init__(self, most: int, saved: bytes | None = None) -> None:
         self._most = most
-        domains, _, body = (saved or b"[]").partition(b"\n")
-        split = len(body) // (_HASH_BYTES + _ROW.size) * _HASH_BYTES
+        line, _, body = (saved or b"[]").partition(b"\n")
+        header = json.loads(line)
+        version, domains = (
+            (1, header) if isinstance(header, list) else (header["version"], header["domains"])
+        )
+        check_version("A list of scored frames", version, VERSION)
+        size = (_FIRST_ROW if version == 1 else _ROW).size
+        split = len(body) // (_HASH_BYTES + size) * _HASH_BYTES
         self._hashes, self._rows = bytearray(body[:split]), bytearray(body[split:])
-        self._domains: list[Domain] = [(name, severity) for name, severity in json.loads(domains)]
+        if version == 1:
+            unknown, starts = _ADDED.pack(-1, -1, -1, -1, 1), range(split, len(body), size)
+            self._rows = bytearray().join(body[at : at + size] + unknown for at in starts)
+        self._domains: list[Domain] = [(name, severity) for name, severity in domains]
         self._numbers = {domain: number for number, domain in enumerate(self._domains)}
 
     def __len__(self) -> int:
         return len(self._hashes) // _HASH_BYTES
 
     def save(self) -> bytes:
-        return b"".join([json.dumps(self._domains).encode(), b"\n", self._hashes, self._rows])
+        header = json.dumps({"version": VERSION, "domains": self._domains})
+        return b"".join([header.encode(), b"\n", self._hashes, self._rows])
 
     def add(self, key: Key, score: Score) -> None:
         self._hashes += _hash(key)
@@ -58,8 +79,11 @@ class Scored:
         return int(places[-1]) if len(places) else None
 
     def __getitem__(self, place: int) -> Score:
-        number, label, frozen, truth, domain = _ROW.unpack_from(self._rows, place * _ROW.size)
-        return Score(number, label, None if frozen < 0 else frozen, truth, self._domains[domain])
+        row = _ROW.unpack_from(self._rows, place * _ROW.size)
+        number, label, frozen, truth, domain, own_place, *steps, weight = row
+        answers = label, None if frozen < 0 else frozen, truth, self._domains[domain]
+        shares = (None if step < 0 else step / STEPS for step in steps)
+        return Score._make((number, *answers, own_place, *shares, weight))
 
     def __setitem__(self, place: int, score: Score) -> None:
         self._rows[place * _ROW.size : (place + 1) * _ROW.size] = self._pack(score)
@@ -70,7 +94,18 @@ class Scored:
             self._domains.append(score.domain)
         frozen = -1 if score.frozen_label is None else score.frozen_label
         classes = (min(number, _NO_CLASS) for number in (score.label, frozen, score.truth))
-        return _ROW.pack(score.number, *classes, self._numbers[score.domain])
+        shares = score.risk, score.frozen_risk, score.margin
+        steps = (-1 if share is None else round(share * STEPS) for share in shares)
+        domain = self._numbers[score.domain]
+        return _ROW.pack(score.number, *classes, domain, score.place, *steps, score.weight)
+
+
+def stepped(share: float | None) -> float | None:
+    return None if share is None else round(share * STEPS) / STEPS
+
+
+def stepped_weight(weight: float) -> float:
+    return float(np.float32(round(16 * weight) / 16))
 
 
 def _hash(key: Key) -> bytes:

@@ -15,7 +15,7 @@ from stream_tta.evaluator.join import Join
 from stream_tta.evaluator.totals import Totals
 from stream_tta.redis_client import redis_errors, redis_key
 
-VERSION = 1
+VERSION = 2
 
 
 class TotalsStore:
@@ -30,11 +30,11 @@ class TotalsStore:
     def pack(join: Join) -> dict[str, bytes | str | int]:
         return {
             "version": VERSION,
-            "totals": join.totals.model_dump_json(),
+            "totals": join.totals.pack(),
             "waiting": msgpack.packb(join.waiting.save()),
             "scored": join.scored.save(),
             "history": join.history.save(),
-            "records": sum(join.totals.positions.values()),
+            "records": join.totals.revision,
         }
 
     def save(self, partition: int, packed: dict[str, bytes | str | int]) -> None:
@@ -44,7 +44,7 @@ class TotalsStore:
     def is_current(self, partition: int, join: Join) -> bool:
         """False also if Redis has lost data, or a former owner has written its older account."""
         (records,) = self._read(partition, "records")
-        return int(records or 0) == sum(join.totals.positions.values())
+        return int(records or 0) == join.totals.revision
 
     def load(self, partition: int, horizon: int) -> Join:
         totals, waiting, *packed = self._read(partition, "totals", "waiting", "scored", "history")

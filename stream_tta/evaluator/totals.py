@@ -1,39 +1,20 @@
 """What one partition has counted."""
 
-import math
-from collections.abc import Iterable
-from dataclasses import dataclass, fields
-from typing import Any, Self
+from dataclasses import dataclass
+from typing import Any
 
 from pydantic import BaseModel
 
+from stream_tta.evaluator.alerts import AlertLog
 from stream_tta.evaluator.scored import Score
+from stream_tta.evaluator.sums import Counts, DriftCounts
+from stream_tta.evaluator.vitals import Evidence, Vitals
 from stream_tta.settings import MAX_WINDOWS
 from stream_tta.transport.records import CLEAN
 
 BUCKET_FRAMES = 100
 """A sensor's predictions are counted in buckets of so many, whenever their labels come."""
 ROLLING_BUCKETS = 5
-
-
-@dataclass(slots=True)
-class Counts:
-    frames: int = 0
-    wrong: int = 0
-    frozen_frames: int = 0
-    frozen_wrong: int = 0
-
-    def count(self, score: Score, times: int) -> None:
-        self.frames += times
-        self.wrong += times * (score.label != score.truth)
-        if score.frozen_label is not None:
-            self.frozen_frames += times
-            self.frozen_wrong += times * (score.frozen_label != score.truth)
-
-    @classmethod
-    def pooled(cls, parts: Iterable[Self]) -> Self:
-        counted = list(parts)
-        return cls(**{f.name: sum(getattr(c, f.name) for c in counted) for f in fields(cls)})
 
 
 class Series(BaseModel):
@@ -47,8 +28,11 @@ class Series(BaseModel):
     cumulative: Counts = Counts()
     windows: dict[int, Counts] = {}
     """The latest few buckets, by number, under the name that they were released with."""
+    evidence: Evidence = Evidence()
+    """What was estimated of these frames without their labels."""
 
     def add(self, score: Score) -> None:
+        self.evidence.add_answer(score, score.weight)
         self.first = min(self.first, score.number)
         self.cumulative.count(score, 1)
         self.windows.setdefault(score.number // BUCKET_FRAMES, Counts()).count(score, 1)
@@ -57,20 +41,10 @@ class Series(BaseModel):
 
     def take_back(self, score: Score) -> None:
         self.cumulative.count(score, -1)
+        self.evidence.add_answer(score, -score.weight)
         # An emptied bucket stays, or an older one could come back with part of its frames.
         if bucket := self.windows.get(score.number // BUCKET_FRAMES):
             bucket.count(score, -1)
-
-
-@dataclass(slots=True)
-class DriftCounts(Counts):
-    drift: float = 0
-    """The sum over the `drift_frames` that have one."""
-    drift_frames: int = 0
-
-    def add_drift(self, drift: float | None) -> None:
-        if drift is not None and math.isfinite(drift):
-            self.drift, self.drift_frames = self.drift + drift, self.drift_frames + 1
 
 
 @dataclass(slots=True)
@@ -123,6 +97,7 @@ class Latest(BaseModel):
     model_version: int = 0
     frozen_weight: float | None = None
     condition: int | None = None
+    diagnosis: str | None = None
     passed_over: int = 0
     """All its frames so far that were blank or repeated."""
     compared: int = 0
@@ -138,6 +113,10 @@ class Totals(BaseModel):
     """By sensor, under the name that they were released with."""
     skipped: dict[str, dict[str, int]] = {}
     """How often each sensor's producer had no frame to send, by the reason."""
+    vitals: dict[str, Vitals] = {}
+    alerts: AlertLog = AlertLog()
+    error_limit: float | None = None
+    """That of the alerts, in per cent."""
     timelines: dict[str, Timeline] = {}
     waiting_labels: int = 0
     unmatched_labels: int = 0
@@ -153,6 +132,31 @@ class Totals(BaseModel):
     """What the producer said that it replays."""
     positions: dict[str, int] = {}
     """The next unread offset in each topic."""
+
+    @property
+    def revision(self) -> int:
+        """It grows with whatever is worth saving."""
+        return sum(self.positions.values()) + self.alerts.count + sum(self.alerts.told.values())
+
+    def vitals_of(self, sensor: str) -> Vitals:
+        if sensor not in self.vitals:
+            self.vitals[sensor] = Vitals()
+        return self.vitals[sensor]
+
+    def of_sensor(self, sensor: str) -> "Totals":
+        """What is known of it alone."""
+        by_sensor = ("answered", "conditions", "skipped", "vitals", "timelines")
+        own = {
+            name: {sensor: part[sensor]}
+            for name in by_sensor
+            if sensor in (part := getattr(self, name))
+        }
+        series = [one for one in self.series if one.sensor == sensor]
+        alerts = self.alerts.of_sensor(sensor)
+        return Totals(**own, series=series, alerts=alerts, replay=self.replay)
+
+    def pack(self) -> str:
+        return self.model_dump_json(exclude_defaults=True)
 
     def note_time(self, timestamp: int) -> None:
         if self.first_time is None:

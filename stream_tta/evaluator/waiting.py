@@ -19,6 +19,8 @@ class Truth(NamedTuple):
     domain: str
     severity: float
     window: int | None = None
+    weight: float | None = None
+    """None for a plain label."""
 
 
 class Guess(NamedTuple):
@@ -30,6 +32,10 @@ class Guess(NamedTuple):
     frozen_label: int | None
     time: int = 0
     drift: float | None = None
+    risk: float | None = None
+    frozen_risk: float | None = None
+    margin: float | None = None
+    diagnosis: str | None = None
 
 
 class WaitingRoom:

@@ -20,6 +20,7 @@ from stream_tta.reporting.curves import plot_errors, read_curves
 from stream_tta.reporting.page.comparison import write_comparison
 from stream_tta.reporting.page.html import REPORT
 from stream_tta.settings import flag
+from stream_tta.settings.base import as_command
 from stream_tta.settings.stream import ExperimentSettings, TrialSettings
 
 log = logging.getLogger(__name__)
@@ -88,7 +89,9 @@ def compare_methods(
         tables = {method: [run.out / PREDICTIONS for run in runs] for method, runs in plan.items()}
         curves = read_curves(tables, about := rows[0].results["manifest"])
         plot_errors(curves, f"{subject(about)}, {about['architecture']}", scratch / "error.png")
-        write_comparison(rows, curves, scratch / REPORT)
+        write_comparison(
+            rows, curves, as_command("compare", settings, out=f"{out}-again"), scratch / REPORT
+        )
     return averages
 
 

@@ -1,6 +1,7 @@
 """A run's predictions.csv."""
 
 import csv
+import os
 from collections.abc import Iterator
 from typing import IO
 
@@ -14,12 +15,18 @@ from stream_tta.transport.records import Prediction, unpack
 
 COLUMNS = ("id", "sensor", "domain", "severity", "truth", "label", "confidence", "frozen_label")
 FOOTAGE_COLUMNS = ("time", "state", "drift", "frozen_weight", "condition")
+CHECKUP_COLUMNS = ("risk", "frozen_risk", "diagnosis")
 
 
 class PredictionTable:
     def __init__(self, file: IO[str], *, shadow: bool, footage: bool) -> None:
         self._file, self._rows = file, csv.writer(file)
         self._columns = (*COLUMNS, *["shadow_label"] * shadow, *FOOTAGE_COLUMNS * footage)
+        self._columns += CHECKUP_COLUMNS
+        if file.tell():  # a camera's run keeps the columns of the release that began it
+            file.seek(0)
+            self._columns = tuple(next(csv.reader([file.readline()])))
+            file.seek(0, os.SEEK_END)
 
     def write_header(self) -> None:
         self._rows.writerow(self._columns)

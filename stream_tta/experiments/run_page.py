@@ -6,7 +6,9 @@ from pathlib import Path
 from typing import Self
 
 from stream_tta.evaluator.history import History
+from stream_tta.evaluator.join import Join
 from stream_tta.evaluator.results import Results, summarise
+from stream_tta.evaluator.totals import Totals
 from stream_tta.feeds.store import Posting
 from stream_tta.reporting.page.html import write_report
 from stream_tta.reporting.page.view import PartitionView, View
@@ -17,8 +19,8 @@ _LAST_LOOK_SECONDS = 3
 
 
 class RunPage:
-    def __init__(self, title: str, served: PageSettings | None) -> None:
-        self.served, self._view = served, View(title, summarise([], {}), [])
+    def __init__(self, title: str, command: str, served: PageSettings | None) -> None:
+        self.served, self._view = served, View(title, summarise([], {}), [], command=command)
         self._opened, self._seen_finished = threading.Event(), threading.Event()
         self._server = ExitStack()
 
@@ -34,15 +36,14 @@ class RunPage:
             if self._view.finished and self._opened.is_set():
                 self._seen_finished.wait(_LAST_LOOK_SECONDS)
 
-    def show(self, results: Results, history: History, posted: Posting) -> None:
-        if self.served:  # whose threads need a history that stands still
-            partition = PartitionView(History(history.save()), posted)
-            self._view = View(self._view.title, results, [partition])
+    def show(self, results: Results, join: Join, posted: Posting) -> None:
+        """The server's threads get copies, which stand still."""
+        totals = Totals.model_validate_json(join.totals.pack())
+        partition = PartitionView(totals, History(join.history.save()), posted)
+        self._view = self._view._replace(results=results, partitions=[partition])
 
-    def write(self, results: Results, history: History, posted: Posting, report: Path) -> None:
-        self._view = View(
-            self._view.title, results, [PartitionView(History(history.save()), posted)]
-        )
+    def write(self, results: Results, join: Join, posted: Posting, report: Path) -> None:
+        self.show(results, join, posted)
         write_report(self._view._replace(finished=True), report)
 
     def finish(self) -> None:

@@ -14,10 +14,12 @@ from typing import Any
 from stream_tta.adaptation.factory import SensorFactory
 from stream_tta.data import open_clean_data
 from stream_tta.errors import StoreError
-from stream_tta.evaluator.history import History
+from stream_tta.evaluator.alerts import USUAL_LIMIT
+from stream_tta.evaluator.join import Join
 from stream_tta.evaluator.results import Results, summarise
 from stream_tta.experiments.clean_check import CleanCheck
 from stream_tta.experiments.prediction_table import PredictionTable
+from stream_tta.experiments.run_alerts import RunAlerts
 from stream_tta.experiments.run_page import RunPage
 from stream_tta.experiments.unfinished import (
     PREDICTIONS,
@@ -54,8 +56,14 @@ class Trial:
     """A run whose model and data have been opened and checked."""
 
     def __init__(
-        self, settings: TrialSettings, *, speed: float | None = None, thumbnails: bool = True
+        self,
+        settings: TrialSettings,
+        *,
+        speed: float | None = None,
+        thumbnails: bool = True,
+        alerts: RunAlerts | None = None,
     ) -> None:
+        self._alerts = alerts
         self._settings, self._speed, self._policy = settings, speed, Policy(thumbnails=thumbnails)
         self.factory = SensorFactory(settings)
         self.stream = open_replay(settings, self.factory.bundle.manifest)
@@ -96,10 +104,13 @@ class Trial:
             release = {"stream_tta": version("stream-tta")}
             working, stop = unfinished_run(out, described | stream.identity() | release), _NEVER
         if page:
-            page.show(summarise([], described), History(), Posting({}, []))
+            page.show(summarise([], described), Join(1), Posting({}, []))
         with page or nullcontext(), working as place, stop_event(stop) as stopped:
             # No label waits longer than its frame's batch does.
             bookmark = place.resume(1000 + 2 * factory.settings.batch_size * described["sensors"])
+            limit = described.get("simulation", {}).get("error_limit", USUAL_LIMIT)
+            given = self._alerts.error_limit if self._alerts else None
+            bookmark.join.error_limit = limit if given is None else given
             if bookmark.played:
                 total = f" of {stream.length}" if stream.length else ""
                 log.info("Resuming at frame %d%s.", bookmark.played, total)
@@ -109,8 +120,8 @@ class Trial:
                     due = time.monotonic() - watched > WATCH_SECONDS
                     if due and (watch or (page and page.served)):
                         results = summarise([bookmark.join.totals], described)
-                        if page:
-                            page.show(results, bookmark.join.history, place.feeds.posted())
+                        if page and page.served:
+                            page.show(results, bookmark.join, place.feeds.posted())
                         if watch:
                             watch(results)
                         watched = time.monotonic()
@@ -130,7 +141,7 @@ class Trial:
         played, earlier, topics, join = bookmark
         stream, given, stores = self.stream, self._settings, (place.store, place.feeds)
         worker = Worker(self.factory, MemoryLog(topics), lambda _: stores, self._policy)
-        with worker, (place.folder / PREDICTIONS).open("a", newline="", encoding="utf-8") as file:
+        with worker, (place.folder / PREDICTIONS).open("a+", newline="", encoding="utf-8") as file:
             table = PredictionTable(file, shadow=given.shadow, footage=bool(given.footage))
             worker.step()  # takes up the partition
             if not played:
@@ -142,6 +153,8 @@ class Trial:
                 topics.append(to_records(shots))
                 worker.step()
                 table.score(topics, join)
+                if self._alerts:
+                    self._alerts.send(join.totals, place.feeds.posted() if stream.endless else None)
                 played, now, last = played + len(shots), time.monotonic(), stop.is_set()
                 bookmark = Bookmark(played, earlier + now - began, topics, join)
                 if (last or now >= due) and topics.commits[0].offset and worker.save_now():
@@ -163,7 +176,7 @@ def _report(place: Unfinished, bookmark: Bookmark, results: Results, page: RunPa
     with staged_folder(place.folder) as scratch:
         write_results(results, scratch)
         if page:
-            page.write(results, bookmark.join.history, place.feeds.posted(), scratch / REPORT)
+            page.write(results, bookmark.join, place.feeds.posted(), scratch / REPORT)
 
 
 def write_results(results: Results, folder: Path) -> None:

@@ -79,7 +79,7 @@ class Unfinished:
             "seconds": bookmark.seconds,
             "bytes": predictions.tell(),
             "log": bookmark.topics.save(),
-            "totals": bookmark.join.totals.model_dump_json(),
+            "totals": bookmark.join.totals.pack(),
             "waiting": bookmark.join.waiting.save(),
             "scored": bookmark.join.scored.save(),
             "history": bookmark.join.history.save(),

@@ -1,12 +1,20 @@
 """A partition's feeds in Redis."""
 
-from collections.abc import Sequence
-from typing import get_args
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, get_args
 
 import msgpack
 
 from stream_tta.feeds import store
-from stream_tta.feeds.store import FeedStore, MarkKind, Posting, StreamEntry, TimelineMark
+from stream_tta.feeds.store import (
+    FeedStore,
+    MarkKind,
+    Posting,
+    Pulse,
+    SensorActivity,
+    StreamEntry,
+    TimelineMark,
+)
 from stream_tta.redis_client import RedisPartition, redis_errors
 
 # A command for each entry would cost the client several times what the rest of a frame does.
@@ -16,12 +24,32 @@ for _, entry in ipairs(cmsgpack.unpack(ARGV[2])) do
 end
 """
 _ENTRIES = 1000
+_PULSE_MILLISECONDS = 10 * 365 * 86_400_000
+"""What is left of this lifetime tells a pulse's age by Redis's clock, which all roles share."""
+
+
+def write_pulse(client: Any, partition: RedisPartition, role: str, pulse: Pulse) -> None:
+    client.set(partition.key(f"{role}-pulse"), pulse.model_dump_json(), px=_PULSE_MILLISECONDS)
+
+
+def read_pulses(partitions: Iterable[RedisPartition], role: str) -> dict[int, Pulse]:
+    """By the numbers of the partitions that the role has ever held."""
+    pulses = {}
+    with redis_errors():
+        for partition in partitions:
+            key = partition.key(f"{role}-pulse")
+            content, left = partition.client.pipeline(False).get(key).pttl(key).execute()
+            if content:
+                pulses[partition.number] = pulse = Pulse.model_validate_json(content)
+                pulse.quiet = (_PULSE_MILLISECONDS - left) / 1000
+    return pulses
 
 
 class RedisFeeds(FeedStore):
     def __init__(self, partition: RedisPartition) -> None:
         self._client, self._fenced = partition.client, partition.fenced
         self._predictions, self._previews = partition.key("predictions"), partition.key("sights")
+        self._partition, self._activity = partition, partition.key("activity")
         self._marks = {kind: partition.key(f"{kind}-notices") for kind in get_args(MarkKind)}
 
     def append(self, entries: Sequence[StreamEntry]) -> None:
@@ -44,6 +72,11 @@ class RedisFeeds(FeedStore):
         with self._fenced() as transaction:
             if posting.previews:
                 transaction.hset(self._previews, mapping=posting.previews)
+            if posting.activity:
+                rows = {name: own.model_dump_json() for name, own in posting.activity.items()}
+                transaction.hset(self._activity, mapping=rows)
+            if posting.pulse:
+                write_pulse(transaction, self._partition, "worker", posting.pulse)
             for kind, key in self._marks.items():
                 if own := [mark.model_dump_json() for mark in posting.marks if mark.kind == kind]:
                     transaction.rpush(key, *own).ltrim(key, -store.KEPT_MARKS, -1)
@@ -55,11 +88,20 @@ class RedisFeeds(FeedStore):
         return Posting(
             {sensor.decode(): own for sensor, own in previews.items()},
             [TimelineMark.model_validate_json(row) for row in rows],
+            self.activity(),
         )
+
+    def activity(self) -> Mapping[str, SensorActivity]:
+        with redis_errors():
+            rows = self._client.hgetall(self._activity)
+        return {
+            name.decode(): SensorActivity.model_validate_json(row) for name, row in rows.items()
+        }
 
     def clear(self) -> None:
         with self._fenced() as transaction:
-            transaction.unlink(self._predictions, self._previews, *self._marks.values())
+            transaction.unlink(self._predictions, self._previews, self._activity)
+            transaction.unlink(*self._marks.values())
 
 
 def _as_text(entry: StreamEntry) -> list[str]:

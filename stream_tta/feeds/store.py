@@ -9,6 +9,10 @@ KEPT_PREDICTIONS = 10_000
 KEPT_MARKS = 200
 """Of each kind, for a partition."""
 NONE_OFFERED = (-1, 0)
+UNREADABLE_FRAMES = 5
+"""In a row, after which a sensor is unreadable."""
+ROLES = ("worker", "evaluator")
+STOPPED_SECONDS, STALLED_SECONDS = 20, 300
 MarkKind = Literal["event", "snapshot"]
 
 
@@ -49,10 +53,44 @@ class FramePreview(BaseModel):
 PREVIEWS = TypeAdapter(list[FramePreview])
 
 
+class SensorActivity(BaseModel):
+    """What the worker knows of a sensor, whether or not it has answered it."""
+
+    version: Literal[1] = 1
+    heard: float | None = None
+    """When it last got one of its frames, in seconds since 1970."""
+    sent: int | None = None
+    """That frame's timestamp in Kafka."""
+    gap: float = 0
+    """The usual seconds between two, by those."""
+    unreadable: int = 0
+    """The latest so many were, for this `reason`."""
+    reason: str = ""
+    paused: bool | None = None
+
+
+class Pulse(BaseModel):
+    """A role's latest sign of life in a partition."""
+
+    version: Literal[1] = 1
+    quiet: float = 0
+    """Seconds since then."""
+    stalled: float = 0
+    """For how long it had then got no further."""
+    listening: tuple[float, float] | None = None
+    """From when until when a worker had been reading new records, in seconds since 1970."""
+
+    @property
+    def stopped(self) -> bool:
+        return self.quiet > STOPPED_SECONDS or self.stalled > STALLED_SECONDS
+
+
 class Posting(NamedTuple):
     previews: Mapping[str, bytes]
     """By sensor, its latest `PREVIEWS` as JSON."""
     marks: Sequence[TimelineMark]
+    activity: Mapping[str, SensorActivity] = {}
+    pulse: Pulse | None = None
 
 
 class FeedStore:
@@ -68,11 +106,17 @@ class FeedStore:
         return NONE_OFFERED
 
     def post(self, posting: Posting) -> None:
-        """Replace these sensors' previews, and add the marks to the latest `KEPT_MARKS`."""
+        """Replace these sensors' entries, and add the marks to the latest `KEPT_MARKS`."""
         marks = [*self._posted.marks, *posting.marks]
         kinds = ([mark for mark in marks if mark.kind == kind] for kind in get_args(MarkKind))
         kept = [mark for own in kinds for mark in own[-KEPT_MARKS:]]
-        self._posted = Posting({**self._posted.previews, **posting.previews}, kept)
+        previews = {**self._posted.previews, **posting.previews}
+        self._posted = Posting(
+            previews, kept, {**self.activity(), **posting.activity}, posting.pulse
+        )
+
+    def activity(self) -> Mapping[str, SensorActivity]:
+        return self._posted.activity
 
     def posted(self) -> Posting:
         return self._posted

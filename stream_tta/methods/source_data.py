@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from stream_tta.images import Pixels
 from stream_tta.models.classifier import Classifier
 from stream_tta.models.structure import Anatomy
 from stream_tta.progress import OnProgress
@@ -17,6 +18,9 @@ class SourceData:
     """The images with these indices, on the model's device."""
     labels: Tensor
     batch_size: int
+
+    def pixels(self, indices: list[int]) -> Pixels:
+        return (255 * self.load(indices)).round().byte().permute(0, 2, 3, 1).numpy(force=True)
 
     def one_pass(self, generator: torch.Generator, most: int) -> list[list[int]]:
         """The indices of one shuffled pass, cut off after `most` batches."""

@@ -33,6 +33,8 @@ log = logging.getLogger(__name__)
 
 SOURCE = "source.safetensors"
 PREPARED = "prepared.safetensors"
+CHECKUP = "checkup"
+"""The key of what judges frames and answers. It is always an addition, since it shapes none."""
 
 
 @dataclass(frozen=True)
@@ -60,7 +62,8 @@ def save_bundle(bundle: Bundle, folder: Path) -> Manifest:
     """Write the bundle, and return its manifest with the files' hashes filled in."""
     weights = bundle.model.network.state_dict()
     hashes = _write_tensors(folder, SOURCE, weights)
-    hashes |= _write_tensors(folder, PREPARED, bundle.prepared)
+    fixed = {name: t for name, t in bundle.prepared.items() if not name.startswith(f"{CHECKUP}.")}
+    hashes |= _write_tensors(folder, PREPARED, fixed)
     manifest, inputs = bundle.manifest, bundle.manifest.preprocessing
     # The first release is to refuse only what it would get wrong.
     news: list[object] = [
@@ -71,19 +74,20 @@ def save_bundle(bundle: Bundle, folder: Path) -> Manifest:
     news += [manifest.config, manifest.learning != Learning(), Headed.HEAD in weights]
     news += alignments(bundle.model)
     manifest = manifest.model_copy(update={"files": hashes, "version": VERSION if any(news) else 1})
-    _write_manifest(manifest, folder)
-    return manifest
+    checkup = {n.partition(".")[2]: t for n, t in bundle.prepared.items() if n not in fixed}
+    return save_additions(manifest, {CHECKUP: checkup} if checkup else {}, folder)
 
 
 def save_additions(
     manifest: Manifest, methods: Mapping[str, Mapping[str, Tensor]], folder: Path
-) -> None:
+) -> Manifest:
     """Write what these methods have prepared, by their keys, and a manifest that has them too."""
     hashes = dict(manifest.additions)
     for key, prepared in methods.items():
         named = {f"{key}.{name}": tensor for name, tensor in prepared.items()}
         hashes |= _write_tensors(folder, f"prepared-{key}.safetensors", named)
-    _write_manifest(manifest.model_copy(update={"additions": hashes}), folder)
+    _write_manifest(manifest := manifest.model_copy(update={"additions": hashes}), folder)
+    return manifest
 
 
 def _write_tensors(folder: Path, name: str, tensors: Mapping[str, Tensor]) -> dict[str, str]:

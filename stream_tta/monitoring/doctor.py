@@ -11,8 +11,8 @@ from redis import RedisError
 
 from stream_tta.errors import FencedError, StoreError, UsageError, brief
 from stream_tta.evaluator.store import TotalsStore
-from stream_tta.feeds.redis_store import RedisFeeds
-from stream_tta.feeds.store import Posting, StreamEntry, TimelineMark
+from stream_tta.feeds.redis_store import RedisFeeds, read_pulses
+from stream_tta.feeds.store import Posting, Pulse, SensorActivity, StreamEntry, TimelineMark
 from stream_tta.redis_client import RedisPartition, connect_redis, redis_key
 from stream_tta.settings import KafkaSettings
 from stream_tta.snapshots.manifest import SnapshotManifest, describe_dead_letters, list_dead_letters
@@ -115,7 +115,8 @@ def _try_writing(client: Any, name: str) -> None:
         list(snapshots.read_blob(blob))
         feeds.append([StreamEntry(0, 1, {"id": mine})])
         mark = TimelineMark(kind="event", name=mine, message="", time=None, created=0)
-        feeds.post(Posting({mine: b"[]"}, [mark]))
+        feeds.post(Posting({mine: b"[]"}, [mark], {mine: SensorActivity()}, Pulse()))
+        read_pulses([partition], "worker")
         feeds.posted()
         TotalsStore(client, name).totals(0)
         snapshots.clear()

@@ -43,12 +43,23 @@ class EvaluatorMetrics:
         for key in ("drift", "health", "frozen_weight", "condition"):
             values = {row["sensor"]: row[key] for row in results["sensors"]}
             yield gauge(f"{_PREFIX}_sensor_{key}", "The latest.", "sensor", values)
+        yield _errors(
+            "sensor_estimated_error", "Over recent frames.", results["sensors"], ["sensor"]
+        )
+        firing = GaugeMetricFamily(
+            f"{_PREFIX}_alert", "1 while it fires.", None, ["kind", "sensor"]
+        )
+        for alert in results["firing"]:
+            firing.add_metric([alert["kind"], alert["sensor"] or ""], 1)
+        yield firing
 
 
 def _errors(name: str, about: str, rows: Iterable[Mapping[str, Any]], labels: list[str]) -> Metric:
     family = GaugeMetricFamily(f"{_PREFIX}_{name}_ratio", about, None, [*labels, "model"])
     for row in rows:
         for model, key in _MODELS.items():
-            if (per_cent := row[name.replace("error", key)]) is not None:
+            if (
+                per_cent := row[name.replace("sensor", "recent").replace("error", key)]
+            ) is not None:
                 family.add_metric([*(str(row[label]) for label in labels), model], per_cent / 100)
     return family

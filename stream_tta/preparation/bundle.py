@@ -1,7 +1,8 @@
 """Turn a model and source images into a bundle, or add methods to one."""
 
 import logging
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import partial
 from pathlib import Path
 
 import torch
@@ -16,7 +17,7 @@ from stream_tta.methods.choice import expand, find_method
 from stream_tta.methods.dplot import Dplot
 from stream_tta.methods.state import section
 from stream_tta.models.alignment_places import has_batch_norm
-from stream_tta.models.bundle import Bundle, load_bundle, save_additions, save_bundle
+from stream_tta.models.bundle import CHECKUP, Bundle, load_bundle, save_additions, save_bundle
 from stream_tta.models.devices import naming_memory_settings, select_device
 from stream_tta.models.manifest import MANIFEST, Manifest, read_manifest
 from stream_tta.models.specs import find_architecture
@@ -24,6 +25,7 @@ from stream_tta.preparation.journal import Journal, discard_journals
 from stream_tta.preparation.rates import suited_learning
 from stream_tta.preparation.source_model import SourceModel, open_source_model
 from stream_tta.preparation.stages import Stages
+from stream_tta.preparation.validation import Validation
 from stream_tta.progress import OnProgress
 from stream_tta.settings.preparation import PreparationSettings
 
@@ -39,21 +41,22 @@ _INHERITED = {"source", "seed", "warmup_samples", "window", "batch_size"}
 def write_bundle(settings: PreparationSettings, out: Path, progress: OnProgress) -> None:
     _check_replaceable(out)
     _by_key(settings.methods or ())  # a mistake is named now, and not after the block selection
-    images = open_source(settings)
+    images, held_out = open_source(settings), open_validation(settings)
     size = None if settings.weights else settings.input_size
     given = open_source_model(find_architecture(settings.model, size=size), settings, images)
     check_writable(out)
-    bundle = make_bundle(given, images, settings, progress, out)
+    bundle = make_bundle(given, images, held_out, settings, progress, out)
     with staged_folder(out) as scratch:
-        save_bundle(bundle, scratch)
-    for stale in out.glob("prepared-*.safetensors"):
-        stale.unlink()
+        additions = save_bundle(bundle, scratch).additions
+    for stale in {path.name for path in out.glob("prepared-*.safetensors")} - additions.keys():
+        (out / stale).unlink()
     discard_journals(out)
 
 
 def make_bundle(
     given: SourceModel,
     images: ImageSet | None,
+    held_out: ImageSet | None,
     settings: PreparationSettings,
     progress: OnProgress,
     out: Path | None = None,
@@ -77,8 +80,8 @@ def make_bundle(
     bundle = Bundle(manifest, given.model, {})
     if images is not None:
         usual = () if settings.quick else ("eata", "rmt") if bundle.anatomy.head else ("eata",)
-        stages = Stages(bundle, images, settings, _journal(out, bundle, images, settings), progress)
-        return stages.learn_all(_by_key(settings.methods or usual))
+        learn = partial(Stages.learn_all, methods=_by_key(settings.methods or usual))
+        return _learn(bundle, learn, images, held_out, settings, progress, out)
     if has_batch_norm(given.model):
         log.warning(
             "With no --source, %snothing is warmed up, and clean accuracy is unknown.",
@@ -89,7 +92,28 @@ def make_bundle(
             "With no --source, a model without BatchNorm has no statistics to follow a sensor by, "
             "and gains little. Give --source a few hundred clean images. They need no labels."
         )
-    return bundle
+    if held_out is None:
+        return bundle
+    learn = partial(Stages.learn_methods, methods={})
+    return _learn(bundle, learn, held_out, held_out, settings, progress, out)
+
+
+def _learn(
+    bundle: Bundle,
+    learn: Callable[..., Bundle],
+    images: ImageSet,
+    held_out: ImageSet | None,
+    settings: PreparationSettings,
+    progress: OnProgress,
+    out: Path | None,
+) -> Bundle:
+    journal = _journal(out, bundle, images, settings)
+    stages = Stages(bundle, images, settings, journal, progress)
+    if held_out is None:
+        return learn(stages, later={})
+    held_out.labels.for_classes(bundle.manifest.classes)  # so that a misfit is named at once
+    validation = Validation(held_out, settings)
+    return validation.added_to(learn(stages, later=validation.work()), journal, progress)
 
 
 @naming_memory_settings("Lower --batch-size.")
@@ -103,7 +127,8 @@ def add_methods(settings: PreparationSettings, folder: Path, progress: OnProgres
         ):
             log.info("The bundle has %s already.", key)
             del methods[key]
-    if not methods:
+    held_out = open_validation(settings)
+    if not methods and held_out is None:
         log.info("There is nothing to add. For DPLOT's part, prepare the bundle again.")
         return
     inherited = _INHERITED - settings.model_fields_set
@@ -111,17 +136,18 @@ def add_methods(settings: PreparationSettings, folder: Path, progress: OnProgres
     noted = {name: value for name, value in manifest.preparation.items() if name in inherited}
     settings = settings.model_copy(update=noted)
     try:
-        if (images := open_source(settings)) is None:
+        if (images := open_source(settings) if methods else held_out) is None:
             raise UsageError(f"{folder} was prepared without source images.")
-        if "source" in noted and images.sha256 != manifest.preparation["source_sha256"]:
+        if methods and "source" in noted and images.sha256 != manifest.preparation["source_sha256"]:
             raise UsageError(f"{settings.source} is not what {folder} was prepared on.")
     except UsageError as error:
         raise UsageError(f"{error} Give --source." if "source" in noted else error) from error
+    check_writable(folder)
+    learn = partial(Stages.learn_methods, methods=methods)
+    prepared = _learn(bundle, learn, images, held_out, settings, progress, folder).prepared
+    keys = [*methods, *[CHECKUP] * (held_out is not None)]
     with staged_folder(folder) as scratch:
-        stages = Stages(
-            bundle, images, settings, _journal(folder, bundle, images, settings), progress
-        )
-        save_additions(manifest, stages.learn_methods(methods), scratch)
+        save_additions(manifest, {key: section(prepared, key) for key in keys}, scratch)
     discard_journals(folder)
 
 
@@ -129,6 +155,12 @@ def open_source(settings: PreparationSettings) -> ImageSet | None:
     if settings.source is None:
         return None
     return open_clean_data(settings.source, settings.cache, settings.bit_depth, training=True)
+
+
+def open_validation(settings: PreparationSettings) -> ImageSet | None:
+    if settings.validation is None:
+        return None
+    return open_clean_data(settings.validation, settings.cache, settings.bit_depth)
 
 
 def _journal(

@@ -27,6 +27,10 @@ class Work(NamedTuple):
     """Those that pass forward and back."""
 
 
+Planned = dict[tuple[str, str], Work]
+"""By what to call it, and by its stage in the journal."""
+
+
 def announce(model: Classifier, source: SourceData, stages: Mapping[str, Work], tip: str) -> None:
     """`tip` is added if it takes long."""
     twin, batch = adaptable_copy(model), [0, 0]

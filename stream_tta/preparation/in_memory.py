@@ -1,19 +1,20 @@
 """Prepares a network that a program holds, with no bundle on disk."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
 import torch
 
 from stream_tta.adaptation.factory import SensorFactory
+from stream_tta.data.image_sets import ImageSet
 from stream_tta.errors import unknown_name
 from stream_tta.methods.choice import find_method
 from stream_tta.models.devices import naming_memory_settings
 from stream_tta.models.factories import in_order, module_architecture
 from stream_tta.models.threads import using_threads
-from stream_tta.preparation.bundle import make_bundle, open_source
+from stream_tta.preparation.bundle import make_bundle, open_source, open_validation
 from stream_tta.preparation.source_model import open_source_model, stated_normalisation
 from stream_tta.preparation.stages import QUICK_IMAGES
 from stream_tta.preparation.torch_data import read_torch_data
@@ -36,26 +37,26 @@ def prepare_module(module: object, source: Any, given: Mapping[str, Any]) -> Sen
     usual: dict[str, Any] = {"mode": "live", "bundle": architecture.name}
     adapting = ModelSettings(**usual | _among(given, _ADAPTING))
     find_method(adapting.method)  # a mistake is named before the preparation
-    path = os.fspath(source) if isinstance(source, str | os.PathLike) else None
-    usual = {
-        "model": architecture.name,
-        "source": path,
-        "quick": True,
-        "methods": [adapting.method],
+    data = {"source": source, "validation": given.get("validation")}
+    paths: dict[str, Any] = {
+        k: os.fspath(v) if isinstance(v, str | os.PathLike) else None for k, v in data.items()
     }
+    usual = {"model": architecture.name, "quick": True, "methods": [adapting.method]}
     if isinstance(names := given.get("classes"), Iterable) and not isinstance(names, str):
         given = {**given, "classes": in_order(names)}
-    settings = PreparationSettings(**usual | _among(given, _PREPARING))
+    settings = PreparationSettings(**usual | _among(given, _PREPARING) | paths)
+
+    def read(name: str, from_path: Callable[..., ImageSet | None]) -> ImageSet | None:
+        if paths[name] or data[name] is None:
+            return from_path(settings)
+        most = QUICK_IMAGES if settings.quick else MOST_IMAGES
+        normalisation = stated_normalisation(architecture, settings)
+        return read_torch_data(data[name], normalisation, most, settings.seed)
 
     with using_threads(settings.threads), torch.random.fork_rng(devices=[]):
-        if path or source is None:
-            images = open_source(settings)
-        else:
-            most = QUICK_IMAGES if settings.quick else MOST_IMAGES
-            normalisation = stated_normalisation(architecture, settings)
-            images = read_torch_data(source, normalisation, most, settings.seed)
+        images, held_out = read("source", open_source), read("validation", open_validation)
         model = open_source_model(architecture, settings, images)
-        bundle = make_bundle(model, images, settings, silent)
+        bundle = make_bundle(model, images, held_out, settings, silent)
     # So that a saved state opens again with the same module, though a source be drawn otherwise.
     files = {"module": model.sha256, "source": str(images is not None)}
     manifest = bundle.manifest.model_copy(update={"files": files})

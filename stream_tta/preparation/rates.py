@@ -92,9 +92,8 @@ def try_default_method(
 
 
 def _damaged(source: SourceData, batch: list[int], step: int, steps: int) -> np.ndarray:
-    pixels = (255 * source.load(batch)).round().byte().permute(0, 2, 3, 1).numpy(force=True)
     name = DAMAGE[step * len(DAMAGE) // steps]
-    return corrupt(pixels, name, SEVERITY, [(step, index) for index in batch])
+    return corrupt(source.pixels(batch), name, SEVERITY, [(step, index) for index in batch])
 
 
 def _clearly_worse(wrong: Tensor, other: Tensor) -> bool:

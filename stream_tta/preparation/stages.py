@@ -16,16 +16,17 @@ from stream_tta.methods import block_selection, eata, rmt
 from stream_tta.methods.base import Method
 from stream_tta.methods.class_statistics import IMAGES_PER_CLASS, measure_classes
 from stream_tta.methods.dplot import Dplot
-from stream_tta.methods.source_data import Preparation, SourceData
+from stream_tta.methods.source_data import Preparation
 from stream_tta.methods.state import prefixed
 from stream_tta.models.alignment import alignments
 from stream_tta.models.alignment_places import add_alignments, has_batch_norm
-from stream_tta.models.bundle import Bundle
-from stream_tta.models.classifier import to_images
+from stream_tta.models.bundle import CHECKUP, Bundle
 from stream_tta.models.outputs import Headed
 from stream_tta.preparation import clean_accuracy, forecast, head, rates
-from stream_tta.preparation.forecast import Work
+from stream_tta.preparation.calibration import measure_standards
+from stream_tta.preparation.forecast import Planned, Work
 from stream_tta.preparation.journal import Journal
+from stream_tta.preparation.sampling import draw_images
 from stream_tta.progress import OnProgress
 from stream_tta.settings.preparation import PreparationSettings
 
@@ -54,7 +55,8 @@ class Stages:
         self.bundle, self._images, self._settings = bundle, images, settings
         self._journal, self._progress = journal, progress
         self._generator = torch.Generator().manual_seed(settings.seed)
-        self._source = self._open_source()
+        most = QUICK_IMAGES if settings.quick else None if images.labelled else UNLABELLED_IMAGES
+        self._source = draw_images(images, bundle, settings, most)
         # The paper's preparation trains whole blocks at its own rate, which only ResNets stand.
         self._as_the_paper = has_batch_norm(bundle.model) and not settings.quick
         self._selects = self._as_the_paper and not settings.blocks
@@ -62,26 +64,11 @@ class Stages:
         steps = QUICK_TRIAL_STEPS if settings.quick else TRIAL_STEPS
         self._trial_steps = steps if len(images) >= rates.BATCH_SIZE else 0
 
-    def _open_source(self) -> SourceData:
-        images, manifest, model = self._images, self.bundle.manifest, self.bundle.model
-        most = (
-            QUICK_IMAGES if self._settings.quick else None if images.labelled else UNLABELLED_IMAGES
-        )
-        order = np.random.default_rng(self._settings.seed).permutation(len(images))
-        chosen = np.sort(order[:most])
-
-        def load(indices: list[int]) -> Tensor:
-            fitted = [manifest.preprocessing.fit(images.read(i)) for i in chosen[indices].tolist()]
-            return to_images(np.stack(fitted), model.device)
-
-        labels = images.labels.for_classes(manifest.classes) if images.labelled else 0 * order
-        batch_size = self._settings.batch_size or manifest.source_batch_size
-        return SourceData(load, torch.tensor(labels[chosen]), batch_size)
-
-    def learn_all(self, methods: Mapping[str, type[Method]]) -> Bundle:
+    def learn_all(self, methods: Mapping[str, type[Method]], later: Planned) -> Bundle:
+        """`later` is work that is to follow, for the forecast."""
         settings = self._settings
         tip = "" if settings.quick else " For live mode, --quick is enough."
-        self._announce(self._own_work() | self._methods_work(methods), tip)
+        self._announce(self._own_work() | self._methods_work(methods) | later, tip)
         self._fit_head()
         accuracy = self._check_accuracy()
         self._label()
@@ -90,6 +77,8 @@ class Stages:
         given = Preparation(self._source, self._warmup_samples, 1, self._generator, self._progress)
         self._keep(prefixed("dplot", self._stage("dplot", Dplot.prepare, self.bundle, given)))
         self._measure_classes()
+        standards = measure_standards(self.bundle, self._source, settings.seed)
+        self._keep(prefixed(CHECKUP, standards.tensors()))
         trial = self._try_out() if self._trial_steps else None
         for key, kind in methods.items():
             self._keep(prefixed(key, self._prepare(key, kind)))
@@ -109,11 +98,14 @@ class Stages:
         )
         return self.bundle
 
-    def learn_methods(self, methods: Mapping[str, type[Method]]) -> dict[str, Mapping[str, Tensor]]:
+    def learn_methods(self, methods: Mapping[str, type[Method]], later: Planned) -> Bundle:
         """For a bundle that has all else."""
-        self._announce(self._methods_work(methods), "")
-        self._label()
-        return {key: self._prepare(key, kind) for key, kind in methods.items()}
+        self._announce(self._methods_work(methods) | later, "")
+        if methods:
+            self._label()
+        for key, kind in methods.items():
+            self._keep(prefixed(key, self._prepare(key, kind)))
+        return self.bundle
 
     def _stage(
         self, name: str, work: Callable[..., Mapping[str, Tensor]], *arguments: Any
@@ -219,15 +211,14 @@ class Stages:
             key, generator, partial(kind.prepare, self.bundle, Preparation(*given))
         )
 
-    def _announce(self, work: Mapping[tuple[str, str], Work], tip: str) -> None:
-        """`work` goes by what to call it, and by its stage."""
+    def _announce(self, work: Planned, tip: str) -> None:
         left: dict[str, Work] = {}
         for (title, stage), own in work.items():
             if not self._journal.has(stage):
                 left[title] = Work(*np.add(left.get(title, (0, 0)), own))
         forecast.announce(self.bundle.model, self._source, left, tip)
 
-    def _own_work(self) -> dict[tuple[str, str], Work]:
+    def _own_work(self) -> Planned:
         manifest, images, size = (
             self.bundle.manifest,
             len(self._source.labels),
@@ -254,7 +245,7 @@ class Stages:
             work["selecting blocks", f"0 {block.name}"] = Work(seen + trained / 2, trained / 2)
         return work
 
-    def _methods_work(self, methods: Mapping[str, type[Method]]) -> dict[tuple[str, str], Work]:
+    def _methods_work(self, methods: Mapping[str, type[Method]]) -> Planned:
         """Nothing is known of a user's own."""
         images, warmed = len(self._source.labels), self._warmup_samples
         known = {

@@ -1,6 +1,7 @@
 """Tables, and what goes into their cells. Users' names go in as text, never as markup."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from datetime import UTC, datetime
 from itertools import zip_longest
 from pathlib import Path
 from typing import Any
@@ -9,9 +10,59 @@ from rich import box
 from rich.table import Table
 from rich.text import Text
 
+from stream_tta.durations import show_duration
+from stream_tta.scenarios.catalogue import FRAME_INTERVAL
+
+_NARROW = 6
+"""Points: the widest interval of an error that is shown as measured."""
+
 
 def figure(value: float | None, decimals: int = 1) -> str:
     return "-" if value is None else f"{value:.{decimals}f}"
+
+
+def estimated(row: Mapping[str, Any], key: str) -> str:
+    """With its interval."""
+    if row[key] is None:
+        return "-"
+    return "{:.0f} ({:.0f} to {:.0f})".format(row[key], *row[f"{key}_interval"])
+
+
+def is_measured(row: Mapping[str, Any]) -> bool:
+    """Whether its labels say more of its error than the estimate does."""
+    if not row["frames"] or row["unfair_labels"]:
+        return False
+    low, high = row["error_interval"]
+    return row["coverage"] >= 50 or row["estimated_error"] is None or high - low < _NARROW
+
+
+def adapts(manifest: Mapping[str, Any]) -> bool:
+    return manifest.get("method") != "source"
+
+
+def state_of(row: Mapping[str, Any], results: Mapping[str, Any]) -> str:
+    """A sensor's, in a reader's word."""
+    if any((one["kind"], one["sensor"]) == ("silent", row["sensor"]) for one in results["firing"]):
+        return "silent"
+    idle = "adapting" if adapts(results["manifest"]) else "answering"
+    words = {"frozen": "paused", "set_aside": "set aside", "adapting": idle}
+    return words.get(state := str(row["state"]), state)
+
+
+def is_clock(time: float) -> bool:
+    """Whether it is taken for milliseconds since 1970: from 1973 on."""
+    return 1e11 < time < 1e14
+
+
+def counts_frames(manifest: Mapping[str, Any]) -> bool:
+    """Whether its times only stand for the frames' numbers."""
+    return "scenario" in manifest and "simulation" not in manifest
+
+
+def moment(time: int, manifest: Mapping[str, Any]) -> str:
+    if is_clock(time):
+        return f"{datetime.fromtimestamp(time / 1000, UTC):%Y-%m-%d %H:%M:%S} UTC"
+    return f"frame {time // FRAME_INTERVAL:,}" if counts_frames(manifest) else show_duration(time)
 
 
 def protocol(manifest: Mapping[str, Any]) -> str:

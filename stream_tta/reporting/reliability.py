@@ -7,12 +7,12 @@ from rich.table import Table
 
 from stream_tta.durations import show_duration
 from stream_tta.evaluator.reliability import events_within_batches
-from stream_tta.reporting.cells import table_of
+from stream_tta.reporting.cells import figure, table_of
 
 _ROWS = 20
 
 
-def reliability_tables(results: Mapping[str, Any]) -> list[Table]:
+def reliability_tables(results: Mapping[str, Any], most: int | None = _ROWS) -> list[Table]:
     fleet, simulation = results["reliability"], results["manifest"]["simulation"]
     sensors, limit = fleet["sensors"], f"{simulation['error_limit']:g}%"
     frozen = results["frozen_error"] is not None
@@ -26,28 +26,34 @@ def reliability_tables(results: Mapping[str, Any]) -> list[Table]:
         cells = (f"{w['error']:.1f}% at {show_duration(w['start'])}" if w else "-" for w in worst)
         return [name, *pair(row, "time_to_limit", "never"), *cells]
 
+    def recovery(name: str, one: Mapping[str, Any]) -> list[str]:
+        errors = (
+            f"{figure(one[f'{key}_before'])} to {figure(one[f'{key}_after'])}"
+            for key in ("error", "frozen_error")
+        )
+        return [name, one["event"], show_duration(one["at"]), *errors, *pair(one, "time", "not")]
+
+    def table(title: str, headers: Sequence[str], rows: Sequence[Sequence[object]]) -> Table:
+        return table_of(headers, rows, title=title, most=most)
+
     tables = [
-        _table(
+        table(
             f"Error in windows of {show_duration(simulation['window'])}",
             ("Sensor", *_both(f"first over {limit}"), *_both("worst window")),
             [endurance("All", fleet), *(endurance(row["sensor"], row) for row in sensors)],
         ),
-        _table(
-            "After each event",
-            ("Sensor", "Event", "At", *_both(f"within {limit} after")),
-            [
-                [row["sensor"], one["event"], show_duration(one["at"]), *pair(one, "time", "not")]
-                for row in sensors
-                for one in row["recoveries"]
-            ],
+        table(
+            "Before and after each event",
+            ("Sensor", "Event", "At", *_both("error %"), *_both(f"within {limit} after")),
+            [recovery(row["sensor"], one) for row in sensors for one in row["recoveries"]],
         ),
-        _table(
+        table(
             f"Drift above {simulation['drift_limit']:g} as an alarm",
             ("Sensor", "Degradations", "Missed", "Longest delay", "False alarms", "Clean windows"),
             [_alarms(row) for row in sensors if row["false_alarms"] is not None],
         ),
     ]
-    return [table for table in tables if table.row_count]
+    return [one for one in tables if one.row_count]
 
 
 def batch_warnings(manifest: Mapping[str, Any]) -> list[str]:
@@ -75,7 +81,3 @@ def _alarms(row: Mapping[str, Any]) -> Sequence[object]:
 
 def _time(milliseconds: int | None, never: str) -> str:
     return never if milliseconds is None else show_duration(milliseconds) if milliseconds else "0s"
-
-
-def _table(title: str, headers: Sequence[str], rows: Sequence[Sequence[object]]) -> Table:
-    return table_of(headers, rows, title=title, most=_ROWS)

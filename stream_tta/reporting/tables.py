@@ -1,13 +1,13 @@
 """Results and block scores as tables."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from rich.console import Group
 from rich.table import Table
 
 from stream_tta.models.manifest import Block
-from stream_tta.reporting.cells import figure, protocol, table_of, text
+from stream_tta.reporting.cells import estimated, figure, moment, protocol, state_of, table_of, text
 from stream_tta.reporting.reliability import batch_warnings, reliability_tables
 from stream_tta.snapshots.manifest import describe_dead_letters
 
@@ -17,7 +17,7 @@ _SKIPS = {
     "overrun": "Frames skipped to keep up with the camera",
     "outage": "Times that the stream dropped",
 }
-_ERRORS = ("error", "frozen_error", "rolling_error", "rolling_frozen_error")
+_ERRORS = ("error", "frozen_error", "rolling_error", "rolling_frozen_error", "estimated_error")
 
 
 def results_table(results: Mapping[str, Any], last: int | None = None) -> Table:
@@ -26,10 +26,12 @@ def results_table(results: Mapping[str, Any], last: int | None = None) -> Table:
     def cells(row: Mapping[str, Any], errors: Sequence[str]) -> list[str]:
         return [f"{row['frames']:,}", *(figure(row[key]) for key in errors)]
 
-    headers = ("Severity", "Frames", "Error %", "Frozen %", "Rolling\nerror %", "Rolling\nfrozen %")
+    kinds = "Error", "Frozen", "Rolling\nerror", "Rolling\nfrozen", "Without\nlabels"
+    headers = "Domain", "Severity", "Frames", *(f"{kind}\n%" for kind in kinds)  # in 80 columns
     shown = results["domains"][-last if last else 0 :]
     rows = ([row["domain"], f"{row['severity']:g}", *cells(row, _ERRORS)] for row in shown)
-    return table_of(["Domain", *headers], rows, footers=["All", "", *cells(results, _ERRORS[:2])])
+    footers = ["All", "", *cells(results, _ERRORS[:2])]
+    return table_of(headers, rows, footers=footers)
 
 
 def results_notes(results: Mapping[str, Any]) -> list[str]:
@@ -46,6 +48,11 @@ def results_notes(results: Mapping[str, Any]) -> list[str]:
             f"Error is {low:.1f} to {high:.1f}% with 95% confidence. "
             f"{results['coverage']:.1f}% of the predictions have a label."
         )
+    if results["estimated_error"] is not None and results["frames"] < results["answered"]:
+        ours, theirs = (estimated(results, f"estimated_{key}") for key in _ERRORS[:2])
+        lines.append(f"Estimated error, in per cent: {ours}; frozen {theirs}.")
+        if results["rough"]:
+            lines.append("Estimates are rough. 'stream-tta prepare --validation' calibrates them.")
     for level, scores in results.get("levels", {}).items():
         errors = figure(scores["error"]), figure(scores["frozen_error"])
         lines.append(f"Error at level {level}: {errors[0]}%, frozen {errors[1]}%.")
@@ -88,42 +95,75 @@ def results_notes(results: Mapping[str, Any]) -> list[str]:
     return [*lines, describe_dead_letters(letters)] if letters else lines
 
 
+def results_warnings(results: Mapping[str, Any]) -> list[str]:
+    unfair = [repr(row["sensor"]) for row in results["sensors"] if row["unfair_labels"]]
+    whose = f" of {', '.join(unfair[:3])}{' and others' * (len(unfair) > 3)}" if unfair else ""
+    warning = (
+        f"The labelled frames{whose} are no fair sample: the model is plainly more, or less, sure "
+        "of them than of the rest. Go by the estimated error, or label what 'stream-tta review' "
+        "draws."
+    )
+    return [warning] * bool(unfair or results["unfair_labels"]) + batch_warnings(
+        results["manifest"]
+    )
+
+
 def results_report(results: Mapping[str, Any]) -> Group:
     unknown = "Error is unknown: nothing is scored yet. It takes labels, a worker and an evaluator."
     if results["answered"]:
-        unknown = "Error is unknown, since no frame has a label yet. Drift needs none."
+        unknown = "No frame has a label yet, so errors are estimated, and the gain is unknown."
     head = results_table(results) if results["frames"] else text(unknown)
-    sensors = [sensors_table(results["sensors"])] if results["sensors"] else []
+    sensors = [sensors_table(results)] if results["sensors"] else []
     simulated = (
         reliability_tables(results) if results["frames"] and "reliability" in results else []
     )
-    notes = [*results_notes(results), *batch_warnings(results["manifest"])]
+    firing = [
+        f"ALERT since {moment(one['time'], results['manifest'])}: {one['message']}"
+        for one in sorted(results["firing"], key=lambda one: one["sensor"] is not None)
+    ]
+    if (more := len(firing) - _SENSORS_SHOWN) > 0:
+        firing[_SENSORS_SHOWN:] = [f"And {more:,} more alerts."]
+    notes = [*results_notes(results), *results_warnings(results), *firing]
     return Group(head, *sensors, *simulated, *map(text, notes))
 
 
-def sensors_table(sensors: Sequence[Mapping[str, Any]]) -> Group:
-    """The sensors that have drifted furthest: their scores, and what adapting does to them."""
-    ranked = sorted(sensors, key=lambda sensor: -(sensor["drift"] or 0))
-    headers = ("State", "Answered", "Labelled %", "Error %", "Drift", "Health", "Rollbacks")
-    rows = (
-        [
-            *(row["sensor"], row["state"].replace("frozen", "paused"), f"{row['answered']:,}"),
-            *(figure(row["coverage"]), "unknown" if row["error"] is None else figure(row["error"])),
-            *(figure(row["drift"], 3), figure(row["health"], 2), row["rollbacks"]),
-        ]
-        for row in ranked
+def sensors_table(results: Mapping[str, Any]) -> Group:
+    """The sensors that are doing worst: what is wrong, their errors, and what adapting does."""
+    ranked = sorted(
+        results["sensors"],
+        key=lambda row: (row["state"] != "unreadable", -(row["recent_estimated_error"] or 0)),
     )
-    tables = [table_of(["Sensor", *headers], rows, most=_SENSORS_SHOWN)]
-    if live := [row for row in ranked if row["condition"] is not None]:
-        columns = ("Sensor", "Frozen error %", "Answers changed %", "Frozen weight", "Condition")
-        rows = (
-            [
-                *(row["sensor"], figure(row["frozen_error"]), figure(row["changed"])),
-                *(figure(row["frozen_weight"], 2), row["condition"]),
-            ]
-            for row in live
+
+    def table(headers: Sequence[str], cells: Callable[[Any], Sequence[object]]) -> Table:
+        rows = ([row["sensor"], *cells(row)] for row in ranked)
+        return table_of(["Sensor", *headers], rows, most=_SENSORS_SHOWN)
+
+    tables = [
+        table(
+            ("State", "Looks", "Answered", "Drift", "Health", "Rollbacks"),
+            lambda row: [
+                *(state_of(row, results), row["diagnosis"] or "-", f"{row['answered']:,}"),
+                *(figure(row["drift"], 3), figure(row["health"], 2), row["rollbacks"]),
+            ],
+        ),
+        table(
+            ("Labelled\n%", "Error %", "Recent\nerror %", "Estimated %", "Recent,\nestimated %"),
+            lambda row: [
+                *(figure(row[key]) for key in ("coverage", "error", "recent_error")),
+                *(estimated(row, f"{when}estimated_error") for when in ("", "recent_")),
+            ],
+        ),
+    ]
+    if any(row["condition"] is not None for row in ranked):
+        tables.append(
+            table(
+                ("Frozen error %", "Answers changed %", "Frozen weight", "Condition"),
+                lambda row: [
+                    *(figure(row["frozen_error"]), figure(row["changed"])),
+                    *(figure(row["frozen_weight"], 2), figure(row["condition"], 0)),
+                ],
+            )
         )
-        tables.append(table_of(columns, rows, most=_SENSORS_SHOWN))
     return Group(*tables)
 
 

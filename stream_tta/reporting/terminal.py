@@ -58,7 +58,5 @@ class TerminalView(AbstractContextManager["TerminalView"]):
     def results(self, results: Mapping[str, Any]) -> None:
         self.progress("Adapting", results["answered"], results["manifest"]["total_frames"] or 0)
         rows = max(1, self._console.height - 10)
-        table = (
-            results_table(results, rows) if results["frames"] else sensors_table(results["sensors"])
-        )
+        table = results_table(results, rows) if results["frames"] else sensors_table(results)
         self._live.update(Group(table, self._bars))

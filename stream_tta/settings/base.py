@@ -1,11 +1,12 @@
 """How settings are read from arguments, variables and a file, and how a mistake is named."""
 
+import shlex
 import tomllib
 from keyword import iskeyword
 from pathlib import Path
 from typing import Any, Literal, Self
 
-from pydantic import ModelWrapValidatorHandler, ValidationError, model_validator
+from pydantic import ModelWrapValidatorHandler, SecretStr, ValidationError, model_validator
 from pydantic_settings import BaseSettings, InitSettingsSource, SettingsConfigDict
 from pydantic_settings import PydanticBaseSettingsSource as Source
 
@@ -13,7 +14,7 @@ from stream_tta.errors import UsageError, brief, reworded, unknown_name
 
 MAX_CONFIG_BYTES = 2**20
 
-_SECRETS = ("footage", "redis", "sasl_password", "ssl_password")
+_SECRETS = ("footage", "redis", "sasl_password", "ssl_password", "webhook")
 
 
 def flag(field: str) -> str:
@@ -75,6 +76,24 @@ class Settings(BaseSettings):
         cause = reworded(first["msg"])
         given = "" if name in _SECRETS or "@" in str(first["input"]) else f" {first['input']!r}"
         raise UsageError(f"Cannot use {flag(name)}{given}: {cause}.")
+
+
+def as_command(name: str, settings: Settings, **instead: object) -> str:
+    """The command line that gives these settings, with no secret and no need of a settings file."""
+    words = ["stream-tta", name]
+    for key, field in reversed(type(settings).model_fields.items()):
+        value = instead.get(key, getattr(settings, key))
+        unusual = key in settings.model_fields_set or value != field.default
+        if value is None or key == "config" or field.exclude or isinstance(value, SecretStr):
+            continue
+        if isinstance(value, bool):
+            words += [as_flag(key, value, None)] * (value != field.default)
+        elif unusual:
+            words += (
+                flag(key),
+                ",".join(map(str, value)) if isinstance(value, tuple) else str(value),
+            )
+    return shlex.join(words)
 
 
 def _fields_below(settings: type[Settings]) -> set[str]:

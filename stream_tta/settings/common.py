@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import BeforeValidator, Field, PositiveFloat
+from pydantic import AnyHttpUrl, BeforeValidator, Field, PositiveFloat, SecretStr, field_validator
 
 from stream_tta.errors import CheckFailedError
 from stream_tta.settings.base import Settings
@@ -43,6 +43,24 @@ class Paced(Settings):
 class Shown(Settings):
     thumbnails: bool = True
     """Keep small copies of each sensor's latest frames, for the dashboard and the report."""
+
+
+class Alerting(Settings):
+    error_limit: Annotated[_PerCent | None, _WithoutUnit] = Field(default=None, title="PERCENT")
+    """Raise an alert when a sensor's recent error, as estimated, is above so many per cent. By
+    default 25, or in a run the scenario file's."""
+    silence_timeout: float = Field(default=300, ge=1)
+    """Seconds with no frame after which a sensor is silent. A slow one gets five of its gaps."""
+    webhook: SecretStr | None = Field(default=None, title="URL")
+    """Post each alert there, as JSON. Prefer STREAM_TTA_WEBHOOK: other users can see flags."""
+
+    @field_validator("webhook")
+    @classmethod
+    def _a_web_address(cls, url: SecretStr | None) -> SecretStr | None:
+        try:
+            return url and SecretStr(str(AnyHttpUrl(url.get_secret_value())))
+        except ValueError:
+            raise ValueError("give an address that begins with http:// or https://") from None
 
 
 class Gated(Settings):

@@ -43,6 +43,9 @@ class PreparationSettings(Cached, Compute):
     source: str | None = Field(default=None, min_length=1)
     """Clean images like those that the model was trained on, with or without labels: a path,
     sample, cifar10 or cifar100."""
+    validation: str | None = Field(default=None, min_length=1, title="DATA")
+    """Clean, labelled images that the model was not trained on: a path, or sample. They calibrate
+    the estimates of the error, for dplot and any --methods."""
     quick: bool = False
     """Do only what live mode needs, on up to 2,000 source images."""
     mean: Annotated[tuple[float, float, float] | None, NoDecode, _Channels] = None

@@ -15,6 +15,8 @@ class Topic(StrEnum):
 
 OUTPUTS = (Topic.PREDICTIONS, Topic.EVENTS, Topic.DEAD_LETTERS)
 """The topics that workers write."""
+FRAME_HEADER = "frame-offset"
+"""Of a prediction: where its frame lies, in the frames topic's partition of the same number."""
 
 
 class Group(StrEnum):
@@ -31,6 +33,7 @@ class Outgoing(NamedTuple):
     value: bytes
     partition: int | None = None
     """None leaves it to the key."""
+    headers: Sequence[tuple[str, bytes]] = ()
 
 
 class Incoming(NamedTuple):

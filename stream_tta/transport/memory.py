@@ -34,10 +34,10 @@ class MemoryTopics:
     def append(self, records: Iterable[Outgoing], *, abort: bool = False) -> None:
         """An aborted record takes an offset, and no reader sees it."""
         now = time.time_ns() // 10**6
-        for topic, key, value, chosen in records:
+        for topic, key, value, chosen, headers in records:
             number = zlib.crc32(key or b"") % self.partitions if chosen is None else chosen
             if not abort:
-                record = Incoming(number, self.ends[topic, number], key, value, now)
+                record = Incoming(number, self.ends[topic, number], key, value, now, headers)
                 self._records[topic, number].append(record)
             self.ends[topic, number] += 1
 

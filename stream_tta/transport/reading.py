@@ -18,6 +18,19 @@ def incoming(fetched: dict[Any, list[Any]]) -> list[Incoming]:
     ]
 
 
+def read_span(consumer: Any, place: Any, start: int, end: int) -> Iterator[Incoming]:
+    """The committed records between two offsets of one partition."""
+    consumer.assign([place])
+    consumer.seek(place, start)
+    moved = time.monotonic()
+    while start < end:
+        yield from (record for record in incoming(consumer.poll(200)) if record.offset < end)
+        if (position := consumer.position(place, 1000) or 0) > start:
+            start, moved = position, time.monotonic()
+        elif time.monotonic() - moved > 3 * REQUEST_SECONDS:
+            raise LogError(f"{place.topic} stopped delivering before its end")
+
+
 def read_topic(cluster: Cluster, topic: Topic, *, follow: bool = False) -> Iterator[Incoming]:
     """The committed records that are there now and, with `follow`, all that come later."""
     places = [cluster.place(topic, number) for number in range(count_partitions(cluster, [topic]))]

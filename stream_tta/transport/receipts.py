@@ -11,9 +11,12 @@ from typing import Any
 from kafka.errors import AuthorizationError
 
 from stream_tta.transport.cluster import Cluster
-from stream_tta.transport.log import OUTPUTS, Commit, Outgoing, Receipt
+from stream_tta.transport.log import OUTPUTS, Commit, Incoming, Outgoing, Receipt
+from stream_tta.transport.reading import read_span
 
 HEADER = "committed"
+ALERT_HEADER = "alert"
+"""Of the events that are an evaluator's, and so no sign of a commit."""
 
 Headers = list[tuple[str, bytes]]
 
@@ -35,24 +38,22 @@ def read_receipt(cluster: Cluster, partition: int) -> Receipt | None:
     with closing(cluster.consumer(skip_deleted=True)) as consumer:
         places = [cluster.place(topic, partition) for topic in OUTPUTS]
         starts, ends = consumer.beginning_offsets(places), consumer.end_offsets(places)
-        written = [place for place in places if ends[place]]
         try:
-            return max((_last(consumer, p, starts[p], ends[p]) for p in written), default=None)
+            found = (_last(consumer, place, starts[place], ends[place]) for place in places)
+            return max((receipt for receipt in found if receipt is not None), default=None)
         except AuthorizationError:
             return Receipt()
 
 
-def _last(consumer: Any, place: Any, start: int, end: int) -> Receipt:
+def _last(consumer: Any, place: Any, start: int, end: int) -> Receipt | None:
     """Markers and aborted records take offsets too, so it looks ever further back."""
-    consumer.assign([place])
-    span, records = 16, list[Any]()
+    span, records = 16, list[Incoming]()
     while end > start and not records:
-        consumer.seek(place, first := max(start, end - span))
-        while consumer.position(place) < end:
-            records = consumer.poll(200).get(place, records)
+        read = read_span(consumer, place, first := max(start, end - span), end)
+        records = [record for record in read if ALERT_HEADER not in dict(record.headers)]
         end, span = first, 4 * span
     if not records:
-        return Receipt()
+        return Receipt() if start else None
     noted = re.fullmatch(rb"([0-9]+)@([ -~]*)", dict(records[-1].headers).get(HEADER) or b"")
     if noted is None:
         return Receipt(records[-1].timestamp)

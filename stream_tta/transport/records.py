@@ -14,6 +14,7 @@ MAX_RECORD_BYTES = 16 * 2**20
 MAX_MESSAGE_BYTES = MAX_RECORD_BYTES + 2**16
 """With room for what Kafka puts around a record."""
 MAX_NAME_LENGTH = 256
+MAX_STANDS_FOR = 10**9
 CLEAN = "clean"
 NO_DOMAIN = "unknown"
 
@@ -21,6 +22,7 @@ Name = Annotated[str, Field(min_length=1, max_length=MAX_NAME_LENGTH)]
 Id = Annotated[Name, BeforeValidator(lambda value: str(value) if type(value) is int else value)]
 Count = Annotated[int, Field(ge=0, lt=2**63)]
 Time = Annotated[Count, BeforeValidator(lambda value: _milliseconds(value))]
+Share = Annotated[float, Field(ge=0, le=1)]
 Action = Literal["freeze", "resume", "reset", "rollback"]
 
 
@@ -90,6 +92,8 @@ class Label(Record):
     """Sent after the fact: if its prediction is not found, it is more likely gone than to come."""
     window: Annotated[Count, Field(gt=0)] | None = None
     """Score the sensor in windows of so many milliseconds of its frames' time."""
+    stands_for: float = Field(default=1, ge=1, le=MAX_STANDS_FOR)
+    """So many frames, of which this one was drawn at random."""
 
 
 class Replay(Record):
@@ -127,6 +131,15 @@ class Prediction(Record):
     """The frozen model's share in the adapted answer, from 0 to 1."""
     condition: int | None = None
     """Which of the sensor's remembered conditions the frame was taken to be in."""
+    risk: Share | None = None
+    frozen_risk: Share | None = None
+    """The estimated chance that the adapted answer is wrong, and that the frozen one is."""
+    risk_margin: Share | None = None
+    """How far the mean of many risks may be off, as an angle: the arcsine of a share's root."""
+    calibrated: bool = False
+    """If not, the risks are rough."""
+    diagnosis: Name | None = None
+    """What is wrong with the sensor's latest frames, if anything."""
 
     @cached_property
     def scores(self) -> list[float] | None:
@@ -139,6 +152,18 @@ class Prediction(Record):
         return packed
 
 
+class Alert(BaseModel):
+    """That something has gone wrong, or that it is over."""
+
+    id: str
+    """The same whenever this is sent. Its part before the hyphen pairs the two states."""
+    sensor: str | None
+    kind: str
+    state: Literal["firing", "resolved"]
+    time: int
+    message: str
+
+
 class Event(Record):
     kind: Literal["event"] = "event"
     event: str
@@ -146,6 +171,10 @@ class Event(Record):
     offset: int
     message: str
     sensor: str | None = None
+
+
+class AlertEvent(Event):
+    alert: dict[str, JsonValue]
 
 
 class DeadLetter(Record):

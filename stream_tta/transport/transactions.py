@@ -66,12 +66,13 @@ class Transactions:
             self._cluster.place(Topic.FRAMES, partition): OffsetAndMetadata(offset, note, -1)
             for partition, (offset, note) in offsets.items()
         }
-        headers = {} if origin is None else receipts_for(records, offsets, origin)
+        receipts = {} if origin is None else receipts_for(records, offsets, origin)
+        headers = [[*one.headers, *receipts.get(n, ())] for n, one in enumerate(records)]
 
         def transact() -> None:
             producer.begin_transaction()
             sent = [
-                producer.send(names[r.topic], r.value, r.key, headers.get(index), r.partition, now)
+                producer.send(names[r.topic], r.value, r.key, headers[index], r.partition, now)
                 for index, r in enumerate(records)
             ]
             if positions:

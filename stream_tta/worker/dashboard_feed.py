@@ -15,6 +15,7 @@ from stream_tta.feeds import store
 from stream_tta.feeds.store import FramePreview, MarkKind, Posting, TimelineMark
 from stream_tta.images import Pixels
 from stream_tta.transport.records import Event
+from stream_tta.worker.activity import ActivityWatch
 
 SHOWN = 4
 """Frames of each sensor."""
@@ -31,6 +32,7 @@ class DashboardFeed:
         self._new: dict[str, deque[Seen]] = {}
         self._shown: dict[str, list[FramePreview]] = {}
         self._marks: deque[TimelineMark] = deque(maxlen=2 * store.KEPT_MARKS)
+        self.activity = ActivityWatch()
         self._times: dict[str | None, int] = {}
         """Of each sensor's latest answered frame and, under None, of the partition's."""
 
@@ -66,7 +68,8 @@ class DashboardFeed:
         for sensor, own in new.items():
             previews = [*self._shown.get(sensor, ()), *(self._preview(*seen) for seen in own)]
             self._shown[sensor] = previews[-SHOWN:]
-        return Posting({name: store.PREVIEWS.dump_json(self._shown[name]) for name in new}, marks)
+        posted = {name: store.PREVIEWS.dump_json(self._shown[name]) for name in new}
+        return Posting(posted, marks, *self.activity.take())
 
     def _preview(self, answer: Answer, frame: Frame) -> FramePreview:
         frozen = answer.frozen_label

@@ -1,24 +1,18 @@
 """Reads the frames topic's records. Large ones are read ahead, while others are answered."""
 
-import math
 import os
-import re
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
-import numpy as np
-
 from stream_tta.adaptation.batching import Frame
-from stream_tta.images import BadImageError, NoImageError, Pixels, decode
 from stream_tta.models.manifest import Preprocessing
 from stream_tta.transport import records
+from stream_tta.transport.frames import pixels_in, read_content
 from stream_tta.transport.log import Incoming
-from stream_tta.transport.records import BadRecordError, Command, Flush
+from stream_tta.transport.records import Command
 
-_MAP = re.compile(rb"(?!\x89PNG)[\x80-\x8f\xde\xdf]")
-"""How a msgpack map begins. Any other record is taken for an image file."""
 _LARGE_BYTES = 8192
 """A smaller record is read in less time than it takes to hand over."""
 _AHEAD = 256
@@ -46,38 +40,16 @@ class Decoder:
         yield from begun
 
     def _read(self, record: Incoming) -> Frame | Command | None:
-        value = records.checked_value(record.value)
-        if _MAP.match(value):
-            content: records.Record = records.unpack(value, records.Frame, Flush, Command)
-        else:
-            content = records.Frame(image=value)
+        content = read_content(record.value)
         if not isinstance(content, records.Frame):
             return content if isinstance(content, Command) else None
         time = record.timestamp if content.time is None else content.time
         frame_id = content.id or _implied_id(record)
-        shape, image = content.shape, content.image
-        pixels = self._decode(image, bare=image is value) if shape is None else _raw(shape, image)
-        return Frame(frame_id, time, record.offset, self._inputs.fit(pixels), shape is None)
-
-    def _decode(self, file: bytes, *, bare: bool) -> Pixels:
-        try:
-            return decode(file, self._bit_depth, self._inputs.least_side)
-        except NoImageError as error:
-            kind = "undecodable: not a msgpack map, and" if bare else "bad image:"
-            raise BadRecordError(f"{kind} {error}{records.likeness(file)}") from error
-        except BadImageError as error:
-            raise BadRecordError(f"bad image: {error}") from error
+        pixels = pixels_in(content, record.value, self._bit_depth, self._inputs.least_side)
+        return Frame(frame_id, time, record.offset, self._inputs.fit(pixels), content.shape is None)
 
 
 def _implied_id(record: Incoming) -> str:
     if header := dict(record.headers).get("id"):
         return records.read_name("id header", header)
     return f"{record.partition}@{record.offset}"
-
-
-def _raw(shape: list[int], content: bytes) -> Pixels:
-    if len(shape) != 3 or shape[2] != 3 or min(shape) < 1 or math.prod(shape) != len(content):
-        raise BadRecordError(
-            f"wrong shape: {shape[:4]} for {len(content)} bytes; expected [height, width, 3]"
-        )
-    return np.ndarray(shape, np.uint8, content)

@@ -76,6 +76,7 @@ class Worker(AbstractContextManager["Worker"]):
             self._claim()
             # 5. Snapshot, at the committed offset and in the background. Idle sensors may leave.
             for task in self._loaded():
+                task.note_progress()
                 task.announce()
                 task.snapshot()
                 task.evict_idle()

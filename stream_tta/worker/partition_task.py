@@ -111,6 +111,7 @@ class PartitionTask:
         if recovery.stale_store:
             self._feeds.clear()
             self._snapshots.clear()
+        self._feed.activity.go_on_from(self._feeds.activity())
         self._log.seek(self.number, found.position)
         self._sensors, self._settings, self.position, loaded, sound, self._note, self._has_gap = (
             found
@@ -180,6 +181,9 @@ class PartitionTask:
             refusal = Refusal(sensor, self.number, record.offset, str(error))
             count_refusal(self._dead_letters, refusal)
             self._pending.add_dead_letter(record, refusal)
+            if sensor and self.state is State.RUNNING:
+                self._feed.activity.note_frame(sensor, record.timestamp, refusal.reason)
+        self.note_progress()
         self.position = record.offset + 1
         self.move_to(self.position)
 
@@ -197,9 +201,12 @@ class PartitionTask:
             if bygone and content.action in ("reset", "rollback"):
                 return  # of a model that is gone. A pause outlives it
             sensor.obey(content.action)
+            self._feed.activity.note_pause(name, paused=sensor.status.paused)
             unheard = ", though it has sent no frame to this partition" if new else ""
             self._pending.add_event(record, name, content.action, _OBEYED[content.action] + unheard)
             return
+        if content and self.state is State.RUNNING:
+            self._feed.activity.note_frame(name, record.timestamp, None)
         # What was left waiting, waits. So even if a replay reads some record otherwise, no frame
         # is lost or answered twice.
         unanswered = None
@@ -227,6 +234,9 @@ class PartitionTask:
     def _first_unanswered(self, name: str) -> int | None:
         noted = self._note.first_waiting(name, self.committed.offset)
         return self.committed.offset if noted is None and self._has_gap else noted
+
+    def note_progress(self) -> None:
+        self._feed.activity.note_progress(listening=self.state is State.RUNNING)
 
     def announce(self) -> None:
         """Between commits."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from stream_tta.adaptation.sensor import AnsweredBatch
 from stream_tta.feeds.store import StreamEntry
-from stream_tta.transport.log import Commit, Incoming, Outgoing, Topic
+from stream_tta.transport.log import FRAME_HEADER, Commit, Incoming, Outgoing, Topic
 from stream_tta.transport.records import DeadLetter, Event, Prediction, Record
 from stream_tta.worker.dashboard_feed import SHOWN, Seen
 from stream_tta.worker.dead_letters import Refusal
@@ -35,11 +35,17 @@ class PendingCommit:
         fresh, number = record.offset >= self.replayed_until, 0
         if fresh and batches and record.timestamp >= 0:
             self.triggers.append(record.timestamp)
-        for frames, answers, updated, news, _ in batches:
-            for answer in answers:
+        for frames, answers, updated, news, *_ in batches:
+            for frame, answer in zip(frames, answers, strict=True):
                 prediction, number = Prediction(**answer._asdict()), number + 1
                 self.entries.append(StreamEntry(record.offset, number, vars(prediction)))
-                self._send(Topic.PREDICTIONS, record, record.key, prediction)
+                self._send(
+                    Topic.PREDICTIONS,
+                    record,
+                    record.key,
+                    prediction,
+                    (FRAME_HEADER, b"%d" % frame.position),
+                )
             self.shown += zip(answers[-SHOWN:], frames[-SHOWN:], strict=True)
             self.updates += fresh and updated
             self.rollbacks += fresh and "guard_rollback" in news
@@ -60,6 +66,13 @@ class PendingCommit:
         letter = DeadLetter(partition=record.partition, offset=record.offset, reason=refusal.reason)
         self._send(Topic.DEAD_LETTERS, record, record.key and record.key[:256], letter)
 
-    def _send(self, topic: Topic, cause: Incoming, key: bytes | None, output: Record) -> None:
+    def _send(
+        self,
+        topic: Topic,
+        cause: Incoming,
+        key: bytes | None,
+        output: Record,
+        *headers: tuple[str, bytes],
+    ) -> None:
         if cause.offset >= self.replayed_until:
-            self.records.append(Outgoing(topic, key, output.pack(), cause.partition))
+            self.records.append(Outgoing(topic, key, output.pack(), cause.partition, headers))

@@ -141,8 +141,7 @@ class StoreWriter:
             self._publish(capture)
         if capture or time.monotonic() >= self._post_due:
             self._post_due = time.monotonic() + _POST_SECONDS
-            if any(posting := self._feed.take()):
-                self._feeds.post(posting)
+            self._feeds.post(self._feed.take())
 
     def _publish(self, capture: Capture) -> None:
         blobs = {

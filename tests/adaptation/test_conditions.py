@@ -9,8 +9,8 @@ from adapting import CLEAN, TRUTHS, adapter, corrupted, error, feed, state
 from harness import TINY
 from pictures import pictures
 from stream_tta.adaptation.live.recogniser import MOST, Recogniser
-from stream_tta.adaptation.live.spectrum import LENGTH, spectrum
 from stream_tta.adaptation.live.statistics import ConditionStatistics
+from stream_tta.adaptation.spectrum import LENGTH, spectrum
 
 
 def faulty(count, where, name="contrast"):

@@ -16,7 +16,7 @@ from stream_tta.adaptation.live import tracking
 from stream_tta.adaptation.live.memory import Memory
 from stream_tta.adaptation.live.prior import ClassPrior
 from stream_tta.adaptation.live.screen import Screen
-from stream_tta.adaptation.live.spectrum import spectrum
+from stream_tta.adaptation.spectrum import spectrum
 from stream_tta.methods.class_statistics import expectations
 from stream_tta.methods.dplot import Dplot
 from stream_tta.models.classifier import to_images

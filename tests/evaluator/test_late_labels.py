@@ -85,7 +85,7 @@ def test_no_labels_is_unknown_and_a_few_give_a_wide_interval():
     assert (found["error"], found["error_interval"], found["coverage"]) == (None, None, 0)
     with console.capture() as capture:
         console.print(results_report(found))
-    assert capture.get().count("unknown") == 2
+    assert "the gain is unknown" in capture.get()
     found = results(fed(join, [label(n, n) for n in range(10)]))
     assert (found["error"], found["sensors"][0]["coverage"]) == (20, 5)
     assert found["error_interval"] == pytest.approx([5.67, 50.98], abs=0.01)

@@ -32,8 +32,12 @@ def test_the_figures_follow_their_definitions():
             "frozen_time_to_limit": 10,
             "frozen_worst_window": {"start": 30, "error": 80},
             "recoveries": [
-                {"event": "wipe", "at": 35, "time": 15, "frozen_time": 5},
-                {"event": "wipe", "at": 70, "time": None, "frozen_time": 0},
+                {"event": "wipe", "at": 35, "time": 15, "frozen_time": 5}
+                | {"error_before": 30, "error_after": 40}
+                | {"frozen_error_before": 70, "frozen_error_after": 10},
+                {"event": "wipe", "at": 70, "time": None, "frozen_time": 0}
+                | {"error_before": 10, "error_after": 90}
+                | {"frozen_error_before": 10, "frozen_error_after": 10},
             ],
             "detections": [{"start": 20, "delay": 10}, {"start": 80, "delay": None}],
             "false_alarms": 1,

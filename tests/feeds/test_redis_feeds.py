@@ -16,7 +16,7 @@ def test_snapshots_crowd_out_no_event(redis_client, name):
     store.post(Posting({"a": b"old"}, marks("event", 1)))
     store.post(Posting({"a": b"new"}, marks("snapshot", 500)))
     kept = marks("event", 1) + marks("snapshot", 500)[-KEPT_MARKS:]
-    assert store.posted() == ({"a": b"new"}, kept)
+    assert store.posted() == Posting({"a": b"new"}, kept)
 
 
 @pytest.fixture

@@ -82,7 +82,7 @@ def test_its_pipeline_goes_on_with_no_gap_or_repeat(protocol, ending, released, 
     results = pipeline.wait_for_scored(len(shots))
     pipeline.stop(worker)
     rows, given = answers(read_csv(settings.out)), answers(pipeline.read("predictions"))
-    events = {event["event"] for event in pipeline.read("events")} - {"guard_rollback"}
+    events = {event["event"] for event in pipeline.read("events")} - {"guard_rollback", "alert"}
     assert given == answers(pipeline.streamed())
     if protocol == "live":  # which has learned to answer better
         assert sorted(p["id"] for p in pipeline.read("predictions")) == sorted(

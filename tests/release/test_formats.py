@@ -14,6 +14,7 @@ import pytest
 from adapting import feed
 from harness import ROOT
 from in_memory import NOISE, MemoryPipeline
+from joining import answered, say
 from routes import served
 from stream_tta import Adapter, UsageError
 from stream_tta.adaptation.live import caution, exposure, learner
@@ -104,7 +105,12 @@ def test_the_history_and_the_feeds_give_the_page_of_then(redis_client, redis_url
         redis_client.rpush(redis_key(name, 0, part), *stored[part])
     with served(free_port(), name=name, redis=redis_url, kafka=f"127.0.0.1:{free_port()}") as url:
         state = json.load(urlopen(f"{url}state?sight=gate&sight=dock"))
-    assert {key: state[key] for key in stored["state"]} == stored["state"]
+    then = stored["state"]
+    for curve in state["chart"]["error"]:
+        del curve["colour"]
+    assert {key: state["chart"][key] for key in then["chart"]} == then["chart"]
+    assert state["sights"] == then["sights"]
+    assert dict(then["tiles"]).items() <= {tuple(tile[:2]) for tile in state["tiles"]}
     assert len(state["chart"]["marks"]) > 1
 
 
@@ -129,16 +135,16 @@ def test_events_and_dead_letters_open():
 
 
 def test_a_newer_history_is_refused():
-    with pytest.raises(UsageError, match="version 2"):
-        History(msgpack.packb({"version": 2}))
+    with pytest.raises(UsageError, match="version 3"):
+        History(msgpack.packb({"version": 3}))
 
 
 def test_a_newer_snapshot_or_evaluator_state_is_refused(redis_client, name):
     newer = manifest.SnapshotManifest(offset=0, settings={"revision": 3}).pack()
     with pytest.raises(UsageError, match="version 3"):
         manifest.SnapshotManifest.unpack(newer)
-    redis_client.hset(redis_key(name, 0, "evaluator"), "version", 2)
-    with pytest.raises(UsageError, match="version 2"):
+    redis_client.hset(redis_key(name, 0, "evaluator"), "version", 3)
+    with pytest.raises(UsageError, match="version 3"):
         TotalsStore(redis_client, name).totals(0)
 
 
@@ -156,3 +162,26 @@ def test_a_bundle_of_version_2_gives_the_answers_of_then():
     model = Adapter(ModelSettings(bundle=str(folder), method="eata", batch_size=4))
     ours = [p.model_dump() for p in feed(model, NOISE[:8])]
     assert_as_then(ours, json.loads((folder / "answers.json").read_text()))
+
+
+def test_the_evaluators_state_of_version_2_goes_on_as_then(redis_client, name):
+    stored = msgpack.unpackb((V1.parent / "v2/evaluator.msgpack").read_bytes())
+    redis_client.hset(redis_key(name, 0, "evaluator"), mapping=stored["evaluator"])
+    join = TotalsStore(redis_client, name).load(0, 1000)
+    say(join, records.Label(id="40", truth=1, stands_for=2.5))  # a correction
+    say(join, answered(135, risk=0.5, frozen_risk=0.5))  # whose label waits
+    ours, then = json.loads(json.dumps(summarise([join.totals], {}))), stored["results"]
+    for key in ("domains", "sensors", "alerts", "firing"):
+        for new, old in zip(ours.pop(key), then.pop(key), strict=True):
+            assert old.items() <= new.items()
+    assert then.items() <= ours.items()
+
+
+def test_a_calibration_gives_the_risks_of_then(tmp_path):
+    folder = shutil.copytree(V1.parent / "v2/checkup", tmp_path / "bundle")
+    for name in ("source.safetensors", "prepared.safetensors"):
+        shutil.copy(V1 / "bundle" / name, folder)
+    model = Adapter(ModelSettings(bundle=str(folder), method="source", batch_size=20))
+    ours = [p.model_dump() for p in feed(model, NOISE[:20])]
+    assert_as_then(ours[::5], json.loads((folder / "answers.json").read_text()))
+    assert ours[0]["calibrated"]

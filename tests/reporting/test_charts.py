@@ -38,7 +38,7 @@ def test_a_chart_follows_the_error_and_shades_only_a_domain_that_leads():
         answer(join, number, 100 * number, drift=float("nan"))
         label(join, number, int(200 <= number < 400), domain=domain)
     chart = chart_of(list(join.history.sensors.values()), [], {"scenario": "continual"})
-    assert chart["error"][0]["y"] == pytest.approx([0, 0, 100, 100, 0, 0], abs=1)
+    assert chart["error"][0]["y"] == pytest.approx([0] * 5 + [100] * 5 + [0] * 5, abs=3)
     assert [(b["name"], round(b["from"], -1), round(b["to"], -1)) for b in chart["bands"]] == [
         ("fog", 0, 200),
         ("snow", 200, 400),
@@ -69,11 +69,24 @@ def test_neither_an_unset_clock_nor_a_retired_sensor_stretches_the_latest():
     for number in range(400):
         answer(joins[0], number, number and now + 100 * number)
         answer(joins[1], number, now - 10**10 + 100 * number)
-    view = View("", summarise([], {}), [PartitionView(j.history, Posting({}, [])) for j in joins])
+    view = View(
+        "", summarise([], {}), [PartitionView(j.totals, j.history, Posting({}, [])) for j in joins]
+    )
     assert view.chart(recent=True)["range"] == [
-        "2027-01-15 08:00:09.900",
+        "2027-01-15 08:00:30.000",
         "2027-01-15 08:00:39.900",
     ]
+
+
+def test_one_label_leaves_the_headline_to_the_estimate():
+    join = Join(1000)
+    for number in range(500):
+        answer(join, number, risk=0.25, risk_margin=0.07, drift=0.3)
+    label(join, 3, 0)
+    shown = headline(summarise([join.totals], {}), [])
+    tiles = {name: value for name, value, *_ in shown["tiles"]}
+    assert (tiles["Estimated error, adapted"], tiles["Drift"]) == ("≈ 25%", "0.300")
+    assert shown["tone"] == "unknown"
 
 
 @pytest.mark.parametrize(
@@ -85,4 +98,4 @@ def test_the_verdict_needs_a_clear_gap_on_the_same_frames(ours, frozen, tone):
     for number in range(100):
         answer(join, number, label=ours, frozen_label=frozen[number % len(frozen)])
         label(join, number, 0)
-    assert headline(summarise([join.totals], {}), [join.history])["tone"] == tone
+    assert headline(summarise([join.totals], {}), [])["tone"] == tone

@@ -7,6 +7,7 @@ import sys
 from urllib.error import HTTPError
 from urllib.request import Request, urlopen
 
+import numpy as np
 import pytest
 from playwright.sync_api import expect
 
@@ -49,7 +50,8 @@ def test_a_pipeline_from_empty_to_disconnected(
     sent = [(NASTY[n % 4].encode(), n) for n in range(800)]
     with served(port, **line.servers) as url, visiting(browser, url) as page:
         expect(page.locator("#empty")).to_contain_text("No predictions yet")
-        expect(page.locator("#connection")).to_have_text("Live")
+        expect(page.locator("#connection")).to_have_text("Waiting")
+        expect(page.locator("#why-empty")).to_contain_text("Send frames: stream-tta produce")
 
         frames = [
             (key, Frame(id=str(n), time=n, shape=[32, 32, 3], image=DATA.read(n).tobytes()).pack())
@@ -61,18 +63,21 @@ def test_a_pipeline_from_empty_to_disconnected(
         worker = line.start(
             "worker", **model, **watched, snapshot_interval=1, metrics_port=worker_port
         )
-        expect(page.locator("#why-empty")).to_contain_text("A worker is answering")
+        expect(page.locator("#why-empty")).to_contain_text(
+            "The worker is running.Start the evaluator"
+        )
         evaluator = line.start("evaluator", **watched, metrics_port=evaluator_port)
 
         # With no labels.
         expect(page.locator("#tiles")).to_contain_text("800")
         expect(page.locator("#verdict")).to_contain_text("no labels")
-        expect(page.locator("#error-card")).to_be_hidden()
-        expect(page.locator("#drift .legend")).to_contain_text("Snapshot")
-        expect(page.locator("#drift .legend")).to_contain_text("Other event")
+        for entry in ("Adapted, estimated", "Limit", "Snapshot", "Other event"):
+            expect(page.locator("#error .legend")).to_contain_text(entry)
+        expect(page.locator(".sensor", has_text="=cmd()")).to_contain_text("paused")
+        expect(page.locator(".sensor", has_text="unreadable").locator("h3")).to_have_text("x")
         expect(page.locator("#tables")).to_contain_text("The sensor '=cmd()' is paused")
         expect(page.locator(".sights img")).to_have_count(16)
-        assert sorted(page.locator(".sensor h3").all_inner_texts()) == sorted(NASTY)
+        assert sorted(page.locator(".sensor h3").all_inner_texts()) == sorted([*NASTY, "x"])
         last = line.read("predictions")[-1]
         row = page.locator(".sensor", has_text=last["sensor"])
         expect(row.locator("figcaption b").last).to_have_text(
@@ -92,7 +97,8 @@ def test_a_pipeline_from_empty_to_disconnected(
         expect(page.locator("#tables tfoot")).to_contain_text(f"800{status['error']:.1f}")
         expect(page.locator("#error .annotation-text").first).to_have_text(NASTY[0][:22])
         for name, key in (("Adapted", "error"), ("Frozen", "frozen_error")):
-            assert curves(page)[name] == pytest.approx([d[key] for d in status["domains"]], abs=0.5)
+            halves = np.reshape(curves(page)[name], (2, -1)).mean(1)
+            assert halves == pytest.approx([d[key] for d in status["domains"]], abs=0.5)
         assert (
             page.locator("#tables table").first.locator("tbody td:first-child").all_inner_texts()
             == NASTY[:2]
@@ -101,7 +107,8 @@ def test_a_pipeline_from_empty_to_disconnected(
         page.select_option("#sensor", NASTY[0])
         line.wait(lambda: curves(page)["Adapted"] != fleet)
         own = next(one for one in status["sensors"] if one["sensor"] == NASTY[0])
-        assert sum(curves(page)["Adapted"]) / 2 == pytest.approx(own["error"], abs=0.5)
+        assert np.mean(curves(page)["Adapted"]) == pytest.approx(own["error"], abs=0.5)
+        page.go_back()
         assert page.locator("main script, main a, main img:not([src^='data:'])").count() == 0
 
         # The metrics and the keys.
@@ -132,7 +139,7 @@ def test_a_pipeline_from_empty_to_disconnected(
         with visiting(browser, (tmp_path / "r.html").as_uri(), PHONE) as report:
             expect(report.locator("body")).to_have_attribute("data-drawn", "")
             assert curves(report)["Adapted"] == fleet
-            assert sorted(report.locator(".sensor h3").all_inner_texts()) == sorted(NASTY)
+            assert sorted(report.locator(".sensor h3").all_inner_texts()) == sorted([*NASTY, "x"])
             assert fits_its_window(report)
 
         # A worker that has stopped leaves a lag, and Redis a page that says so.
@@ -145,7 +152,7 @@ def test_a_pipeline_from_empty_to_disconnected(
         line.wait(lambda: "cannot be saved" in check(evaluator_port, "readyz")[1])
         assert check(evaluator_port, "healthz")[0] == 200
         own_redis.start()
-        expect(page.locator("#connection")).to_have_text("Live")
+        expect(page.locator("#fault")).to_be_hidden()
     for role in (worker, evaluator):
         entries = [json.loads(entry) for entry in role.log.read_text().splitlines()]
         assert entries[0].keys() == {"timestamp", "level", "logger", "message"}
@@ -196,7 +203,7 @@ def test_a_run_is_watched_to_its_end_and_leaves_the_same_page(browser, tmp_path)
             tiles, drawn = page.locator("#tiles").inner_text(), curves(page)
     results = json.loads((tmp_path / "results.json").read_text())
     with visiting(browser, (tmp_path / "report.html").as_uri()) as page:
-        expect(page.locator("#blocks .point")).to_have_count(3)
+        expect(page.locator("#blocks .point")).to_have_count(0)  # they are DPLOT's
         assert (page.locator("#tiles").inner_text(), curves(page)) == (tiles, drawn)
         assert f"{results['error']:.1f}%" in tiles
         assert json.loads(page.locator("#manifest").text_content()) == results["manifest"]
@@ -228,3 +235,11 @@ def test_a_comparison_has_a_curve_and_a_row_for_each_method(browser, tmp_path):
             row = page.locator("tr", has_text=re.compile(f"^{method}"))
             assert f"{results['error']:.1f}" in row.locator("td").all_inner_texts()
         assert fits_its_window(page)
+        assert json.loads(page.locator("#manifest").text_content()).keys() == averages.keys()
+        expect(page.locator("#command")).to_contain_text("--methods source,bn")
+
+
+def test_a_comparison_names_no_winner_on_a_tie(tmp_path):
+    given = {"bundle": "sample", "data": "sample", "per_segment": 2, "out": tmp_path}
+    compare(CompareSettings(**given, methods="bn,tent", learning_rate_scale=1e-9))
+    assert "bn and tent tie" in (tmp_path / "report.html").read_text()

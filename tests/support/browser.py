@@ -20,14 +20,14 @@ def chromium():
 
 
 @contextmanager
-def visiting(browser, url, viewport=DESKTOP):
+def visiting(browser, url, viewport=DESKTOP, **options):
     """A file is opened offline. No script may fail, open a dialogue or ask another host."""
     is_file = url.startswith("file:")
-    context = browser.new_context(viewport=viewport, offline=is_file)
+    context = browser.new_context(viewport=viewport, offline=is_file, **options)
     page, faults = context.new_page(), []
     page.on("pageerror", lambda error: faults.append(str(error)))
     page.on("dialog", lambda dialog: faults.append(dialog.message) or dialog.dismiss())
-    page.on("request", lambda r: r.url.startswith((url, "data:")) or faults.append(r.url))
+    page.on("request", lambda r: r.url.startswith((url, "data:", "blob:")) or faults.append(r.url))
     page.on("console", lambda m: "Security Policy" in m.text and faults.append(m.text))
     try:
         page.goto(url)

@@ -81,7 +81,9 @@ def answers(predictions):
 
 
 def assert_same_results(status, results):
+    """But for the alerts of stopped roles, which a run has none of."""
     assert status.keys() == results.keys()
+    status = status | {k: [one for one in status[k] if one["sensor"]] for k in ("alerts", "firing")}
     for key in results.keys() - {"frames_per_second"}:
         assert status[key] == results[key], key
 

@@ -26,8 +26,8 @@ MODEL = {"bundle": TINY, "batch_size": 4}
 NOISE = [np.random.default_rng(n).integers(0, 256, (32, 32, 3), np.uint8) for n in range(24)]
 
 
-def frame(pixels, id=None):
-    return Frame(id=id, time=0, shape=[*pixels.shape], image=pixels.tobytes()).pack()
+def frame(pixels, id=None, time=0):
+    return Frame(id=id, time=time, shape=[*pixels.shape], image=pixels.tobytes()).pack()
 
 
 FRAMES = [frame(pixels, f"{n:02}") for n, pixels in enumerate(NOISE)]

@@ -31,3 +31,14 @@ def fed(join, records):
 
 def results(*joins):
     return summarise([join.totals for join in joins], {})
+
+
+def say(join, record, sensor="cam"):
+    topic = Topic.PREDICTIONS if isinstance(record, Prediction) else Topic.LABELS
+    join.feed(topic, Incoming(0, join.position(topic), sensor.encode(), record.pack(), 0))
+
+
+def answered(number, sensor="cam", **fields):
+    """Class 0, where the frozen model says 1."""
+    usual = {"label": 0, "confidence": 1.0, "frozen_label": 1, "model_version": 0, "time": number}
+    return Prediction(id=str(number), sensor=sensor, **usual | fields)

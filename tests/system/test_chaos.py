@@ -159,7 +159,7 @@ class Chaos:
         ]
         assert len(letters) == len(set(letters)) == self.bad_records
         events = [(event["event"], event["sensor"]) for event in pipeline.read("events")]
-        assert sorted(events) == [
+        assert sorted(event for event in events if event[0] != "alert") == [
             ("guard_rollback", sensor["sensor"])
             for sensor in self.expected["sensors"]
             for _ in range(sensor["rollbacks"])
@@ -167,6 +167,10 @@ class Chaos:
         status = pipeline.status()
         assert sum(row["count"] for row in status["dead_letters"]) <= self.bad_records
         assert_same_results(status | {"dead_letters": []}, self.expected)
+        due = {alert["id"] for alert in self.expected["alerts"]}
+        pipeline.wait(
+            lambda: due <= {e["alert"]["id"] for e in pipeline.read("events") if "alert" in e}
+        )
 
 
 def test_killed_workers(pipeline, undisturbed, full, retention):

@@ -12,7 +12,6 @@ from stream_tta.feeds.store import StreamEntry
 from stream_tta.snapshots.manifest import SnapshotManifest
 from stream_tta.transport.log import Commit, Receipt, Topic
 from stream_tta.transport.records import BadRecordError, Command, Flush
-from stream_tta.worker.decoder import Decoder
 
 
 @pytest.mark.parametrize("part", ["chunk", "manifest"])
@@ -152,7 +151,7 @@ def test_a_replay_that_reads_a_record_otherwise_loses_and_repeats_nothing(
     for turn, given in (("then", values), ("now", [*FRAMES[count:], Flush().pack()])):
         with monkeypatch.context() as patch:
             if turn == refused:
-                patch.setattr(Decoder, "_decode", refuse)
+                patch.setattr("stream_tta.transport.frames.decode", refuse)
             memory.play(*given, crash=turn == "then")
     ids = [p["id"] for p in memory.read("predictions")]
     assert ids == ["0@0"] * (refused == "now") + [f"{n:02}" for n in range(24)]

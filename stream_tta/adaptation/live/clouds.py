@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from stream_tta.adaptation.live.spectrum import LENGTH, natural_covariance
+from stream_tta.adaptation.spectrum import LENGTH, natural_covariance
 
 TRUST_IN_FIRST_SHAPE = 20
 """The shape that a cloud starts in counts for so many frames."""

@@ -15,10 +15,10 @@ from stream_tta.adaptation.live.learner import Learner
 from stream_tta.adaptation.live.mean_network import MeanNetwork
 from stream_tta.adaptation.live.prior import ClassPrior
 from stream_tta.adaptation.live.screen import Screen
-from stream_tta.adaptation.live.spectrum import spectrum
 from stream_tta.adaptation.live.tracking import Tracker
 from stream_tta.adaptation.live.upgrade import is_version_1, upgraded
 from stream_tta.adaptation.sensor import Outcome
+from stream_tta.adaptation.spectrum import spectrum
 from stream_tta.adaptation.standalone import Answerer, Standalone
 from stream_tta.adaptation.state import SensorStatus, Tuning
 from stream_tta.errors import unknown_name

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from stream_tta.adaptation.live import clouds
 from stream_tta.adaptation.live.clouds import NATURAL, TAILS, distances, log_density, whitening
-from stream_tta.adaptation.live.spectrum import LENGTH, natural_covariance
+from stream_tta.adaptation.spectrum import LENGTH, natural_covariance
 
 MOST = 12
 KEPT = 600

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import adaptive_avg_pool2d, normalize
 
-from stream_tta.adaptation.live.spectrum import RINGS
+from stream_tta.adaptation.spectrum import RINGS
 
 _SIDE = 8
 _KEPT = 256

@@ -12,15 +12,15 @@ from numpy.typing import NDArray
 
 from stream_tta.durations import axis_unit
 from stream_tta.evaluator.history import SUMS, Interval
-from stream_tta.evaluator.totals import BUCKET_FRAMES
 from stream_tta.feeds.store import TimelineMark
+from stream_tta.reporting.cells import counts_frames, is_clock
 from stream_tta.scenarios.catalogue import FRAME_INTERVAL
 
-_POINTS = 120
+_POINTS = 240
+_POINT_FRAMES = 40
+_POINT_LABELS = 10
 _BAND_POINTS = 600
 _JUMP = 100
-_CLOCK = (1e11, 1e14)
-"""Times between these, from 1973 on, are taken for milliseconds since 1970."""
 
 Numbers = NDArray[np.float64]
 Chart = dict[str, Any]
@@ -41,6 +41,7 @@ def chart_of(
     sensors: Sequence[Sequence[Interval]],
     marks: Iterable[TimelineMark],
     manifest: Mapping[str, Any],
+    error_limit: float | None = None,
 ) -> Chart | None:
     if not sensors:
         return None
@@ -48,22 +49,37 @@ def chart_of(
     low = min(span.min() for span in spans)
     high = max(np.nextafter(low, np.inf), low + 1, *(span.max() for span in spans))
     answered = sum(interval.answered for own in sensors for interval in own)
-    points = max(1, min(_POINTS, max(map(len, sensors)), answered // BUCKET_FRAMES))
+    points = max(1, min(_POINTS, max(map(len, sensors)), answered // _POINT_FRAMES))
     edges, axis = np.linspace(low, high, points + 1), _axis(manifest, low, high)
     pooled = sum(_spread(own, span, edges) for own, span in zip(sensors, spans, strict=True))
     sums = dict(zip(SUMS, np.transpose(pooled), strict=True))
 
-    def curve(name: str, part: str, whole: str, scale: float = 100) -> list[dict[str, Any]]:
-        pairs = zip(sums[part].tolist(), sums[whole].tolist(), strict=True)
-        values = [round(scale * a / b, 4) if b > 0.5 else None for a, b in pairs]
-        return [{"name": name, "y": values}] if any(v is not None for v in values) else []
+    sums["weight"] = sums["frames"] + sums["surplus"]
+    scored = sums["frames"] >= np.minimum(_POINT_LABELS, sums["answered"] / 2)
 
+    def curve(name: str, part: str, whole: str, scale: float = 100, **more: Any) -> list[Chart]:
+        known = (sums[whole] > 0.5) & (scored | ("wrong" not in part))
+        rows = zip(sums[part].tolist(), sums[whole].tolist(), known.tolist(), strict=True)
+        values = [round(scale * a / b, 4) if shown else None for a, b, shown in rows]
+        return [{"name": name, "y": values, **more}] if known.any() else []
+
+    errors = curve("Adapted", "wrong", "weight", colour=0)
+    errors += curve("Frozen", "frozen_wrong", "frozen_frames", colour=1)
+    if 2 * sums["frames"].sum() < answered:
+        errors += curve("Adapted, estimated", "risk", "judged", colour=0, estimated=True)
+        errors += curve(
+            "Frozen, estimated", "frozen_risk", "frozen_judged", colour=1, estimated=True
+        )
+    simulation = manifest.get("simulation", {})
     return {
         "axis": axis.title,
         "range": [axis.at(low), axis.at(high)],
         "x": [axis.at(time) for time in ((edges[:-1] + edges[1:]) / 2).tolist()],
-        "error": curve("Adapted", "wrong", "frames")
-        + curve("Frozen", "frozen_wrong", "frozen_frames"),
+        "error": errors,
+        "limits": {
+            "error": simulation.get("error_limit", error_limit),
+            "drift": simulation.get("drift_limit"),
+        },
         "drift": curve("Drift", "drift", "drift_frames", 1),
         "changed": curve("Changed", "changed", "compared"),
         "bands": [
@@ -88,9 +104,9 @@ def _spans(own: Sequence[Interval]) -> Numbers:
 
 
 def _axis(manifest: Mapping[str, Any], low: float, high: float) -> _Axis:
-    if "scenario" in manifest and "simulation" not in manifest:
+    if counts_frames(manifest):
         return _Axis("Frames of each sensor", FRAME_INTERVAL)
-    if _CLOCK[0] < low and high < _CLOCK[1]:
+    if is_clock(low) and is_clock(high):
         return _Axis("The frames' time, UTC", None)
     name, unit = axis_unit(high)
     return _Axis(f"The frames' time, in {name}", unit)
@@ -113,7 +129,7 @@ def _bands(
     middles, columns = (edges[:-1] + edges[1:]) / 2, []
     for own, span in zip(sensors, spans, strict=True):
         if any(interval.frames for interval in own):
-            names = [None, *(s.domain if s.lead > s.frames / 10 else None for s in own)]
+            names = [None, *(s.domain if s.lead > s.frames / 2 else None for s in own)]
             places = np.searchsorted(span[:, 0], middles, "right")
             columns.append([names[place] for place in places.tolist()])
     leaders = [Counter(row).most_common(1)[0] for row in zip(*columns, strict=True)]

@@ -1,8 +1,10 @@
 """A comparison as a report: a curve for each method."""
 
+import math
 from collections.abc import Sequence
 from pathlib import Path
 
+from stream_tta.evaluator.estimates import Z
 from stream_tta.reporting.cells import subject
 from stream_tta.reporting.comparison import Row, comparison_notes, comparison_text
 from stream_tta.reporting.curves import Curves
@@ -10,7 +12,7 @@ from stream_tta.reporting.page.html import write_page
 from stream_tta.reporting.page.summary import model_of
 
 
-def write_comparison(rows: Sequence[Row], curves: Curves, target: Path) -> None:
+def write_comparison(rows: Sequence[Row], curves: Curves, command: str, target: Path) -> None:
     results, plotted = rows[0].results, [{"name": n, "y": y} for n, y in curves.errors.items()]
     ranked = sorted(rows, key=lambda row: row.results["error"]) if curves.labelled else []
     manifest, frozen = results["manifest"], results["frozen_error"]
@@ -27,17 +29,30 @@ def write_comparison(rows: Sequence[Row], curves: Curves, target: Path) -> None:
         "bands": [{"name": name, "from": start, "to": end} for name, start, end in curves.domains],
         "marks": [],
     }
-    content = model_of(manifest) | {
+    manifests = {row.method: row.results["manifest"] for row in rows}
+    content = {
         "title": f"Methods compared on {subject(manifest).replace('.toml', '')}",
         "about": f"{manifest['architecture']} on {manifest.get('data') or manifest['footage']}",
-        "verdict": f"{ranked[0].method} has the lowest error."
-        if ranked
-        else "With no labels, it is unknown which method is best.",
+        "blocks": max((model_of(one)["blocks"] for one in manifests.values()), key=len),
+        "manifest": manifests,
+        "command": command,
+        "sensor": None,
+        "verdict": _verdict(ranked),
         "tone": "unknown",
         "tiles": tiles + ([] if frozen is None else [("Error, frozen", f"{frozen:.1f}%")]),
         "notes": comparison_notes(rows),
         "tables": [{"title": title, "headers": headers, "rows": lines}],
         "chart": chart,
-        **{name: [] for name in ("warnings", "sensors", "charts", "sights")},
+        **{name: [] for name in ("troubles", "firing", "warnings", "sensors", "scopes", "sights")},
     }
     write_page(content, target)
+
+
+def _verdict(ranked: Sequence[Row]) -> str:
+    if not ranked:
+        return "With no labels, it is unknown which method is best."
+    best, frames = ranked[0].results["error"], ranked[0].results["frames"]
+    chance = Z * math.sqrt(2 * best * (100 - best) / frames)
+    if len(level := [row.method for row in ranked if row.results["error"] <= best + chance]) > 1:
+        return f"{', '.join(level[:-1])} and {level[-1]} tie, as far as these frames can tell."
+    return f"{level[0]} has the lowest error."

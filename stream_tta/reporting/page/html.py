@@ -9,18 +9,19 @@ from jinja2 import Environment
 from plotly.offline import get_plotlyjs
 from pydantic_core import to_json
 
+from stream_tta.reporting.page.terms import TERMS
 from stream_tta.reporting.page.view import View
 
 REPORT = "report.html"
 _POLICY = (
-    "default-src 'none'; img-src data:; style-src 'unsafe-inline'; base-uri 'none'; "
+    "default-src 'none'; img-src data: blob:; style-src 'unsafe-inline'; base-uri 'none'; "
     "form-action 'none'; script-src {}"
 )
 """The browser itself then refuses any outside request."""
 
 
 def scripts() -> dict[str, str]:
-    own = "\n".join(map(_read, ("charts.js", "sensors.js", "page.js")))
+    own = "\n".join(map(_read, ("place.js", "zoom.js", "charts.js", "sensors.js", "page.js")))
     return {"page.js": own, "plotly.js": get_plotlyjs()}
 
 
@@ -41,15 +42,17 @@ def write_page(content: Mapping[str, Any], target: Path) -> None:
 def write_report(view: View, target: Path) -> None:
     names = [row["sensor"] for row in view.results["sensors"]]
     # Pairs, since a name such as __proto__ is no safe key in JavaScript.
-    charts = [(name, view.chart(name)) for name in names if len(names) > 1]
-    whole = {"chart": view.chart(), "charts": charts, "sights": view.previews(names)}
-    write_page(view.overview() | whole, target)
+    scopes = [(name, view.scope(name)) for name in names if len(names) > 1]
+    whole = {"scopes": scopes, "sights": view.previews(names)}
+    write_page(view.overview() | view.scope() | whole, target)
 
 
 def _render(policy: str, data: str | None) -> str:
     template = Environment(autoescape=True).from_string(_read("page.html"))
     inline = scripts() if data else {}
-    return template.render(policy=policy, style=_read("page.css"), scripts=inline, data=data)
+    return template.render(
+        policy=policy, style=_read("page.css"), scripts=inline, data=data, terms=TERMS
+    )
 
 
 def _read(name: str) -> str:

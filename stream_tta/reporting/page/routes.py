@@ -45,8 +45,8 @@ def _state(read: Callable[[], View], request: Request) -> Response:
         view = read()
     except (StoreError, UsageError) as error:
         return JSONResponse({"fault": str(error)}, 503)
-    content = view.overview() | {
-        "chart": view.chart(asked.get("sensor"), recent="recent" in asked),
-        "sights": view.previews(asked.getlist("sight")[:_MOST_PREVIEWS]),
-    }
+    known = (row["sensor"] for row in view.results["sensors"])
+    sensor = asked.get("sensor") if asked.get("sensor") in known else None
+    content = view.overview() | view.scope(sensor, recent="recent" in asked)
+    content["sights"] = view.previews(asked.getlist("sight")[:_MOST_PREVIEWS])
     return Response(as_json(content), 200, {"Cache-Control": "no-store"}, "application/json")

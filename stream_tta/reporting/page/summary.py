@@ -5,41 +5,56 @@ from typing import Any
 
 from rich.table import Table
 
-from stream_tta.evaluator.history import History
+from stream_tta.evaluator.history import Interval
 from stream_tta.evaluator.results import Results
-from stream_tta.reporting.cells import protocol
+from stream_tta.reporting.cells import adapts, figure, is_measured, protocol
 
 Content = dict[str, Any]
 
 
-def headline(results: Results, histories: Sequence[History]) -> Content:
-    """Whether adaptation is helping, in a sentence and four figures."""
-    error, frozen, sensors = results["error"], results["frozen_error"], results["sensors"]
-    volume = [("Frames answered", f"{results['answered']:,}"), ("Sensors", f"{len(sensors):,}")]
-    intervals = [s for history in histories for own in history.sensors.values() for s in own]
-    if error is None:
-        compared, changed = (sum(getattr(s, n) for s in intervals) for n in ("compared", "changed"))
-        drifts = [row["drift"] for row in sensors if row["drift"] is not None]
-        tiles = [
-            ("Highest drift", f"{max(drifts):.3f}" if drifts else "-"),
-            ("Answers changed by adapting", f"{changed / compared:.1%}" if compared else "-"),
-        ]
-        verdict = "With no labels the error is unknown. Drift shows which sensors are degrading."
-        return {"verdict": verdict, "tone": "unknown", "tiles": tiles + volume}
+def headline(results: Results, intervals: Sequence[Interval]) -> Content:
+    """Whether adaptation is helping, in a sentence and a few figures."""
+    compared, changed = (sum(getattr(s, n) for s in intervals) for n in ("compared", "changed"))
+    drifts = [row["drift"] for row in results["sensors"] if row["drift"] is not None]
     tiles = [
-        ("Error, adapted", f"{error:.1f}%"),
-        ("Error, frozen", "-" if frozen is None else f"{frozen:.1f}%"),
+        _error_tile(results, "adapted", "error"),
+        _error_tile(results, "frozen", "frozen_error"),
+        ("Highest drift" if len(drifts) > 1 else "Drift", figure(max(drifts, default=None), 3)),
+        ("Answers changed", f"{changed / compared:.1%}" if compared else "-"),
+        ("Frames answered", f"{results['answered']:,}", f"{results['frames']:,} labelled"),
+        ("Sensors", f"{len(results['sensors']):,}"),
     ]
-    gap = f"{abs(round(error, 1) - round(frozen or 0, 1)):.1f}"  # as a reader would subtract
-    if frozen is None or any(s.frozen_frames < s.frames for s in intervals):
-        tone, verdict = "unknown", "The gain is unknown: the frozen model has not had every frame."
-    elif results["error_interval"][1] < results["frozen_error_interval"][0]:
-        tone, verdict = "good", f"Adaptation is helping: {gap} points less error."
-    elif results["error_interval"][0] > results["frozen_error_interval"][1]:
-        tone, verdict = "bad", f"Adaptation is hurting: {gap} points more error."
-    else:
-        tone, verdict = "unknown", "The labels so far cannot tell adapted from frozen."
-    return {"verdict": verdict, "tone": tone, "tiles": tiles + volume}
+    tone, verdict = _verdict(results)
+    return {"verdict": verdict, "tone": tone, "tiles": tiles}
+
+
+def _error_tile(results: Results, model: str, key: str) -> tuple[str, ...]:
+    if is_measured(results) and results[key] is not None:
+        return f"Error, {model}", f"{results[key]:.1f}%"
+    if (estimate := results[f"estimated_{key}"]) is None:
+        return f"Error, {model}", "-"
+    low, high = results[f"estimated_{key}_interval"]
+    rough = ", rough" if results["rough"] else ""
+    return f"Estimated error, {model}", f"≈ {estimate:.0f}%", f"{low:.0f} to {high:.0f}%{rough}"
+
+
+def _verdict(results: Results) -> tuple[str, str]:
+    """Only labels can say: in an estimate, the adapted model is its own judge."""
+    if not adapts(results["manifest"]):
+        return "unknown", "The method source adapts nothing: these are the frozen model's answers."
+    if not results["frames"]:
+        return "unknown", "With no labels, it is unknown whether adapting helps."
+    if results["unfair_labels"]:
+        return "unknown", "These labels cannot show whether adapting helps."
+    if results["gain_interval"] is None:
+        return "unknown", "The gain is unknown: the frozen model has not had every frame."
+    low, high = results["gain_interval"]
+    gap = abs(round(results["error"], 1) - round(results["frozen_error"], 1))  # as a reader would
+    if low > 0:
+        return "good", f"Adaptation is helping: {gap:.1f} points less error."
+    if high < 0:
+        return "bad", f"Adaptation is hurting: {gap:.1f} points more error."
+    return "unknown", "The labels so far cannot tell adapted from frozen."
 
 
 def model_of(manifest: Mapping[str, Any]) -> Content:
@@ -52,6 +67,7 @@ def model_of(manifest: Mapping[str, Any]) -> Content:
         "blocks": [
             {"name": name, "score": score, "selected": name in selected}
             for name, score in manifest.get("block_scores", {}).items()
+            if manifest.get("method", "").partition("+")[0] == "dplot"
         ],
         "manifest": manifest,
     }

@@ -2,23 +2,27 @@
 
 import time
 from collections.abc import Iterable, Mapping, Sequence
-from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
 from stream_tta.evaluator.history import FINE_INTERVALS, History, Interval
-from stream_tta.evaluator.results import Results
-from stream_tta.feeds.store import PREVIEWS, Posting, TimelineMark
+from stream_tta.evaluator.results import Results, summarise
+from stream_tta.evaluator.totals import Totals
+from stream_tta.feeds.store import PREVIEWS, ROLES, Posting, TimelineMark
+from stream_tta.reporting.cells import is_measured, state_of
 from stream_tta.reporting.page.chart import Chart, chart_of
+from stream_tta.reporting.page.events import alerts_table, events_table, scenario_marks
 from stream_tta.reporting.page.summary import Content, as_plain, headline, model_of
-from stream_tta.reporting.reliability import batch_warnings, reliability_tables
-from stream_tta.reporting.tables import results_notes, results_table
+from stream_tta.reporting.reliability import reliability_tables
+from stream_tta.reporting.tables import results_notes, results_table, results_warnings
 
-_LISTED_EVENTS = 50
+_Named = tuple[str, list[Interval]]
+_COMMANDS = {"worker": "worker --bundle BUNDLE", "evaluator": "evaluate"}
 
 
 class PartitionView(NamedTuple):
-    """What is known of one partition, beside its totals."""
+    """What is known of one partition."""
 
+    totals: Totals
     history: History
     posted: Posting
     lag: int | None = None
@@ -30,42 +34,60 @@ class View(NamedTuple):
     title: str
     results: Results
     partitions: Sequence[PartitionView]
-    warnings: Sequence[str] = ()
+    kafka_fault: str | None = None
     finished: bool = False
+    running: Sequence[str] | None = None
+    """A pipeline's roles that are."""
+    command: str | None = None
+    """That which repeats a run."""
 
     def overview(self) -> Content:
+        """What stays the same whichever sensor is chosen."""
         results, now = self.results, time.time()
-        tables = [as_plain(results_table(results), "Error by domain")] if results["frames"] else []
-        if results["frames"] and "reliability" in results:
-            tables += map(as_plain, reliability_tables(results))
         own = {name: partition for partition in self.partitions for name in partition.history.heard}
+        stopped = [alert for alert in results["firing"] if alert["sensor"] is None]
+        fault = [f"Kafka does not answer ({self.kafka_fault}), so no frame gets through."]
+        troubles = [alert["message"] for alert in stopped] + fault * bool(self.kafka_fault)
         return {
             "title": self.title,
             "finished": self.finished,
-            "warnings": [*self.warnings, *batch_warnings(results["manifest"])],
-            "empty": None if results["answered"] else self._why_empty(),
-            **headline(results, [partition.history for partition in self.partitions]),
+            "troubles": troubles,
+            "empty": None if results["sensors"] else self._why_empty(),
             **model_of(results["manifest"]),
-            "notes": results_notes(results),
-            "tables": [*tables, *self._events()],
+            "command": self.command,
             "sensors": [
-                row | _times(row["sensor"], own.get(row["sensor"]), now)
+                row
+                | _times(row["sensor"], own.get(row["sensor"]), now)
+                | self._standing(row, known=not troubles)
                 for row in results["sensors"]
             ],
         }
 
+    def scope(self, sensor: str | None = None, *, recent: bool = False) -> Content:
+        """The figures, the tables and the charts: one sensor's or, by default, the fleet's."""
+        results = self._results_of(sensor)
+        sensors, marks = self._history_of(sensor)
+        tables = [as_plain(results_table(results), "Error by domain")] if results["frames"] else []
+        if results["frames"] and "reliability" in results:
+            tables += map(as_plain, reliability_tables(results, most=None))
+        return {
+            "sensor": sensor,
+            **headline(results, [interval for _, own in sensors for interval in own]),
+            "firing": [alert["message"] for alert in results["firing"] if alert["sensor"]],
+            "warnings": results_warnings(results),
+            "notes": results_notes(results),
+            "tables": [*tables, *alerts_table(results), *events_table(marks, dict(sensors))],
+            "chart": self.chart(sensor, recent=recent),
+        }
+
     def chart(self, sensor: str | None = None, *, recent: bool = False) -> Chart | None:
-        """One sensor's or, by default, the whole fleet's."""
-        sensors, marks = list[list[Interval]](), list[TimelineMark]()
-        for partition in self.partitions:
-            if sensor is None or sensor in partition.history.sensors:
-                held = partition.history.sensors
-                sensors += held.values() if sensor is None else [held[sensor]]
-                marks += partition.posted.marks
+        (held, marks), manifest = self._history_of(sensor), self.results["manifest"]
+        sensors = [own for _, own in held]
         return chart_of(
             _latest(sensors) if recent and sensors else sensors,
-            (mark for mark in marks if sensor is None or mark.sensor in (None, sensor)),
-            self.results["manifest"],
+            [*marks, *scenario_marks(manifest, dict(held))],
+            manifest,
+            self.results["error_limit"],
         )
 
     def previews(self, sensors: Iterable[str]) -> list[tuple[str, list[Mapping[str, Any]]]]:
@@ -76,25 +98,50 @@ class View(NamedTuple):
             if name in posted
         ]
 
-    def _why_empty(self) -> str:
-        if any(partition.posted.previews for partition in self.partitions):
-            return "A worker is answering, but nothing is counted. Start 'stream-tta evaluate'."
-        if "total_frames" in self.results["manifest"] and "method" in self.results["manifest"]:
-            return "The first batch is on its way."
-        return (
-            "This page fills once frames reach a worker, and an evaluator reads its answers. "
-            f"Start 'stream-tta worker' and 'stream-tta evaluate' with --name {self.title}."
-        )
+    def _results_of(self, sensor: str | None) -> Results:
+        if sensor is None:
+            return self.results
+        letters = [row for row in self.results["dead_letters"] if row["sensor"] == sensor]
+        totals = [partition.totals.of_sensor(sensor) for partition in self.partitions]
+        return summarise(totals, self.results["manifest"], letters)
 
-    def _events(self) -> list[Content]:
-        events = [n for one in self.partitions for n in one.posted.marks if n.kind == "event"]
-        events.sort(key=lambda mark: -mark.created)
-        rows = [
-            [f"{datetime.fromtimestamp(e.created, UTC):%Y-%m-%d %H:%M:%S}", e.name, e.message]
-            for e in events[:_LISTED_EVENTS]
+    def _history_of(self, sensor: str | None) -> tuple[list[_Named], list[TimelineMark]]:
+        """A sensor that has changed its partition has a history in each."""
+        sensors, marks = list[_Named](), list[TimelineMark]()
+        for _, history, posted, *_ in self.partitions:
+            if sensor is None:
+                sensors += history.sensors.items()
+                marks += posted.marks
+            elif sensor in history.sensors:
+                sensors.append((sensor, history.sensors[sensor]))
+                marks += [mark for mark in posted.marks if mark.sensor in (None, sensor)]
+        return sensors, marks
+
+    def _standing(self, row: Mapping[str, Any], *, known: bool) -> Content:
+        kinds = {one["kind"] for one in self.results["firing"] if one["sensor"] == row["sensor"]}
+        word = state_of(row, self.results) if known else "not known"
+        sound = word in ("adapting", "answering") and not row["diagnosis"]
+        tone = "bad" if kinds or word in ("unreadable", "set aside") else "good" if sound else ""
+        return {"standing": word, "tone": tone, "measured": is_measured(row)}
+
+    def _why_empty(self) -> list[str]:
+        if self.running is None:
+            return ["The first frames are on their way."]
+        steps = [
+            f"The {role} is running."
+            if role in self.running
+            else f"Start the {role}: stream-tta {_COMMANDS[role]} --name {self.title}"
+            for role in ROLES
         ]
-        table = {"title": "Latest events", "headers": ["UTC", "Event", "What happened"]}
-        return [table | {"rows": rows, "prose": True}] if rows else []
+        if any(partition.posted.previews for partition in self.partitions):
+            return [*steps, "A worker has answered frames, which an evaluator has yet to count."]
+        if any(partition.posted.activity for partition in self.partitions):
+            return [*steps, "Frames are arriving. In batch mode they wait until a batch is full."]
+        return [
+            *steps,
+            f"Send frames: stream-tta produce --footage FOLDER_OR_VIDEO --name {self.title}",
+            f"Or send image files to the topic {self.title}.frames, with the camera's name as key.",
+        ]
 
 
 def _times(sensor: str, partition: PartitionView | None, now: float) -> Content:

@@ -3,17 +3,14 @@
 
 const POLL_MS = 2000;
 const PATIENCE_MS = 12000;
+const SHOWN_ALERTS = 5;
 const report = byId("data") && JSON.parse(byId("data").textContent);
 
-const plotlyLoaded = new Promise((resolve) => addEventListener("DOMContentLoaded", resolve));
-
 let content = report;
-let page = 0;
 let onPage = [];
 let asked = 0;
+let askedFor;
 let timer;
-
-const chosenSensor = () => (byId("sensor").selectedIndex > 0 ? byId("sensor").value : null);
 
 // A part is drawn again only if it has changed, so that a selection or an open list survives.
 const drawn = new Map();
@@ -24,35 +21,56 @@ function ifChanged(part, value, drawPart) {
   return drawPart(value);
 }
 
+// The figures name their own sensor, so that no name can stand over another's curves.
+const shownScope = () => new Map(content.scopes).get(place("sensor")) ?? content;
+
 function drawChoice(names) {
-  const chosen = chosenSensor();
-  const options = names.map((name) => new Option(name, name, false, name === chosen));
+  const options = [...names].sort(naturally).map((name) => new Option(name, name));
   byId("sensor").replaceChildren(new Option("all sensors", ""), ...options);
   byId("choice").hidden = names.length < 2;
 }
 
-async function draw() {
+function drawBanners([troubles, firing, warnings]) {
+  const more = firing.length - SHOWN_ALERTS;
+  const alerts = [...troubles, ...firing.slice(0, SHOWN_ALERTS), ...(more > 0 ? [`And ${more} more, under Alerts.`] : [])];
+  byId("warnings").replaceChildren(
+    ...alerts.map((words) => element("p", { className: "alert", role: "alert" }, words)),
+    ...warnings.map((words) => element("p", { className: "warning" }, words)),
+  );
+}
+
+function drawWords(scope) {
   document.title = `${content.title} · stream-tta`;
-  byId("title").textContent = content.title;
+  byId("title").textContent = scope.sensor === null ? content.title : `${content.title}: ${scope.sensor}`;
   byId("about").textContent = content.about;
-  byId("warnings").replaceChildren(...content.warnings.map((words) => element("p", { className: "warning" }, words)));
-  byId("why-empty").textContent = content.empty;
+  ifChanged("banners", [content.troubles, scope.firing, scope.warnings], drawBanners);
+  ifChanged("empty", content.empty ?? [], (steps) => byId("why-empty").replaceChildren(...steps.map(listed)));
   byId("empty").hidden = !content.empty;
   byId("content").hidden = Boolean(content.empty);
-  if (!content.empty) {
-    Object.assign(byId("verdict"), { textContent: content.verdict, className: content.tone });
-    byId("tiles").replaceChildren(...content.tiles.map((tile) => fact(...tile)));
-    byId("notes").replaceChildren(...content.notes.map((note) => element("li", {}, note)));
-    ifChanged("choice", content.sensors.map((one) => one.sensor), drawChoice);
-    ifChanged("tables", content.tables, drawTables);
-    ifChanged("manifest", content.manifest, (it) => (byId("manifest").textContent = JSON.stringify(it, null, 2)));
-    [onPage, page] = drawSensors(content, page, !report);
-    await plotlyLoaded;
-    const chart = new Map(content.charts).get(chosenSensor()) ?? content.chart;
-    const revision = `${chosenSensor()} ${byId("recent").checked}`;
-    await ifChanged("charts", [chart, innerWidth], () => drawCharts(chart, revision));
-    await ifChanged("blocks", content.blocks, drawBlocks);
-  }
+  Object.assign(byId("verdict"), { textContent: scope.verdict, className: scope.tone });
+  byId("tiles").replaceChildren(...scope.tiles.map((tile) => fact(...tile)));
+  byId("notes").replaceChildren(...scope.notes.map(listed));
+  ifChanged("choice", content.sensors.map((one) => one.sensor), drawChoice);
+  byId("sensor").value = scope.sensor ?? "";
+  byId("recent").checked = place("recent") !== null;
+  byId("repeat").hidden = !content.command;
+  ifChanged("command", content.command, (it) => (byId("command").textContent = it));
+  ifChanged("tables", scope.tables, drawTables);
+  ifChanged("manifest", content.manifest, (it) => (byId("manifest").textContent = JSON.stringify(it, null, 2)));
+  onPage = drawSensors(content, scope.sensor, !report);
+}
+
+// It starts all of its drawing before it waits for any, since a printer does not wait.
+async function draw() {
+  if (!content) return;
+  const scope = shownScope();
+  drawWords(scope);
+  if (!window.Plotly) return;
+  const room = [innerWidth, printing];
+  await Promise.all(content.empty || touching ? [] : [
+    ifChanged("charts", [scope.chart, place("from"), place("to"), room], () => drawCharts(scope.chart)),
+    ifChanged("blocks", [content.blocks, room], () => drawBlocks(content.blocks)),
+  ]);
   document.body.dataset.drawn = "";
 }
 
@@ -62,12 +80,15 @@ function connection(words, tone, fault) {
   byId("content").classList.toggle("stale", Boolean(fault));
 }
 
-async function ask() {
+function question() {
   const query = new URLSearchParams(onPage.map((name) => ["sight", name]));
-  if (chosenSensor() !== null) query.set("sensor", chosenSensor());
-  if (byId("recent").checked) query.set("recent", "");
+  for (const name of ["sensor", "recent"]) if (place(name) !== null) query.set(name, place(name));
+  return `state?${query}`;
+}
+
+async function ask() {
   try {
-    const response = await fetch(`state?${query}`, { signal: AbortSignal.timeout(PATIENCE_MS) });
+    const response = await fetch((askedFor = question()), { signal: AbortSignal.timeout(PATIENCE_MS) });
     return await response.json();
   } catch {
     return { fault: "The dashboard's server does not answer" };
@@ -76,13 +97,9 @@ async function ask() {
 
 async function poll() {
   clearTimeout(timer);
-  const [turn, wanted] = [++asked, onPage];
+  const turn = ++asked;
   const answer = await ask();
-  if (turn !== asked) return;
-  if (answer.fault && content?.finished) {
-    await draw();
-    return;
-  }
+  if (turn !== asked || (answer.fault && content?.finished)) return;
   if (!answer.finished) timer = setTimeout(poll, POLL_MS);
   if (answer.fault) {
     const since = content ? "These figures are the last that came. " : "";
@@ -90,31 +107,27 @@ async function poll() {
     return;
   }
   content = answer;
-  connection(content.finished ? "Finished" : "Live", content.finished ? "" : "good");
-  await draw();
-  if (turn === asked && onPage.some((name) => !wanted.includes(name))) {
-    clearTimeout(timer);
-    timer = setTimeout(poll, wanted.length ? POLL_MS / 4 : 0);  // for their frames
-  }
-}
-
-function refresh() {
-  if (!content) return;
-  [onPage, page] = drawSensors(content, page, !report);
-  if (report) draw();
-  else poll();
-}
-
-function turnTo(number) {
-  page = number;
+  if (content.troubles.length) connection("Interrupted", "bad");
+  else connection(content.finished ? "Finished" : content.empty ? "Waiting" : "Live", content.finished || content.empty ? "" : "good");
   refresh();
 }
 
-byId("sensor").onchange = byId("recent").onchange = refresh;
-byId("filter").oninput = () => turnTo(0);
-byId("previous").onclick = () => turnTo(page - 1);
-byId("next").onclick = () => turnTo(page + 1);
-addEventListener("resize", () => content && draw());
+function refresh() {
+  draw();
+  if (!report && question() !== askedFor) poll();
+}
+
+function forPrint(on) {
+  printing = on;
+  for (const part of document.querySelectorAll("details")) part.open = on;
+  draw();
+}
+
+byId("sensor").onchange = (event) => choose(event.target.value);
+byId("recent").onchange = (event) => go({ recent: event.target.checked ? "1" : null, from: null, to: null });
+for (const name of ["moved", "resize", "DOMContentLoaded"]) addEventListener(name, refresh);
+addEventListener("beforeprint", () => forPrint(true));
+addEventListener("afterprint", () => forPrint(false));
 byId("range").hidden = Boolean(report);
 if (report) connection("Report", "");
-(report ? draw : poll)();
+refresh();

@@ -9,8 +9,20 @@ function element(tag, properties, ...children) {
   return made;
 }
 
-const fact = (name, value) => element("div", {}, element("dt", {}, name), element("dd", {}, value));
+const listed = (words) => element("li", {}, words);
+const fact = (name, value, aside) =>
+  element("div", {}, element("dt", {}, name), element("dd", {}, value, aside ? element("small", {}, aside) : null));
 const fixed = (value, digits, unit = "") => (value === null ? "-" : value.toFixed(digits) + unit);
+const naturally = new Intl.Collator("en", { numeric: true }).compare;
+
+// By labels if there are enough of them, or else as estimated.
+function errorOf(sensor, recent = "", frozen = "") {
+  const measured = sensor.measured && (!recent || sensor.coverage >= 50);
+  const value = sensor[`${recent}${measured ? "" : "estimated_"}${frozen}error`];
+  return { value, text: measured || value === null ? fixed(value, 1, "%") : `≈ ${fixed(value, 0, "%")}` };
+}
+
+const RANKS = { name: () => 0, error: (one) => errorOf(one, "recent_").value ?? -1, drift: (one) => one.drift ?? -1 };
 
 function ago(seconds) {
   const [name, length] = [["d", 86400], ["h", 3600], ["min", 60]].find(([, s]) => seconds >= s) ?? ["s", 1];
@@ -34,8 +46,9 @@ function previewOf(preview) {
 
 function rowOf(sensor, sights, live) {
   const facts = [
-    fact("Error", fixed(sensor.error, 1, "%")),
-    fact("Frozen", fixed(sensor.frozen_error, 1, "%")),
+    fact("Recent error", errorOf(sensor, "recent_").text),
+    fact("Lifetime error", errorOf(sensor).text),
+    fact("Frozen, lifetime", errorOf(sensor, "", "frozen_").text),
     fact("Drift", fixed(sensor.drift, 3)),
     fact("Health", fixed(sensor.health, 2)),
     fact("Answered", sensor.answered.toLocaleString("en")),
@@ -48,33 +61,56 @@ function rowOf(sensor, sights, live) {
     if (sensor.silent !== null) facts.push(fact("Last answer", ago(sensor.silent)));
     if (sensor.unsaved !== null) facts.push(fact("Snapshot", ago(sensor.unsaved)));
   }
-  const state = element("span", { className: sensor.state === "adapting" ? "pill good" : "pill" }, sensor.state.replace(/^frozen$/, "paused"));
+  const name = element("button", { className: "link", onclick: () => choose(sensor.sensor) }, sensor.sensor);
+  const state = element("span", { className: `pill ${sensor.tone}` }, sensor.standing);
+  const diagnosis = sensor.diagnosis && element("span", { className: "pill bad" }, sensor.diagnosis);
   return element(
     "article", { className: "sensor" },
-    element("div", {}, element("h3", {}, sensor.sensor), state),
+    element("div", {}, element("h3", {}, name), state, " ", diagnosis),
     element("dl", {}, ...facts),
     element("div", { className: "sights" }, ...(sights ?? []).map(previewOf)),
   );
 }
 
-// Returns the names on the page, and the page's number, which it keeps within bounds.
-function drawSensors(content, page, live) {
-  const wanted = byId("filter").value.toLowerCase();
-  const found = content.sensors
-    .filter((one) => one.sensor.toLowerCase().includes(wanted))
-    .sort((a, b) => b.drift - a.drift);
-  const last = Math.max(0, Math.ceil(found.length / PAGE_SIZE) - 1);
-  const number = Math.max(0, Math.min(page, last));
-  const start = number * PAGE_SIZE;
-  const shown = found.slice(start, start + PAGE_SIZE);
+// The order is settled when it is asked for, so that no row moves while it is being read.
+let order = { by: null, places: new Map() };
+function inOrder(sensors) {
+  const by = Object.hasOwn(RANKS, place("sort")) ? place("sort") : "name";
+  if (by !== order.by || by === "name") order = { by, places: new Map() };
+  const newcomers = sensors.filter((one) => !order.places.has(one.sensor));
+  newcomers.sort((a, b) => RANKS[by](b) - RANKS[by](a) || naturally(a.sensor, b.sensor));
+  for (const one of newcomers) order.places.set(one.sensor, order.places.size);
+  for (const name of Object.keys(RANKS)) byId(`by-${name}`).ariaPressed = name === by;
+  return [...sensors].sort((a, b) => order.places.get(a.sensor) - order.places.get(b.sensor));
+}
+
+// Returns the names on the page.
+function drawSensors(content, chosen, live) {
+  const wanted = (byId("filter").value = place("find") ?? "").toLowerCase();
+  const found = inOrder(content.sensors)
+    .filter((one) => (chosen === null ? one.sensor.toLowerCase().includes(wanted) : one.sensor === chosen));
+  const size = printing ? Math.max(1, found.length) : PAGE_SIZE;
+  const last = Math.max(1, Math.ceil(found.length / size));
+  const number = Math.max(1, Math.min(parseInt(place("page")) || 1, last));
+  const start = (number - 1) * size;
+  const shown = found.slice(start, start + size);
   const sights = new Map(content.sights);
   byId("sensors").replaceChildren(...shown.map((one) => rowOf(one, sights.get(one.sensor), live)));
   byId("sensors-card").hidden = !content.sensors.length;
-  byId("pager").hidden = content.sensors.length <= PAGE_SIZE;
+  byId("order").hidden = chosen !== null || content.sensors.length < 2;
+  byId("pager").hidden = chosen !== null || content.sensors.length <= PAGE_SIZE;
   byId("place").textContent = found.length ? `${start + 1}–${start + shown.length} of ${found.length}` : "None";
-  byId("previous").disabled = number === 0;
-  byId("next").disabled = number === last;
-  return [shown.map((one) => one.sensor), number];
+  Object.assign(byId("previous"), { disabled: number === 1, onclick: () => go({ page: number - 1 }) });
+  Object.assign(byId("next"), { disabled: number === last, onclick: () => go({ page: number + 1 }) });
+  return shown.map((one) => one.sensor);
+}
+
+byId("filter").oninput = (event) => go({ find: event.target.value, page: null });
+for (const sort of Object.keys(RANKS)) {
+  byId(`by-${sort}`).onclick = () => {
+    order.by = null;
+    go({ sort, page: null });
+  };
 }
 
 function tableOf({ title, caption, headers, rows, footer, prose }) {

@@ -14,15 +14,18 @@ _ROUNDING = 1 / (12 * 255**2)
 
 
 def spectrum(pixels: Tensor) -> Tensor:
-    """Logarithms of the grey image's power in each ring, of the colour's, and of the brightness."""
-    image = pixels.permute(2, 0, 1) / 255
-    window, averages = _window_and_rings(*image.shape[1:])
-    grey = image.mean(0, keepdim=True)
-    planes = torch.cat([grey, image - grey])
-    waves = torch.fft.rfft2((planes - planes.mean((1, 2), keepdim=True)) * window)
-    power = (waves.real.square() + waves.imag.square()).flatten(1) @ averages
-    measures = [power[0] + _ROUNDING, power[1:].mean(0) + _ROUNDING, grey.mean()[None] + 1 / 255]
-    return torch.cat(measures).log().double()
+    """Logarithms of the grey image's power in each ring, of the colour's, and of the brightness.
+
+    It takes one frame, or a batch.
+    """
+    image = pixels.movedim(-1, -3) / 255
+    window, averages = _window_and_rings(*image.shape[-2:])
+    grey = image.mean(-3, keepdim=True)
+    planes = torch.cat([grey, image - grey], -3)
+    waves = torch.fft.rfft2((planes - planes.mean((-2, -1), keepdim=True)) * window)
+    power = (waves.real.square() + waves.imag.square()).flatten(-2) @ averages
+    rings = torch.cat([power[..., 0, :], power[..., 1:, :].mean(-2)], -1) + _ROUNDING
+    return torch.cat([rings, grey.mean((-2, -1)) + 1 / 255], -1).log().double()
 
 
 @cache

@@ -1,0 +1,112 @@
+"""What a sound camera's frames look like, and how far a sensor's latest are from that."""
+
+from typing import NamedTuple, Self
+
+import torch
+from torch import Tensor
+from torch.nn.functional import one_hot
+
+from stream_tta.adaptation.checkup.measures import BRIGHTNESS, CONTRAST, usual_covariance
+
+FAR, MARKED = 70, 4
+"""The squared Mahalanobis distance, and the marks' variance over chance's, that count as a change.
+Chance alone takes 25 measures so far about once in 300,000 times."""
+DIM = 2.5
+"""Frames that are darker by so many deviations of single frames have changed, however few."""
+TOLERANCE = 0.005
+"""Of the variance among sound frames: no two cameras are quite alike."""
+LEAST_VARIANCE = 0.005
+"""Of the usual one. Some sources never vary in a measure, as grey ones in colour."""
+_OF_A_CLASS = 10
+"""With fewer images of a class on average, a class is taken to explain the following share."""
+_CLASS_SHARE = 0.3
+_OWN_SCENES = 10
+_SCENE = [0, 1, 2, BRIGHTNESS, CONTRAST]
+"""The measures that most follow what is in view."""
+
+
+class Sight(NamedTuple):
+    """A sensor's latest frames."""
+
+    measures: Tensor
+    """A row for each, in their order."""
+    marks: Tensor
+    """Their mean."""
+    shares: Tensor
+    """Of each class, going by the answers."""
+
+
+class Change(NamedTuple):
+    """Sizes are 1 at the most that sound frames reach."""
+
+    gap: Tensor
+    """In each measure."""
+    size: float
+    marked: float
+    """The size of what stands still in the frames, and did not before."""
+
+
+class Appearance(NamedTuple):
+    """Of sound frames. Each `between` is the part of the variation that the classes explain."""
+
+    mean: Tensor
+    covariance: Tensor
+    between: Tensor
+    marks: Tensor
+    marks_variance: Tensor
+    marks_between: Tensor
+    shares: Tensor
+    scenes: Tensor
+    """The number behind all this, and the least that a sensor's frames count for."""
+
+    @classmethod
+    def of_images(cls, measures: Tensor, marks: Tensor, labels: Tensor, classes: int) -> Self:
+        measures, marks = measures.double(), marks.double()
+        members = one_hot(labels, classes).double()
+        shares, many = members.mean(0), len(labels) >= _OF_A_CLASS * len(labels.unique())
+
+        def spread(rows: Tensor) -> tuple[Tensor, Tensor]:
+            centred = rows - rows.mean(0)
+            means = members.T @ centred / members.sum(0).clamp(min=1)[:, None]
+            whole = centred.T @ centred / len(rows)
+            return whole, means.T @ (shares[:, None] * means) if many else _CLASS_SHARE * whole
+
+        covariance, between = spread(measures)
+        # A few images vary in fewer ways than the camera's will.
+        covariance += usual_covariance() * len(covariance) / len(labels)
+        whole, explained = (part.diagonal().mean() for part in spread(marks))
+        scenes = measures.new_tensor([len(labels), 1])
+        return cls(
+            measures.mean(0), covariance, between, marks.mean(0), whole, explained, shares, scenes
+        )
+
+    @classmethod
+    def of_first_frames(cls, mean: Tensor, marks: Tensor, shares: Tensor) -> Self:
+        """With no source images. A camera's view stays its own, so few frames say much of it."""
+        usual, mean, marks = usual_covariance(), mean.double(), marks.double()
+        variance, scenes = (2 * mean[CONTRAST]).exp() / 2, mean.new_tensor([100, _OWN_SCENES])
+        return cls(mean, usual, usual, marks, variance, variance, shares.double(), scenes)
+
+    def change_in(self, sight: Sight) -> Change:
+        """Beyond what these few scenes, and their classes, could differ by."""
+        measures, marks, (known, least) = sight.measures.double(), sight.marks.double(), self.scenes
+        scenes = self._scenes_in(measures).maximum(least)
+        chance = (1 + 1 / scenes) / scenes + 1 / known + TOLERANCE
+        skew = (sight.shares - self.shares).square().sum()
+        spread = chance * self.covariance + skew * self.between
+        gap = measures.mean(0) - self.mean
+        distance = gap @ torch.linalg.solve(spread + LEAST_VARIANCE * usual_covariance(), gap)
+
+        kept = marks @ self.marks / (self.marks @ self.marks + 1e-12)
+        expected = chance * self.marks_variance + 2 * skew * self.marks_between
+        expected = expected * (2 * gap[CONTRAST]).exp() + 255**-2
+        marked = float((marks - kept * self.marks).square().mean() / expected) / MARKED
+        single = self.covariance + skew * self.between + _CLASS_SHARE * usual_covariance()
+        dim = gap[BRIGHTNESS].clamp(max=0).square() / single[BRIGHTNESS, BRIGHTNESS]
+        return Change(gap, max(float(distance) / FAR, marked, float(dim) / DIM**2), marked)
+
+    def _scenes_in(self, measures: Tensor) -> Tensor:
+        """In video, each frame is much like the last, and so says less."""
+        steps = measures.diff(dim=0)[:, _SCENE].square().mean(0)
+        fresh = (steps / (2 * self.covariance.diagonal()[_SCENE])).median().clamp(max=1)
+        return len(measures) * fresh / (2 - fresh)

@@ -1,0 +1,59 @@
+"""Names what is wrong with a camera, in an operator's words.
+
+The thresholds are natural logarithms of ratios to sound frames, so they hold at any resolution.
+"""
+
+import math
+from itertools import groupby
+
+from torch import Tensor
+
+from stream_tta.adaptation.checkup.appearance import Change
+from stream_tta.adaptation.checkup.measures import (
+    BLACK,
+    BLOCKS,
+    BRIGHTNESS,
+    COLOUR,
+    CONTRAST,
+    GREY,
+    GRID,
+)
+
+DIAGNOSES = (None, "blurred", "noisy", "dark", "washed out", "covered", "stuck", "changed")
+"""Snapshots hold their numbers."""
+_UNLIT, _FLAT = math.log(6 / 255), math.log(2 / 255)
+_STUCK_RUN, _STUCK_SHARE = 15, 0.3
+
+
+def is_blank(measures: Tensor) -> Tensor:
+    return measures[..., CONTRAST] < _FLAT
+
+
+def diagnose(measures: Tensor, change: Change | None) -> str | None:
+    """From the latest frames' measures, and from how they differ from sound frames'."""
+    if is_blank(typical := measures.median(0).values):
+        return "dark" if typical[BRIGHTNESS] < _UNLIT else "covered"
+    alike = (measures.diff(dim=0).abs().amax(1) < 1e-4).tolist()
+    runs = [1 + len(list(run)) for same, run in groupby(alike) if same]
+    if sum(run for run in runs if run >= _STUCK_RUN) >= _STUCK_SHARE * len(measures):
+        return "stuck"
+    return _name(change) if change and change.size > 1 else None
+
+
+def _name(change: Change) -> str:
+    """The first sign that is present decides."""
+    gap = change.gap.tolist()
+    grey, brighter = gap[GREY], gap[BRIGHTNESS] > 0.12 and gap[BLACK] > 0.03
+    lost = max(grey[:2]) - min(grey[2:-1])  # of detail, against the coarsest shapes
+    grain, faded = grey[-1] > 0.7 + max(0, grey[1]), -2 * gap[CONTRAST]
+    signs = [
+        ("dark", gap[BRIGHTNESS] < -0.35),
+        ("noisy", gap[COLOUR][-1] > 2.8 and min(grey[4:]) > grey[1]),
+        ("covered", change.marked > 1 and lost < 1.5 and grey[-1] < 3),
+        ("covered", brighter and grain),  # by snow or frost, which is light and has a texture
+        ("washed out", faded > max(0.45, lost / 3) or (brighter and lost < 1)),
+        ("changed", gap[GRID] > max(0.7, lost / 3) or gap[BLOCKS] > max(0.25, lost / 3)),
+        ("blurred", lost > 0.4),
+        ("noisy", grain),
+    ]
+    return next((name for name, present in signs if present), "changed")

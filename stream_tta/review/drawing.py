@@ -1,0 +1,37 @@
+"""Draws the frames to label. Only those on which the two models differ can tell them apart."""
+
+import random
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from stream_tta.transport.records import Prediction
+
+DIFFERING = 0.5
+"""Their least share of the sample, if there are so many."""
+
+
+class Drawn(NamedTuple):
+    number: int
+    """Among the predictions."""
+    stands_for: float
+
+
+def draw(predictions: Sequence[Prediction], count: int, seed: int) -> list[Drawn]:
+    """In random order, so that the first so many are a fair sample too."""
+    generator, count = random.Random(seed), min(count, len(predictions))
+    differing = [n for n, one in enumerate(predictions) if _differs(one)]
+    others = [n for n, one in enumerate(predictions) if not _differs(one)]
+    wanted = max(round(count * max(DIFFERING, len(differing) / len(predictions))), 1)
+    taken = max(min(wanted, len(differing), count - bool(others)), count - len(others))
+    drawn = [
+        Drawn(index, len(group) / size)
+        for group, size in ((differing, taken), (others, count - taken))
+        for index in generator.sample(group, size)
+    ]
+    generator.shuffle(drawn)
+    return drawn
+
+
+def _differs(answer: Prediction) -> bool:
+    adapted = answer.label if answer.shadow_label is None else answer.shadow_label
+    return answer.frozen_label not in (None, adapted)

@@ -1,0 +1,90 @@
+"""Alerts on their way to the log, the events, `status`, a webhook and Prometheus."""
+
+import os
+import re
+import subprocess
+
+import pytest
+
+import system_packages
+from adapting import CLEAN
+from harness import ROOT, cli
+from in_memory import frame
+from routes import scrape
+from stream_tta import EvaluateSettings, RunSettings, UsageError, run
+from stream_tta.transport.receipts import read_receipt
+from webhook import webhook
+
+
+def kinds(alerts):
+    return sorted((one["kind"], one["sensor"], one["state"]) for one in alerts)
+
+
+def test_each_alert_arrives_through_a_failing_webhook_and_a_killed_evaluator(line, free_port):
+    line.send("frames", *[(b"dim", frame(one // 6)) for one in CLEAN[:200]], *[(b"junk", b"?")] * 6)
+    line.start("worker", bundle="sample", method="source", batch_size=50, snapshot_interval=1)
+    with webhook(503) as hook:
+        given = {"webhook": hook.url, "silence_timeout": 5, "metrics_port": (port := free_port())}
+        first = line.start("evaluator", **given)
+        line.wait(lambda: hook.refused and len(line.status()["firing"]) == 5)
+        assert line.status()["answered"] == 200
+        first.kill()
+        hook.status = 200
+        second = line.start("evaluator", **given)
+        line.wait(lambda: len(hook.taken) >= 5)
+        assert hook.taken[0] == hook.refused[0]
+        expected = [("degraded", "dim"), ("error", "dim"), ("silent", "dim")]
+        expected += [("silent", "junk"), ("unreadable", "junk")]
+        assert kinds(hook.taken[:5]) == [(*one, "firing") for one in expected]
+        shown = [s.labels for s in scrape(port) if s.name == "stream_tta_evaluator_alert"]
+        assert sorted((one["kind"], one["sensor"]) for one in shown) == expected
+        rules = (ROOT / "deploy/prometheus-rules.yml").read_text()
+        assert set(re.findall(r"stream_tta_evaluator\w+", rules)) <= {s.name for s in scrape(port)}
+        assert "ALERT since" in (printed := cli("status", **line.servers).stdout)
+        assert re.search(r"dim +silent +dark", printed)
+
+        line.send(
+            "frames", *[(name, frame(one)) for one in CLEAN[:500] for name in (b"dim", b"junk")]
+        )
+        line.wait(lambda: {(*one, "resolved") for one in expected} <= set(kinds(hook.taken)))
+        ids = {one["id"] for one in hook.taken}
+        assert len(ids) == len(hook.taken)
+    line.wait(lambda: ids <= {one["alert"]["id"] for one in line.read("events") if "alert" in one})
+    assert ids <= {one["id"] for one in line.status()["alerts"]}
+    assert read_receipt(line.cluster, 0).offset == 1206
+    logs = first.log.read_text() + second.log.read_text()
+    assert ("look dark" in logs, "status 503" in logs, "s3cret" in logs) == (True, True, False)
+
+
+def test_a_run_alerts_at_its_scenarios_limit_and_keeps_the_address_to_itself(tmp_path):
+    (scenario := tmp_path / "s.toml").write_text(
+        "duration = '900s'\nframe_rate = '1/s'\nerror_limit = 30\n[[effects]]\n"
+        "effect = 'contrast'\n"
+        "severity = { curve = 'steps', times = ['0s', '300s'], values = [5, 0] }\n"
+    )
+    given = {"bundle": "sample", "data": "sample", "method": "source", "batch_size": 50}
+    with webhook() as hook:
+        found = run(RunSettings(**given, scenario=str(scenario), webhook=hook.url, out=tmp_path))
+    assert kinds(hook.taken) == kinds(found["alerts"])
+    assert [state for _, _, state in kinds(hook.taken)] == ["firing", "resolved"] * 2
+    assert "limit of 30%" in hook.taken[0]["text"]
+    assert not any(b"s3cret" in f.read_bytes() for f in tmp_path.rglob("*") if f.is_file())
+
+
+def test_a_webhook_that_is_no_address_is_refused_unquoted():
+    with pytest.raises(UsageError, match=r"^Cannot use --webhook: give an address"):
+        EvaluateSettings(name="yard", webhook="hooks.example/s3cret")
+
+
+def test_promtool_accepts_the_rules_and_they_fire_when_they_should():
+    if not (promtool := system_packages.promtool()):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("Missing promtool")
+    files = {
+        "check": "deploy/prometheus-rules.yml",
+        "test": "tests/monitoring/prometheus-rules-test.yml",
+    }
+    for action, file in files.items():
+        done = subprocess.run(
+            [promtool, action, "rules", ROOT / file], capture_output=True, text=True
+        )
+        assert done.returncode == 0, done.stdout + done.stderr
