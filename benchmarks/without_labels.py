@@ -40,7 +40,7 @@ def play(settings: TrialSettings) -> list[Seen]:
     stream = open_replay(settings, SensorFactory(settings).bundle.manifest)
     adapters, waiting = {name: first.for_sensor(name) for name in stream.sensors}, {}
     for number, shot in enumerate(shot for shots in stream.play() for shot in shots):
-        if shot.pixels is not None:
+        if shot.pixels is not None and shot.truth is not None:
             waiting[str(number)] = shot._replace(pixels=None)
             answers = adapters[shot.sensor].feed(shot.pixels, str(number), shot.time)
             seen += [Seen(one, waiting.pop(one.id)) for one in answers]
@@ -80,12 +80,12 @@ def estimates(parts: dict[str, list[Seen]]) -> None:
 def reviews(seen: Sequence[Seen]) -> None:
     join, true = unlabelled(seen), 100 * np.mean([one.wrong for one in seen], 0)
     truths = {"error": true[0], "estimated_error": true[0], "estimated_frozen_error": true[1]}
-    bounds = defaultdict(list)
+    bounds, labels = defaultdict(list), [one.shot.truth or 0 for one in seen]
     for seed in range(DRAWS):
         own = copy.deepcopy(join)
         for number, weight in draw([one.answer for one in seen], LABELS, seed):
-            answer, shot = seen[number]
-            tell(own, answer.sensor, Label(id=answer.id, truth=shot.truth, stands_for=weight))
+            answer = seen[number].answer
+            tell(own, answer.sensor, Label(id=answer.id, truth=labels[number], stands_for=weight))
         found = summarise([own.totals], {})
         for key in truths:
             bounds[key].append(found[f"{key}_interval"])
@@ -114,9 +114,8 @@ def main(settings: TrialSettings) -> None:
     """Print the estimates for each corruption, or else for each quarter, and then the alerts."""
     seen, parts = play(settings), defaultdict(list)
     for number, one in enumerate(seen):
-        by_time = settings.footage or one.shot.window is not None
-        name = f"Quarter {1 + 4 * number // len(seen)}" if by_time else one.shot.segment.domain
-        parts[name].append(one)
+        segment = None if settings.footage or one.shot.window else one.shot.segment
+        parts[segment.domain if segment else f"Quarter {1 + 4 * number // len(seen)}"].append(one)
     estimates(parts)
     alerts(seen)
     reviews(seen[-REVIEWED:])
