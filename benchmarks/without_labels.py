@@ -97,7 +97,10 @@ def reviews(seen: Sequence[Seen]) -> None:
 
 def alerts(seen: Sequence[Seen]) -> None:
     """In hours, beside the times at which the true recent error crosses the limit."""
-    join = unlabelled(seen)
+    joins = {"no labels": unlabelled(seen), "all labels": (join := Join(len(seen)))}
+    for answer, shot in seen:
+        tell(join, answer.sensor, Label(id=answer.id, truth=shot.truth or 0))
+        tell(join, answer.sensor, answer)
     for sensor in sorted({one.answer.sensor for one in seen}):
         own = [one for one in seen if one.answer.sensor == sensor]
         wrong = np.convolve([one.wrong[0] for one in own], np.ones(RECENT) / RECENT, "valid")
@@ -105,9 +108,9 @@ def alerts(seen: Sequence[Seen]) -> None:
         crossings = np.flatnonzero(np.diff(over, prepend=False)) + RECENT - 1
         hours = [round((own[n].answer.time - start) / HOUR, 1) for n in crossings]
         print(f"{sensor}: at most {100 * wrong.max():.1f}%; crosses the limit at {hours[:12]}.")
-        for alert in join.totals.alerts.latest:
-            if alert.sensor == sensor:
-                print(f"  {(alert.time - start) / HOUR:.1f}: {alert.state}. {alert.message}")
+        for given, join in joins.items():
+            for alert in join.totals.alerts.of_sensor(sensor).latest:
+                print(f"  With {given}, at {(alert.time - start) / HOUR:.1f}: {alert.message}")
 
 
 def main(settings: TrialSettings) -> None:

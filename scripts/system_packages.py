@@ -4,7 +4,7 @@
 
 With --unless-docker, a running Docker engine will do where nothing can be installed.
 With --browser, what only the tests need is installed too, where it can be: Chromium,
-GStreamer's RTSP server and promtool. Their tests are skipped without them.
+GStreamer's RTSP server, kcat and promtool. Their tests are skipped without them.
 """
 
 import os
@@ -15,19 +15,29 @@ import sys
 from pathlib import Path
 
 _UNPACKED = Path(__file__).resolve().parent.parent / ".services/prometheus"
-_NAMES = ("redis-server", "Java 17", "Maven", "Chromium", "GStreamer's RTSP server")
+_NAMES = ("redis-server", "Java 17", "Maven", "Chromium", "GStreamer's RTSP server", "kcat")
 _INSTALLERS = {
     "apt-get": (
         "apt-get install -y --no-install-recommends",
         *("redis-server", "default-jre-headless", "maven", "chromium"),
         "python3-gi gir1.2-gst-rtsp-server-1.0 gstreamer1.0-plugins-good",
+        "kcat",
     ),
     "dnf": (
         "dnf install -y",
         *("redis", "java-latest-openjdk-headless", "maven", "chromium"),
         "python3-gobject gstreamer1-rtsp-server gstreamer1-plugins-good",
+        "kcat",
     ),
-    "brew": ("brew install", "redis", "openjdk", "maven", "google-chrome", "gstreamer pygobject3"),
+    "brew": (
+        "brew install",
+        "redis",
+        "openjdk",
+        "maven",
+        "google-chrome",
+        "gstreamer pygobject3",
+        "kcat",
+    ),
 }
 
 
@@ -78,7 +88,7 @@ def fetch_promtool() -> None:
 
 def missing(*, for_tests: bool = False) -> list[str]:
     present = [shutil.which("redis-server"), _java_version() >= 17, shutil.which("mvn")]
-    present += [browser(), gstreamer_python()] if for_tests else []
+    present += [browser(), gstreamer_python(), shutil.which("kcat")] if for_tests else []
     return [name for name, found in zip(_NAMES, present, strict=False) if not found]
 
 

@@ -14,6 +14,8 @@ from .commands.produce import ProduceSettings as ProduceSettings
 from .commands.produce import produce as produce
 from .commands.run import RunSettings as RunSettings
 from .commands.run import run as run
+from .commands.serve import ServeSettings as ServeSettings
+from .commands.serve import serve as serve
 from .commands.status import StatusSettings as StatusSettings
 from .commands.status import status as status
 from .commands.worker import WorkerSettings as WorkerSettings

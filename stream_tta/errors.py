@@ -23,9 +23,15 @@ class CheckFailedError(Exception):
 def unknown_name(kind: str, name: str, choices: Iterable[str]) -> UsageError:
     """An error that gives the nearest spelling of `name` and every valid choice."""
     valid = list(choices)
-    nearest = get_close_matches(name.lower(), valid, n=1)
-    hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
+    hint = nearest_name(name, valid)
     return UsageError(f"Unknown {kind} {name!r}.{hint} Choose from: {', '.join(valid)}.")
+
+
+def nearest_name(name: str, choices: Iterable[str]) -> str:
+    """A sentence to append, if any choice is near."""
+    spellings = {choice.lower(): choice for choice in choices}
+    nearest = get_close_matches(name.lower(), spellings, n=1)
+    return f" Did you mean {spellings[nearest[0]]!r}?" if nearest else ""
 
 
 def check_version(what: str, found: int, known: int) -> None:

@@ -27,6 +27,9 @@ class Advice:
         """Each sensor's count of frames, and its time when that was last round."""
         self._clock_faults: set[str] = set()
 
+    def forget(self, sensor: str) -> None:
+        self._clocks.pop(sensor, None)
+
     def watch_clock(self, sensor: str, time: int) -> None:
         count, then = self._clocks.get(sensor, (0, time))
         due = count % _TIMED_FRAMES == 0

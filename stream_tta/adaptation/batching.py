@@ -1,7 +1,8 @@
 """How frames are grouped: into batches to answer, and into the sets that normalise them."""
 
+from collections.abc import Sequence
 from types import MappingProxyType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -23,6 +24,8 @@ class Frame(NamedTuple):
     pixels: Pixels
     decoded: bool = False
     """Whether it came as an image file."""
+    baggage: Sequence[Sequence[Any]] = ()
+    """The caller's plain values, which stay with the frame while it waits."""
 
 
 class Batcher:

@@ -11,6 +11,7 @@ from stream_tta.adaptation.checkup.examiner import Examiner
 from stream_tta.adaptation.checkup.standards import Standards
 from stream_tta.adaptation.drift import FrozenModel
 from stream_tta.adaptation.modes import REVISIONS, composer, threads_for
+from stream_tta.adaptation.naming import Naming
 from stream_tta.adaptation.sensor import Sensor
 from stream_tta.adaptation.state import SensorState, StateSettings
 from stream_tta.methods.base import Method
@@ -54,7 +55,8 @@ class SensorFactory:
             self.settings, example, self.new_method, expected, self._frozen.new_drift, self.threads
         )
         self._standards = Standards.read(self.bundle.prepared)
-        self._advice = Advice(len(manifest.classes))
+        self.advice = Advice(len(manifest.classes))
+        self._naming = Naming(manifest.classes, manifest.fingerprint, given.top_k)
         self.transfers = Transfers(model, pinned=given.pinned)
 
     def new_method(self) -> Method:
@@ -65,7 +67,7 @@ class SensorFactory:
     def new(self, name: str, saved: SensorState | None = None) -> Sensor:
         batcher = Batcher(self.settings.answered_together, self.bundle.manifest.preprocessing)
         examiner = Examiner(self._standards, self.settings, self._frozen.classes)
-        shared = self._frozen, self.transfers, self._advice
+        shared = self._frozen, self.transfers, self.advice, self._naming
         sensor = Sensor(name, self._compose, batcher, examiner, *shared)
         if saved:
             sensor.restore(saved)

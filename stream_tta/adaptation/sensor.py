@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from typing import Literal, NamedTuple, Protocol
+from typing import Any, Literal, NamedTuple, Protocol
 
 import numpy as np
 import torch
@@ -16,6 +16,7 @@ from stream_tta.adaptation.checkup.risk import Signs
 from stream_tta.adaptation.collapse import describe_collapse
 from stream_tta.adaptation.drift import FrozenAnswer, FrozenModel
 from stream_tta.adaptation.guard import Guard
+from stream_tta.adaptation.naming import Naming
 from stream_tta.adaptation.standalone import Standalone
 from stream_tta.adaptation.state import PAUSED, SET_ASIDE, SensorState, SensorStatus, Tuning
 from stream_tta.errors import UsageError, brief
@@ -48,6 +49,9 @@ class Answer(NamedTuple):
     risk_margin: float
     calibrated: bool
     diagnosis: str | None
+    bundle: str
+    class_name: str
+    top: list[dict[str, Any]] | None
 
 
 class AnsweredBatch(NamedTuple):
@@ -111,14 +115,17 @@ class Sensor:
         frozen: FrozenModel,
         transfers: Transfers,
         advice: Advice,
+        naming: Naming,
     ) -> None:
         self.name, self.status = name, SensorStatus()
+        self.notes: dict[str, bytes] = {}
+        """The caller's, which are saved with the state."""
         self._compose, self._new_mode = compose, compose(name)
         self._mode: Mode | None = None
         self._unloaded: Mapping[str, Tensor] = {}
         """A restored model, for as long as no mode holds it."""
         self._frozen, self._drift = frozen, frozen.new_drift()
-        self._examiner = examiner
+        self._examiner, self._naming = examiner, naming
         self._batcher, self._transfers, self._advice = batcher, transfers, advice
 
     @naming_memory_settings()
@@ -154,9 +161,9 @@ class Sensor:
         batches = self._batcher.batches(frame, self._batcher.size, before)
         return [self._answer(batch, tuning) for batch in batches]
 
-    def pass_over(self, frame: Frame | None, batch_size: int, before: int | None) -> None:
-        """Take a frame as an earlier model did, only to find out which frames it left waiting."""
-        self._batcher.batches(frame, batch_size, before)
+    def pass_over(self, frame: Frame | None, batch_size: int, before: int | None) -> list[Frame]:
+        """Take a frame as an earlier model did, only to find out which frames that answered."""
+        return [one for batch in self._batcher.batches(frame, batch_size, before) for one in batch]
 
     def hold(self, frame: Frame) -> None:
         """Keep a frame waiting, whether or not it completes a batch."""
@@ -166,6 +173,9 @@ class Sensor:
     def first_waiting(self) -> int | None:
         """The position of the oldest unanswered frame."""
         return self._batcher.waiting[0].position if self._batcher.waiting else None
+
+    def is_waiting(self, frame_id: str) -> bool:
+        return any(frame.id == frame_id for frame in self._batcher.waiting)
 
     def forget_frames(self, before: int) -> None:
         self._batcher.waiting = [one for one in self._batcher.waiting if one.position >= before]
@@ -206,16 +216,20 @@ class Sensor:
             nothing if frozen is None else frozen.argmax(1).tolist(),
             adapted.argmax(1).tolist() if tuning.shadow else nothing,
             zip(found.risks, found.frozen_risks, strict=True),
+            self._naming.top(published),
             strict=True,
         )
         shared = (
             *(outcome.model_version, state, found.drift, status.health, status.rollbacks),
             *(outcome.frozen_weight, outcome.condition),
         )
-        judged = found.margin, found.calibrated, found.diagnosis
+        judged = found.margin, found.calibrated, found.diagnosis, self._naming.bundle
+        names = self._naming.classes
         answers = [
-            Answer._make((one.id, self.name, one.time, *own, *shared, *risks, *judged))
-            for one, *own, risks in rows
+            Answer._make(
+                (one.id, self.name, one.time, *own, *shared, *risks, *judged, names[own[0]], top)
+            )
+            for one, *own, risks, top in rows
         ]
         classes = [one.label if frozen is None else one.frozen_label for one in answers]
         self._advice.watch_classes(self.name, classes, drift)
@@ -295,12 +309,19 @@ class Sensor:
             tensors["waiting"] = torch.from_numpy(np.stack([frame.pixels for frame in waiting]))
         facts = [[frame.id, frame.time, frame.position] for frame in waiting]
         values = self.status.save() | {"waiting": facts}
+        if any(frame.baggage for frame in waiting):
+            values["baggage"] = [frame.baggage for frame in waiting]
+        if self.notes:
+            values["notes"] = dict(self.notes)
         return SensorState(values, self._transfers.to_host(tensors))
 
     def restore(self, state: SensorState) -> None:
         """For a new sensor."""
         for index, (id, time, position) in enumerate(state.values["waiting"]):
-            self.hold(Frame(id, time, position, state.tensors["waiting"][index].numpy()))
+            baggage = state.values["baggage"][index] if "baggage" in state.values else ()
+            pixels = state.tensors["waiting"][index].numpy()
+            self.hold(Frame(id, time, position, pixels, baggage=baggage))
+        self.notes = dict(state.values.get("notes", {}))
         self.status.load(state.values)
         if drift := section(state.tensors, "drift"):
             self._drift.load_state_dict(drift)

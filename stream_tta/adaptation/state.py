@@ -11,6 +11,7 @@ from torch import Tensor
 from stream_tta.settings import as_flag
 
 _SHAPING = ("bundle", "method", "mode", "batch_size", "window", "flip", "seed")
+_HELD = ("waiting", "baggage", "notes")
 
 
 class SensorState(NamedTuple):
@@ -18,9 +19,21 @@ class SensorState(NamedTuple):
     tensors: Mapping[str, Tensor]
 
     def without_model(self) -> "SensorState":
-        """The unanswered frames and a pause, which hold whatever the model."""
-        values = {name: self.values[name] for name in (PAUSED, "waiting") if name in self.values}
+        """The unanswered frames, a pause and the caller's notes, which hold whatever the model."""
+        values = {name: value for name, value in self.values.items() if name in (PAUSED, *_HELD)}
         return SensorState(values, {n: t for n, t in self.tensors.items() if n == "waiting"})
+
+    def model_alone(self) -> "SensorState":
+        """With a pause, but with no frames or notes."""
+        values = {name: value for name, value in self.values.items() if name not in _HELD}
+        tensors = {name: tensor for name, tensor in self.tensors.items() if name != "waiting"}
+        return SensorState(values | {"waiting": []}, tensors)
+
+    def with_model_of(self, other: "SensorState") -> "SensorState":
+        own, model = self.without_model(), other.model_alone()
+        paused = {PAUSED: bool(own.values.get(PAUSED) or model.values.get(PAUSED))}
+        values = {**model.values, **own.values, **paused}
+        return SensorState(values, {**model.tensors, **own.tensors})
 
 
 @dataclass

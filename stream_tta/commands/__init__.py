@@ -21,6 +21,7 @@ COMMANDS = {
     "bench": "Time DPLOT's step, and count the sensors this machine carries.",
     "produce": "Replay a scenario into Kafka, as frames and labels.",
     "worker": "Answer frames from Kafka, with a model for each sensor.",
+    "serve": "Answer images that are posted over HTTP, alone or in front of a pipeline.",
     "evaluate": "Join predictions to labels, keep the errors in Redis, and raise alerts.",
     "labels": "Send labels from a CSV file to the evaluator. A frame's latest label counts.",
     "review": "Write a fair sample of recent frames, with a table in which to label them.",
@@ -28,9 +29,10 @@ COMMANDS = {
     "dashboard": "Serve a live page of a pipeline's error and its sensors.",
     "report": "Write a pipeline's dashboard as one HTML file.",
     "tail": "Print a topic's committed records as JSON lines.",
+    "schemas": "Write a JSON Schema for each kind of record.",
     "doctor": "Check that Kafka and Redis will serve a pipeline.",
     "snapshots": "List and export the workers' snapshots.",
-    "sensor": "Freeze, resume, reset or roll back one sensor's model.",
+    "sensor": "Freeze, resume, reset, roll back, rename or retire a sensor.",
 }
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from pydantic import Field
 
-from stream_tta.errors import UsageError, unknown_name
+from stream_tta.errors import UsageError, nearest_name
 from stream_tta.files import staged_folder
 from stream_tta.images import Pixels
 from stream_tta.settings import KafkaSettings
@@ -25,10 +25,13 @@ class ReviewSettings(Decoded, Seeded, KafkaSettings):
     """Draw among the latest so many predictions of each partition."""
     sensor: str | None = Field(default=None, min_length=1)
     """Draw this sensor's frames alone."""
+    bundle: str | None = None
+    """List this bundle's classes in classes.txt, for whoever labels."""
 
 
 def review(settings: ReviewSettings) -> int:
     """Write a fair sample of the latest frames, and return its size."""
+    from stream_tta.models.manifest import classes_of
     from stream_tta.review.drawing import draw
     from stream_tta.review.recent import frame_of, latest_answers
     from stream_tta.review.sheet import TABLE, write_sheet
@@ -40,13 +43,13 @@ def review(settings: ReviewSettings) -> int:
     def rows() -> Iterator[tuple[Prediction, Pixels, float]]:
         for number, weight in draw([a.prediction for a in answers], settings.count, settings.seed):
             record = frame_of(cluster, consumer, answers[number])
-            if record and isinstance(frame := read_content(record.value), Frame):
+            if record and isinstance(frame := read_content(record), Frame):
                 pixels = pixels_in(frame, record.value, settings.bit_depth, _LEAST_SIDE)
                 yield answers[number].prediction, pixels, weight
 
     if ((out := settings.out.expanduser()) / TABLE).exists():
         raise UsageError(f"{out} holds a {TABLE}, which may be filled in. Give --out a new folder.")
-    cluster = Cluster(settings)
+    cluster, classes = Cluster(settings), classes_of(settings.bundle)
     partitions = range(count_partitions(cluster, [Topic.FRAMES, Topic.PREDICTIONS]))
     with cluster.session(lambda: cluster.consumer(skip_deleted=True)) as consumer:
         answers = [
@@ -58,15 +61,20 @@ def review(settings: ReviewSettings) -> int:
                 "answered. Send frames, and start 'stream-tta worker'."
             )
         if settings.sensor not in (None, *sensors):
-            raise unknown_name("sensor", settings.sensor or "", sensors)
+            hint = nearest_name(settings.sensor or "", sensors)
+            raise UsageError(f"No recent answer is for the sensor {settings.sensor!r}.{hint}")
         answers = [one for one in answers if settings.sensor in (None, one.prediction.sensor)]
         with staged_folder(out) as scratch:
+            if classes:
+                lines = (f"{number}\t{name}\n" for number, name in enumerate(classes))
+                (scratch / "classes.txt").write_text("".join(lines), encoding="utf-8")
             return write_sheet(rows(), scratch)
 
 
 def main(settings: ReviewSettings) -> None:
     count, table = review(settings), shlex.quote(str(settings.out / "labels.csv"))
+    bundle = shlex.quote(settings.bundle or "BUNDLE")
     print(
         f"Wrote {count:,} pictures to {settings.out}. Fill in the column truth, from the top down, "
-        f"and then run:\nstream-tta labels {table} --name {settings.name} --bundle BUNDLE"
+        f"and then run:\nstream-tta labels {table} --name {settings.name} --bundle {bundle}"
     )

@@ -14,8 +14,8 @@ from stream_tta.text_files import read_rows
 
 MAX_BYTES = 256 * 2**20
 _LONGEST_DOMAIN = 256
-WEIGHT = "stands_for"
-"""The column that marks a table as one that 'review' wrote."""
+PICTURE, WEIGHT = "picture", "stands_for"
+"""Either column marks a table as one that 'review' wrote."""
 
 _COLUMNS = {
     "id": ("file", "filename", "file name", "file_name", "frame", "image"),
@@ -25,7 +25,8 @@ _COLUMNS = {
     "severity": (),
     "start": ("from",),
     "end": ("to",),
-    WEIGHT: (),
+    WEIGHT: ("stands for", "stands-for", "standsfor"),
+    PICTURE: (),
 }
 """With the other names that each may have."""
 
@@ -73,7 +74,7 @@ def read_label_table(
             row = {name: cells[at] if at < len(cells) else "" for name, at in places.items()}
             if not row["truth"]:
                 continue
-            if WEIGHT in row:
+            if WEIGHT in row or PICTURE in row:
                 row |= {name: row.get(name, "").removeprefix("'") for name in ("id", "sensor")}
             owner = row.get("sensor") or sensor
             period = None if row.setdefault("id", "") else _period(row.get("start"), row.get("end"))
@@ -82,7 +83,8 @@ def read_label_table(
             if re.fullmatch(r"[0-9][.,][0-9]+E\+[0-9]+", row["id"]):
                 raise ValueError(f"a spreadsheet has rounded the id {row['id']}. Format it as text")
             truth, severity = _truth(row["truth"], classes, names), _number(row, "severity")
-            if (weight := _number(row, WEIGHT)) is not None and not 1 <= weight <= 1e9:
+            weight = _number(row, WEIGHT) if re.fullmatch("[0-9.,]+", row.get(WEIGHT, "")) else None
+            if WEIGHT in row and not 1 <= (weight or 0) <= 1e9:
                 raise ValueError(f"its {WEIGHT} is not as 'review' wrote it. Restore that")
             if len(domain := row.get("domain", "")) > _LONGEST_DOMAIN:
                 raise ValueError("the domain is too long")

@@ -53,6 +53,10 @@ class AlertLog(BaseModel):
             news = {"id": fired.id.replace("firing", "resolved"), "state": "resolved"}
             self._add(fired.model_copy(update=news | {"time": time, "message": message}))
 
+    def retire(self, sensor: str, time: int) -> None:
+        for alert in [one for one in self.firing.values() if one.sensor == sensor]:
+            self.resolve(alert.kind, sensor, max(time, alert.time), f"{sensor!r} is retired.")
+
     def _add(self, alert: Alert) -> Alert:
         self.latest, self.count = [*self.latest, alert][-KEPT:], self.count + 1
         return alert
@@ -64,7 +68,7 @@ class AlertLog(BaseModel):
         error, time, salt = 100 * estimate.error, vitals.time, int(vitals.lifetime.adapted.answers)
         about = f"{'Roughly' if recent.rough else 'About'} {error:.0f}% of"
         about = "Under 1% of" if error < 1 else about
-        wrong = f"{about} the answers for {sensor!r} are now wrong"
+        wrong = f"{about} the answers for {sensor!r} are wrong"
         if error > limit:
             cause = f" Its frames look {recent.diagnosis}." if recent.diagnosis else ""
             message = f"{wrong}, over the limit of {limit:g}%.{cause}"
@@ -72,9 +76,8 @@ class AlertLog(BaseModel):
         elif error <= RECOVERED * limit:
             self.resolve("error", sensor, time, f"{wrong}, within the limit again.")
         if recent.faulty >= DEGRADED:
-            message = (
-                f"The frames of {sensor!r} look {recent.diagnosis}. {about} its answers are wrong."
-            )
+            harm = "" if recent.diagnosis == "stuck" else f" {about} its answers are wrong."
+            message = f"The frames of {sensor!r} look {recent.diagnosis}.{harm}"
             self.fire("degraded", sensor, time, message, salt)
         elif recent.faulty <= SOUND:
             self.resolve("degraded", sensor, time, f"The frames of {sensor!r} look sound again.")

@@ -14,8 +14,8 @@ from aiokafka import errors
 from faust.app.base import BootStrategy
 
 from stream_tta.errors import UsageError, brief
-from stream_tta.evaluator.driver import TOPICS, ExactTransport
-from stream_tta.evaluator.ledger import Ledger
+from stream_tta.evaluator.driver import ExactTransport
+from stream_tta.evaluator.ledger import TOPICS, Ledger
 from stream_tta.evaluator.store import TotalsStore
 from stream_tta.transport.cluster import SESSION_REFUSED, Cluster, denied
 from stream_tta.transport.log import Group, LogError

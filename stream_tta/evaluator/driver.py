@@ -22,7 +22,6 @@ from stream_tta.evaluator.ledger import Ledger
 from stream_tta.transport.cluster import Cluster, heartbeat_options
 from stream_tta.transport.log import Incoming, Topic
 
-TOPICS = (Topic.LABELS, Topic.PREDICTIONS)
 _FETCH_SECONDS = 0.2
 
 
@@ -31,7 +30,7 @@ class ExactTransport(stock.Transport):
         super().__init__(app.conf.broker, app)
         self.cluster = cluster
         self.ledger = ledger
-        self.topics = {cluster.named(topic): topic for topic in TOPICS}
+        self.topics = {cluster.named(topic): topic for topic in ledger.topics}
 
     def create_consumer(self, callback: Any, **kwargs: Any) -> Any:
         return _Consumer(self, callback=callback, loop=self.loop, **kwargs)
@@ -147,10 +146,14 @@ class _Consumer(stock.Consumer):
         for place in () if fetched else wanted:
             if topics[place.topic] is Topic.PREDICTIONS:
                 ledger.fetched[place.partition] = await self._thread.reached_end(place) or 0
-        return {place: [_as_one(records)] for place, records in fetched.items() if records}
+        # A retirement comes before any prediction for a new sensor of that name.
+        places = sorted(fetched, key=lambda place: topics[place.topic] is not Topic.EVENTS)
+        return {place: [_as_one(fetched[place])] for place in places if fetched[place]}
 
 
 def _as_one(records: list[Any]) -> Any:
     """The last record, with all of them as its value."""
-    batch = [Incoming(r.partition, r.offset, r.key, r.value, r.timestamp) for r in records]
+    batch = [
+        Incoming(r.partition, r.offset, r.key, r.value, r.timestamp, r.headers) for r in records
+    ]
     return replace(records[-1], value=batch)

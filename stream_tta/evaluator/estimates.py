@@ -9,6 +9,7 @@ import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from stream_tta.evaluator.scored import Score
 from stream_tta.evaluator.sums import Sums
 
 Z = 1.959964
@@ -42,7 +43,9 @@ class Risks(Sums):
     labels: int = 0
     weight: float = 0
     weight_squares: float = 0
-    labelled_risk: float = 0
+    chosen: int = 0
+    chosen_risk: float = 0
+    """Of the labels that 'review' has not drawn."""
     residual: float = 0
     """Of the labelled answers: 1 for a wrong one, less its risk."""
     residual_squares: float = 0
@@ -53,22 +56,24 @@ class Risks(Sums):
             self.risk += times * risk
             self.risk_squares += times * risk**2
 
-    def add_label(self, risk: float | None, wrong: bool, weight: float, times: int) -> None:
+    def add_label(self, risk: float | None, wrong: bool, score: Score, times: int) -> None:
         if risk is not None:
+            weight = score.weight
             self.labels += times
             self.weight += times * weight
             self.weight_squares += times * weight**2
-            self.labelled_risk += times * weight * risk
+            self.chosen += times * (not score.drawn)
+            self.chosen_risk += times * (not score.drawn) * risk
             self.residual += times * weight * (wrong - risk)
             self.residual_squares += times * (weight * (wrong - risk)) ** 2
 
     @property
     def unfair(self) -> bool:
         """Whether the labelled answers are plainly more, or less, doubtful than the others."""
-        if not 0 < self.labels < self.answers or self.weight > self.labels:
-            return False  # labels with weights were drawn by 'review'
-        mean, labelled = self.risk / self.answers, self.labelled_risk / self.weight
-        chance = (self.risk_squares / self.answers - mean**2) / self.labels
+        if not (self.chosen and self.labels < self.answers):
+            return False
+        mean, labelled = self.risk / self.answers, self.chosen_risk / self.chosen
+        chance = (self.risk_squares / self.answers - mean**2) / self.chosen
         plain = (labelled - mean) ** 2 > _UNFAIR_DEVIATIONS**2 * chance
         return plain and abs(_angle(labelled) - _angle(mean)) > _UNFAIR_ANGLE
 
@@ -80,7 +85,7 @@ class Risks(Sums):
         variance = (margin / Z) ** 2 + 1 / (4 * self.answers)
         deviation, covered, correction = math.sqrt(variance), 0.0, 0.0
         if self.labels > 0:
-            drawn = self.weight > self.labels
+            drawn = self.chosen < self.labels
             covered = min(1, self.weight / self.answers) if drawn or self.unfair else 1
             correction, left = self._correction(mean, variance, covered)
             deviation += covered * (math.sqrt(left) - deviation)
@@ -88,6 +93,13 @@ class Risks(Sums):
         error = mean + reach * (_share(_angle(mean) + correction) - mean)
         low, high = (_share(_angle(error) + side * Z * deviation) for side in (-1, 1))
         return Estimate(error, min(low, error), max(high, error), 0 if self.unfair else correction)
+
+    def corrected(self, estimate: Estimate | None, risk: float, answers: int) -> float:
+        """The sum of some of its answers' risks, moved as the labels have moved their mean."""
+        if not (estimate and answers and self.labels):
+            return risk
+        shift = _angle(estimate.error) - _angle(self.risk / self.answers)
+        return answers * _share(_angle(risk / answers) + shift)
 
     def _correction(self, mean: float, variance: float, covered: float) -> tuple[float, float]:
         """The labels' angle, weighed against none, and the variance that is then left."""

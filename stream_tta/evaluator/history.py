@@ -94,6 +94,10 @@ class History:
             interval.frozen_judged += 1
             interval.frozen_risk += answer.frozen_risk
 
+    def forget(self, sensor: str) -> None:
+        self.sensors.pop(sensor, None)
+        self.heard.pop(sensor, None)
+
     def add_score(self, sensor: str, score: Score) -> None:
         if interval := self._find(sensor, score.place):
             interval.vote(score.domain[0], 1)

@@ -1,22 +1,32 @@
 """Joins one partition's predictions to its labels, by sensor and id, whichever comes first."""
 
 import logging
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from stream_tta.evaluator.alerts import USUAL_LIMIT
 from stream_tta.evaluator.history import History
 from stream_tta.evaluator.replay_manifest import check_manifest
 from stream_tta.evaluator.scored import Domain, Score, Scored, stepped, stepped_weight
-from stream_tta.evaluator.totals import Latest, Series, Timeline, Totals
+from stream_tta.evaluator.totals import RETIRED, BundleTotals, Latest, Series, Timeline, Totals
 from stream_tta.evaluator.waiting import Guess, Key, Truth, WaitingRoom
 from stream_tta.transport import records
-from stream_tta.transport.log import Incoming, Topic
-from stream_tta.transport.records import BadRecordError, Label, Prediction, Replay, Skip
+from stream_tta.transport.log import FRAME_HEADER, Incoming, Topic
+from stream_tta.transport.records import (
+    BadRecordError,
+    Label,
+    Prediction,
+    Replay,
+    RetireEvent,
+    Skip,
+)
 
 log = logging.getLogger(__name__)
 
 MAX_DOMAINS = 1000
 """Pairs of domain and severity in a partition. Any more are counted together, as "other"."""
+MAX_BUNDLES = 1000
+"""Any more count only for the whole."""
 _CHECK_FRAMES = 25
 """A sensor's alerts are checked once in so many of its answers."""
 
@@ -59,7 +69,8 @@ class Join:
             return None
         self.totals.positions[topic.value] = record.offset + 1
         try:
-            match = self._label(record) if topic is Topic.LABELS else self._prediction(record)
+            readers = {Topic.LABELS: self._label, Topic.EVENTS: self._event}
+            match = readers.get(topic, self._prediction)(record)
         except BadRecordError as error:
             self.totals.bad_records += 1
             if self.totals.bad_records.bit_count() == 1:  # ever more rarely
@@ -80,12 +91,12 @@ class Join:
             return None
         key = (records.read_name("key", record.key), label.id)
         truth = Truth(self._clock, label.truth, label.domain, label.severity, label.window)
-        if label.stands_for > 1:
+        if label.stands_for:
             truth = truth._replace(weight=stepped_weight(label.stands_for))
         if earlier := self.waiting.label_for(key):
             truth = _amended(earlier, truth)
             self._count_second_label(earlier, truth, 1)
-        elif not self.waiting.has_guess(key) and (place := self.scored.find(key)) is not None:
+        elif not self.waiting.has_guess(key) and (place := self._find_scored(key)) is not None:
             earlier = self._truth_at(place)
             truth = _amended(earlier, truth)
             self._count_second_label(earlier, truth, 1)
@@ -93,7 +104,24 @@ class Join:
             if not label.late:
                 self.waiting.note_replaced(key, earlier)
             return None
-        return self._admit(key, truth, late=label.late)
+        if (match := self._admit(key, truth, late=label.late)) and label.late:
+            self.totals.alerts.check_answers(key[0], self.totals.vitals[key[0]], self.error_limit)
+        return match
+
+    def _event(self, record: Incoming) -> None:
+        if (event := records.unpack(record.value, RetireEvent)).event == "retire":
+            self._retire(self.totals.departures.announce(event), record)
+
+    def _retire(self, sensors: Iterable[str], cause: Incoming) -> None:
+        for sensor in sensors:
+            for key in [key for key in self._series if key[0] == sensor]:
+                own = self._series.pop(key)
+                self._series_of(RETIRED, key[1:], own.first).absorb(own)
+                self.totals.series = list(self._series.values())
+            self.totals.alerts.retire(sensor, cause.timestamp)
+            self.totals.retire(sensor)
+            for part in (self.waiting, self.scored, self.history):
+                part.forget(sensor)
 
     def _skip(self, sensor: str, reason: str) -> None:
         counts = self.totals.skipped.setdefault(sensor, {})
@@ -103,7 +131,25 @@ class Join:
             self.totals.alerts.check_readable(sensor, vitals, vitals.time)
 
     def _prediction(self, record: Incoming) -> Match | None:
-        answer = records.unpack(record.value, Prediction)
+        answer, departures = records.unpack(record.value, Prediction), self.totals.departures
+        if not (offset := dict(record.headers).get(FRAME_HEADER) or b"").isdigit():
+            return self._count(answer, record)
+        self._retire(departures.before(int(offset)), record)
+        match = self._count(answer, record)
+        self._retire(departures.after(int(offset)), record)
+        return match
+
+    def _bundle(self, fingerprint: str | None, sent: int) -> int:
+        bundles = self.totals.bundles
+        for number in reversed(range(len(bundles))):
+            if bundles[number].fingerprint == fingerprint:
+                return number
+        if fingerprint is None or len(bundles) >= MAX_BUNDLES:
+            return -1
+        bundles.append(BundleTotals(fingerprint=fingerprint, since=sent))
+        return len(bundles) - 1
+
+    def _count(self, answer: Prediction, record: Incoming) -> Match | None:
         key, number = (answer.sensor, answer.id), self.totals.answered.get(answer.sensor, 0)
         self.totals.answered[answer.sensor] = number + 1
         self.totals.note_time(record.timestamp)
@@ -120,10 +166,15 @@ class Join:
         self.history.add_answer(answer, adapted, number, record.timestamp)
         answers = adapted, answer.confidence, answer.frozen_label, answer.time, answer.drift
         risks = map(stepped, (answer.risk, answer.frozen_risk, answer.risk_margin))
-        guess = Guess._make((self._clock, number, *answers, *risks, answer.diagnosis))
+        bundle = self._bundle(answer.bundle, record.timestamp)
+        guess = Guess._make((self._clock, number, *answers, *risks, answer.diagnosis, bundle))
         vitals, alerts = self.totals.vitals_of(answer.sensor), self.totals.alerts
         was_damaged = vitals.damaged
-        vitals.add_answer(_score(guess), answer)
+        vitals.add_answer(unscored := _score(guess), answer)
+        if bundle >= 0:
+            (own := self.totals.bundles[bundle]).answered += 1
+            own.evidence.add_answer(unscored)
+            own.evidence.calibrated += answer.calibrated
         match = self._admit(key, guess)
         if was_damaged:
             alerts.check_readable(answer.sensor, vitals, answer.time)
@@ -140,31 +191,42 @@ class Join:
             self.totals.timelines[key[0]] = Timeline(length=truth.window)
         timeline = self.totals.timelines.get(key[0])
         number = timeline.number_at(guess.time) if timeline else guess.number
-        score = _score(guess)._replace(
-            number=number, truth=truth.truth, domain=self._domain(truth), weight=truth.weight or 1
-        )
+        score = self._with_truth(_score(guess)._replace(number=number), truth)
         if timeline:
             timeline.add(score, guess.drift)
-        (series := self._series_of(key[0], score)).add(score)
+        (series := self._series_of(key[0], score.domain, score.number)).add(score)
+        if score.bundle >= 0:
+            self.totals.bundles[score.bundle].count(score, 1)
         series.evidence.add_diagnosis(guess.diagnosis)
         self.totals.vitals_of(key[0]).add_label(score, 1)
         self.scored.add(key, score)
         self.history.add_score(key[0], score)
         return Match(*key, truth, guess)
 
+    def _with_truth(self, score: Score, truth: Truth) -> Score:
+        weight, domain = truth.weight or 1, self._domain(truth)
+        return score._replace(
+            truth=truth.truth, domain=domain, weight=weight, drawn=bool(truth.weight)
+        )
+
+    def _find_scored(self, key: Key) -> int | None:
+        return self.scored.find(key) if key[0] in self.totals.answered else None
+
     def _truth_at(self, place: int) -> Truth:
         score = self.scored[place]
-        return Truth(self._clock, score.truth, *score.domain, weight=score.weight)
+        return Truth(self._clock, score.truth, *score.domain, weight=score.drawn * score.weight)
 
     def _rescore(self, key: Key, place: int, truth: Truth) -> None:
         old = self.scored[place]
-        new = old._replace(truth=truth.truth, domain=self._domain(truth), weight=truth.weight or 1)
+        new = self._with_truth(old, truth)
         self.scored[place] = new
-        self._series_of(key[0], old).take_back(old)
-        self._series_of(key[0], new).add(new)
+        self._series_of(key[0], old.domain, old.number).take_back(old)
+        self._series_of(key[0], new.domain, new.number).add(new)
         if timeline := self.totals.timelines.get(key[0]):
             timeline.amend(old, new)
         for score, times in ((old, -1), (new, 1)):
+            if score.bundle >= 0:
+                self.totals.bundles[score.bundle].count(score, times)
             if score.place >= 0:
                 self.totals.vitals_of(key[0]).add_label(score, times)
             elif not timeline:
@@ -194,13 +256,10 @@ class Join:
         self._domains.add(domain)
         return domain
 
-    def _series_of(self, sensor: str, score: Score) -> Series:
-        domain, severity = score.domain
-        key = (sensor, domain, severity)
+    def _series_of(self, sensor: str, domain: Domain, first: int) -> Series:
+        key = (sensor, *domain)
         if key not in self._series:
-            self._series[key] = Series(
-                sensor=sensor, domain=domain, severity=severity, first=score.number
-            )
+            self._series[key] = Series(sensor=sensor, domain=key[1], severity=key[2], first=first)
             self.totals.series.append(self._series[key])
         return self._series[key]
 
@@ -208,7 +267,9 @@ class Join:
 def _score(guess: Guess) -> Score:
     """With no truth yet."""
     answers = guess.number, guess.label, guess.frozen_label, 0, (records.NO_DOMAIN, 0)
-    return Score(*answers, guess.number, guess.risk, guess.frozen_risk, guess.margin)
+    return Score(
+        *answers, guess.number, guess.risk, guess.frozen_risk, guess.margin, 1, guess.bundle
+    )
 
 
 def _amended(earlier: Truth, later: Truth) -> Truth:

@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Set
+from collections.abc import Sequence, Set
 
 from stream_tta.errors import StoreError
 from stream_tta.evaluator.alerts import USUAL_LIMIT, AlertLog
@@ -13,11 +13,21 @@ from stream_tta.transport.log import WAITING, Incoming, Progress, Topic
 
 log = logging.getLogger(__name__)
 
+TOPICS = (Topic.LABELS, Topic.PREDICTIONS)
+"""Those that an evaluator needs. The events only tell it of retired sensors."""
+
 
 class Ledger:
     """It lives on the event loop. Only the calls to Redis leave it."""
 
-    def __init__(self, store: TotalsStore, horizon: int, error_limit: float = USUAL_LIMIT) -> None:
+    def __init__(
+        self,
+        store: TotalsStore,
+        horizon: int,
+        error_limit: float = USUAL_LIMIT,
+        topics: Sequence[Topic] = TOPICS,
+    ) -> None:
+        self.topics = topics
         self._store, self._horizon, self._error_limit = store, horizon, error_limit
         self._saved_alerts: dict[int, int] = {}
         self._assigned: Set[int] = frozenset()

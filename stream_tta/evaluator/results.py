@@ -4,18 +4,20 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from importlib.metadata import version
+from operator import attrgetter
 from statistics import fmean, mean, stdev
 from typing import Any
 
 from stream_tta.evaluator.estimates import Z
 from stream_tta.evaluator.reliability import assess
 from stream_tta.evaluator.sums import Counts
-from stream_tta.evaluator.totals import Latest, Series, Totals
+from stream_tta.evaluator.totals import RETIRED, BundleTotals, Latest, Series, Totals
 from stream_tta.evaluator.vitals import Estimates, Evidence, Vitals
 from stream_tta.feeds.store import UNREADABLE_FRAMES, SensorActivity
 from stream_tta.transport.records import Alert
 
 VERSION = 1
+_TELLING_LABELS, _LEFT_OUT = 20, 0.15
 _LABELS = ("waiting_labels", "unmatched_labels", "repeated_labels", "corrected_labels")
 _COUNTS = (*_LABELS, "bad_records")
 
@@ -29,6 +31,7 @@ def summarise(
     worker: Mapping[str, Any],
     dead_letters: Sequence[Mapping[str, Any]] = (),
     activity: Mapping[str, SensorActivity] | None = None,
+    bundle_names: Mapping[str, str] | None = None,
 ) -> Results:
     """Errors are in per cent, and None where nothing has been scored."""
     series = [one for totals in partitions for one in totals.series if one.cumulative.frames]
@@ -39,10 +42,12 @@ def summarise(
     answered = sum(sum(totals.answered.values()) for totals in partitions)
     timelines = {name: one for totals in partitions for name, one in totals.timelines.items()}
     simulation = replay.get("simulation")
+    lifetimes = [one.lifetime for totals in partitions for one in totals.vitals.values()]
     return {
         "version": VERSION,
         **_scores(series),
-        **_judged(Evidence.pooled(v.lifetime for one in partitions for v in one.vitals.values())),
+        **_judged(pooled := Evidence.pooled(lifetimes)),
+        "unfair_labels": pooled.adapted.unfair or _leave_sensors_out(lifetimes),
         "error_limit": next((one.error_limit for one in partitions if one.error_limit), None),
         "alerts": _in_order(alert for one in partitions for alert in one.alerts.latest),
         "firing": _in_order(alert for one in partitions for alert in one.alerts.firing.values()),
@@ -58,6 +63,7 @@ def summarise(
         ],
         **({"levels": _levels(series)} if replay.get("scenario") == "gradual" else {}),
         **({"reliability": assess(timelines, simulation)} if simulation else {}),
+        "bundles": _bundles(partitions, worker, bundle_names or {}),
         "sensors": _sensors(partitions, series, activity or {}),
         "manifest": {"stream_tta": version("stream-tta"), **replay, **worker},
     }
@@ -69,7 +75,10 @@ def plain_number(value: float) -> float:
 
 
 def _scores(series: Sequence[Series]) -> dict[str, Any]:
-    counts = Counts.pooled(one.cumulative for one in series)
+    return _measured(Counts.pooled(one.cumulative for one in series))
+
+
+def _measured(counts: Counts) -> dict[str, Any]:
     return {
         "frames": counts.frames,
         **_errors(counts),
@@ -92,6 +101,16 @@ def _judged(evidence: Evidence) -> dict[str, Any]:
     return _estimated(evidence.estimates()) | facts
 
 
+def _leave_sensors_out(sensors: Sequence[Evidence]) -> bool:
+    """Whether sensors with no label have far more of the answers than chance would leave out."""
+    answers = sum(one.adapted.answers for one in sensors)
+    if not (labels := sum(one.adapted.labels for one in sensors)):
+        return False
+    shares = [(one.adapted.answers / answers, not one.adapted.labels) for one in sensors]
+    excess = sum(share * (left_out - (1 - share) ** labels) for share, left_out in shares)
+    return labels >= _TELLING_LABELS and excess > _LEFT_OUT
+
+
 def _unaided(evidence: Evidence) -> dict[str, Any]:
     """Only labels name a domain, so all its frames have one. This is what is said without them."""
     return _estimated(evidence.estimates()) | {"diagnosis": evidence.diagnosis}
@@ -105,6 +124,37 @@ def _in_order(alerts: Iterable[Alert]) -> list[dict[str, Any]]:
 def _levels(series: Sequence[Series]) -> dict[str, Any]:
     """The paper's means over segments. A replay's segments are of one length, so frames serve."""
     return {"1-5": _scores(series), "5": _scores([one for one in series if one.severity == 5])}
+
+
+def _bundles(
+    partitions: Sequence[Totals], worker: Mapping[str, Any], names: Mapping[str, str]
+) -> list[dict[str, Any]]:
+    """In the order of their first answers."""
+    names = {**names, worker.get("bundle_fingerprint", ""): worker.get("bundle", "")}
+    parts = defaultdict(list)
+    for one in sorted(
+        (b for totals in partitions for b in totals.bundles), key=attrgetter("since")
+    ):
+        parts[one.fingerprint].append(one)
+    return [
+        {"bundle": key, "name": names.get(key), **_of_bundle(own)} for key, own in parts.items()
+    ]
+
+
+def _of_bundle(parts: Sequence[BundleTotals]) -> dict[str, Any]:
+    domains = defaultdict(list)
+    for key, counts in (item for one in parts for item in one.domains.items() if item[1].frames):
+        severity, _, domain = key.partition(" ")
+        domains[domain, float(severity)].append(counts)
+    return {
+        "answered": sum(one.answered for one in parts),
+        **_measured(Counts.pooled(counts for own in domains.values() for counts in own)),
+        **_judged(Evidence.pooled(one.evidence for one in parts)),
+        "domains": [
+            {"domain": domain, "severity": plain_number(severity), **_measured(Counts.pooled(own))}
+            for (domain, severity), own in sorted(domains.items())
+        ],
+    }
 
 
 def _sensors(
@@ -136,6 +186,7 @@ def _sensors(
             "skipped": skipped.get(name, {}),
         }
         for name, count in sorted(answered.items())
+        if name != RETIRED
     ]
 
 

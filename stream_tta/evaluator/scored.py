@@ -1,11 +1,12 @@
 """The latest scored frames, so that a second label can take the first one's place.
 
-There is a row for every frame, so they are packed: 48 bytes each, found by a hash of sensor and id.
+There is a row for every frame, so they are packed: 54 bytes each, found by a hash of sensor and id.
 """
 
 import hashlib
 import json
 import struct
+import zlib
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +16,7 @@ from stream_tta.evaluator.waiting import Key
 
 _HASH_BYTES = 8
 VERSION = 2
-_FIRST_ROW, _ADDED = struct.Struct("<q3iH"), struct.Struct("<q3hf")
+_FIRST_ROW, _ADDED = struct.Struct("<q3iH"), struct.Struct("<q3hfHI")
 _ROW = struct.Struct(_FIRST_ROW.format + _ADDED.format[1:])
 STEPS = 1024
 """Shares are kept in so many steps, and weights in 16ths, so that their sums are exact."""
@@ -39,6 +40,10 @@ class Score(NamedTuple):
     frozen_risk: float | None = None
     margin: float | None = None
     weight: float = 1
+    bundle: int = -1
+    """Its number among the partition's, if the prediction named one."""
+    drawn: bool = False
+    """Whether its label has a weight from a random draw. A row has that weight's negative."""
 
 
 class Scored:
@@ -54,7 +59,7 @@ class Scored:
         split = len(body) // (_HASH_BYTES + size) * _HASH_BYTES
         self._hashes, self._rows = bytearray(body[:split]), bytearray(body[split:])
         if version == 1:
-            unknown, starts = _ADDED.pack(-1, -1, -1, -1, 1), range(split, len(body), size)
+            unknown, starts = _ADDED.pack(-1, -1, -1, -1, 1, 0, 0), range(split, len(body), size)
             self._rows = bytearray().join(body[at : at + size] + unknown for at in starts)
         self._domains: list[Domain] = [(name, severity) for name, severity in domains]
         self._numbers = {domain: number for number, domain in enumerate(self._domains)}
@@ -68,9 +73,16 @@ class Scored:
 
     def add(self, key: Key, score: Score) -> None:
         self._hashes += _hash(key)
-        self._rows += self._pack(score)
+        self._rows += self._pack(score, _tag(key[0]))
         if (excess := len(self) - self._most) > 0:
             del self._hashes[: excess * _HASH_BYTES], self._rows[: excess * _ROW.size]
+
+    def forget(self, sensor: str) -> None:
+        """The rows of version 1 do not say whose they are, and stay."""
+        rows = np.frombuffer(bytes(self._rows), np.uint8).reshape(-1, _ROW.size)
+        if not (kept := rows[:, -4:].copy().view("<u4")[:, 0] != _tag(sensor)).all():
+            self._rows = bytearray(rows[kept].tobytes())
+            self._hashes = bytearray(np.frombuffer(bytes(self._hashes), np.uint64)[kept].tobytes())
 
     def find(self, key: Key) -> int | None:
         """The place of the latest row for a frame. It holds until the next `add`."""
@@ -80,15 +92,18 @@ class Scored:
 
     def __getitem__(self, place: int) -> Score:
         row = _ROW.unpack_from(self._rows, place * _ROW.size)
-        number, label, frozen, truth, domain, own_place, *steps, weight = row
+        number, label, frozen, truth, domain, own_place, *steps, weight, bundle, _ = row
         answers = label, None if frozen < 0 else frozen, truth, self._domains[domain]
         shares = (None if step < 0 else step / STEPS for step in steps)
-        return Score._make((number, *answers, own_place, *shares, weight))
+        return Score._make(
+            (number, *answers, own_place, *shares, abs(weight), bundle - 1, weight < 0)
+        )
 
     def __setitem__(self, place: int, score: Score) -> None:
-        self._rows[place * _ROW.size : (place + 1) * _ROW.size] = self._pack(score)
+        tag = _ROW.unpack_from(self._rows, place * _ROW.size)[-1]
+        self._rows[place * _ROW.size : (place + 1) * _ROW.size] = self._pack(score, tag)
 
-    def _pack(self, score: Score) -> bytes:
+    def _pack(self, score: Score, tag: int) -> bytes:
         if score.domain not in self._numbers:
             self._numbers[score.domain] = len(self._domains)
             self._domains.append(score.domain)
@@ -97,7 +112,9 @@ class Scored:
         shares = score.risk, score.frozen_risk, score.margin
         steps = (-1 if share is None else round(share * STEPS) for share in shares)
         domain = self._numbers[score.domain]
-        return _ROW.pack(score.number, *classes, domain, score.place, *steps, score.weight)
+        weight = -score.weight if score.drawn else score.weight
+        added = score.place, *steps, weight, score.bundle + 1, tag
+        return _ROW.pack(score.number, *classes, domain, *added)
 
 
 def stepped(share: float | None) -> float | None:
@@ -106,6 +123,10 @@ def stepped(share: float | None) -> float | None:
 
 def stepped_weight(weight: float) -> float:
     return float(np.float32(round(16 * weight) / 16))
+
+
+def _tag(sensor: str) -> int:
+    return zlib.crc32(sensor.encode())
 
 
 def _hash(key: Key) -> bytes:

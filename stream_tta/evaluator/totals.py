@@ -6,6 +6,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from stream_tta.evaluator.alerts import AlertLog
+from stream_tta.evaluator.departures import Departures
 from stream_tta.evaluator.scored import Score
 from stream_tta.evaluator.sums import Counts, DriftCounts
 from stream_tta.evaluator.vitals import Evidence, Vitals
@@ -15,6 +16,8 @@ from stream_tta.transport.records import CLEAN
 BUCKET_FRAMES = 100
 """A sensor's predictions are counted in buckets of so many, whenever their labels come."""
 ROLLING_BUCKETS = 5
+RETIRED = ""
+"""The name, which no sensor can have, under which the retired ones' counts are pooled."""
 
 
 class Series(BaseModel):
@@ -45,6 +48,29 @@ class Series(BaseModel):
         # An emptied bucket stays, or an older one could come back with part of its frames.
         if bucket := self.windows.get(score.number // BUCKET_FRAMES):
             bucket.count(score, -1)
+
+    def absorb(self, other: "Series") -> None:
+        """All but its latest buckets."""
+        self.first = min(self.first, other.first)
+        self.cumulative = Counts.pooled([self.cumulative, other.cumulative])
+        self.evidence = Evidence.pooled([self.evidence, other.evidence])
+
+
+class BundleTotals(BaseModel):
+    """What one bundle has answered, over all sensors."""
+
+    fingerprint: str
+    since: int
+    """When its first prediction was sent."""
+    answered: int = 0
+    evidence: Evidence = Evidence()
+    domains: dict[str, Counts] = {}
+    """By severity and name, with a space between."""
+
+    def count(self, score: Score, times: int) -> None:
+        key = "{1} {0}".format(*score.domain)
+        self.domains.setdefault(key, Counts()).count(score, times)
+        self.evidence.add_label(score, times)
 
 
 @dataclass(slots=True)
@@ -105,6 +131,9 @@ class Latest(BaseModel):
     """Of the answers that were `compared`, those that are not the frozen model's."""
 
 
+_BY_SENSOR = ("answered", "conditions", "skipped", "vitals", "timelines")
+
+
 class Totals(BaseModel):
     series: list[Series] = []
     answered: dict[str, int] = {}
@@ -114,6 +143,8 @@ class Totals(BaseModel):
     skipped: dict[str, dict[str, int]] = {}
     """How often each sensor's producer had no frame to send, by the reason."""
     vitals: dict[str, Vitals] = {}
+    bundles: list[BundleTotals] = []
+    departures: Departures = Departures()
     alerts: AlertLog = AlertLog()
     error_limit: float | None = None
     """That of the alerts, in per cent."""
@@ -145,15 +176,23 @@ class Totals(BaseModel):
 
     def of_sensor(self, sensor: str) -> "Totals":
         """What is known of it alone."""
-        by_sensor = ("answered", "conditions", "skipped", "vitals", "timelines")
         own = {
             name: {sensor: part[sensor]}
-            for name in by_sensor
+            for name in _BY_SENSOR
             if sensor in (part := getattr(self, name))
         }
         series = [one for one in self.series if one.sensor == sensor]
         alerts = self.alerts.of_sensor(sensor)
         return Totals(**own, series=series, alerts=alerts, replay=self.replay)
+
+    def retire(self, sensor: str) -> None:
+        """Its answers still count for the whole. Its series are the caller's to move."""
+        if sensor in self.answered:
+            self.answered[RETIRED] = self.answered.get(RETIRED, 0) + self.answered[sensor]
+            pooled = self.vitals_of(RETIRED)
+            pooled.lifetime = Evidence.pooled([pooled.lifetime, self.vitals_of(sensor).lifetime])
+        for name in _BY_SENSOR:
+            getattr(self, name).pop(sensor, None)
 
     def pack(self) -> str:
         return self.model_dump_json(exclude_defaults=True)

@@ -50,9 +50,9 @@ class Evidence:
             self.diagnoses[name] = self.diagnoses.get(name, 0) + 1
 
     def add_label(self, score: Score, times: int) -> None:
-        self.adapted.add_label(score.risk, score.label != score.truth, score.weight, times)
+        self.adapted.add_label(score.risk, score.label != score.truth, score, times)
         wrong = score.frozen_label != score.truth
-        self.frozen.add_label(score.frozen_risk, wrong, score.weight, times)
+        self.frozen.add_label(score.frozen_risk, wrong, score, times)
 
     @property
     def rough(self) -> bool:

@@ -36,6 +36,7 @@ class Guess(NamedTuple):
     frozen_risk: float | None = None
     margin: float | None = None
     diagnosis: str | None = None
+    bundle: int = -1
 
 
 class WaitingRoom:
@@ -110,6 +111,13 @@ class WaitingRoom:
             passed, truth = self._early.popitem(last=False)
             self._overdue[passed] = truth._replace(since=record.since)
         return self._overdue.pop(key), self._guesses.pop(key)
+
+    def forget(self, sensor: str) -> None:
+        """Its labels stay, since they may be for a new sensor of that name."""
+        sides: list[OrderedDict[Key, Any]] = [self._guesses, self._replaced]
+        for side in sides:
+            for key in [key for key in side if key[0] == sensor]:
+                del side[key]
 
     def expire(self, now: int) -> int:
         """Drop what has passed the horizon, and return how many of those were labels."""

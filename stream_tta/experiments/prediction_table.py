@@ -1,6 +1,7 @@
 """A run's predictions.csv."""
 
 import csv
+import json
 import os
 from collections.abc import Iterator
 from typing import IO
@@ -16,13 +17,14 @@ from stream_tta.transport.records import Prediction, unpack
 COLUMNS = ("id", "sensor", "domain", "severity", "truth", "label", "confidence", "frozen_label")
 FOOTAGE_COLUMNS = ("time", "state", "drift", "frozen_weight", "condition")
 CHECKUP_COLUMNS = ("risk", "frozen_risk", "diagnosis")
+NAMING_COLUMNS = ("class_name", "bundle")
 
 
 class PredictionTable:
-    def __init__(self, file: IO[str], *, shadow: bool, footage: bool) -> None:
+    def __init__(self, file: IO[str], *, shadow: bool, footage: bool, top: bool) -> None:
         self._file, self._rows = file, csv.writer(file)
         self._columns = (*COLUMNS, *["shadow_label"] * shadow, *FOOTAGE_COLUMNS * footage)
-        self._columns += CHECKUP_COLUMNS
+        self._columns += (*CHECKUP_COLUMNS, *NAMING_COLUMNS, *["top"] * top)
         if file.tell():  # a camera's run keeps the columns of the release that began it
             file.seek(0)
             self._columns = tuple(next(csv.reader([file.readline()])))
@@ -38,6 +40,7 @@ class PredictionTable:
 
     def _row(self, prediction: Prediction, truth: Truth | None) -> list[object]:
         cells = vars(prediction).copy()
+        cells["top"] = prediction.top and json.dumps(prediction.top, ensure_ascii=False)
         if truth:
             severity = plain_number(truth.severity)
             cells |= {"domain": truth.domain, "severity": severity, "truth": truth.truth}

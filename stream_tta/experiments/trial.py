@@ -101,7 +101,7 @@ class Trial:
             columns = {"shadow": self._settings.shadow}
             working = endless_run(out, stream.identity() | factory.settings.shaping | columns)
         else:
-            release = {"stream_tta": version("stream-tta")}
+            release = {"stream_tta": version("stream-tta"), "top_k": self._settings.top_k}
             working, stop = unfinished_run(out, described | stream.identity() | release), _NEVER
         if page:
             page.show(summarise([], described), Join(1), Posting({}, []))
@@ -142,7 +142,9 @@ class Trial:
         stream, given, stores = self.stream, self._settings, (place.store, place.feeds)
         worker = Worker(self.factory, MemoryLog(topics), lambda _: stores, self._policy)
         with worker, (place.folder / PREDICTIONS).open("a+", newline="", encoding="utf-8") as file:
-            table = PredictionTable(file, shadow=given.shadow, footage=bool(given.footage))
+            table = PredictionTable(
+                file, shadow=given.shadow, footage=bool(given.footage), top=bool(given.top_k)
+            )
             worker.step()  # takes up the partition
             if not played:
                 table.write_header()

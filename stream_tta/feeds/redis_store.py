@@ -1,5 +1,6 @@
 """A partition's feeds in Redis."""
 
+import json
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, get_args
 
@@ -70,6 +71,8 @@ class RedisFeeds(FeedStore):
 
     def post(self, posting: Posting) -> None:
         with self._fenced() as transaction:
+            if retired := posting.retired:
+                transaction.hdel(self._previews, *retired).hdel(self._activity, *retired)
             if posting.previews:
                 transaction.hset(self._previews, mapping=posting.previews)
             if posting.activity:
@@ -109,5 +112,6 @@ def _as_text(entry: StreamEntry) -> list[str]:
     row = [f"{entry.offset}-{entry.number}"]
     for name, value in entry.fields.items():
         if name != "kind":
-            row += name, "" if value is None else f"{value}"
+            text = json.dumps(value) if isinstance(value, list) else f"{value}"
+            row += name, "" if value is None else text
     return row

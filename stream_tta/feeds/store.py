@@ -1,6 +1,6 @@
 """The feeds' formats, and a store for them in memory. No model or count depends on a feed."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from typing import Any, Literal, NamedTuple, get_args
 
 from pydantic import BaseModel, TypeAdapter
@@ -91,6 +91,8 @@ class Posting(NamedTuple):
     marks: Sequence[TimelineMark]
     activity: Mapping[str, SensorActivity] = {}
     pulse: Pulse | None = None
+    retired: Set[str] = frozenset()
+    """Sensors whose entries are deleted first."""
 
 
 class FeedStore:
@@ -110,9 +112,12 @@ class FeedStore:
         marks = [*self._posted.marks, *posting.marks]
         kinds = ([mark for mark in marks if mark.kind == kind] for kind in get_args(MarkKind))
         kept = [mark for own in kinds for mark in own[-KEPT_MARKS:]]
-        previews = {**self._posted.previews, **posting.previews}
+        previews, activity = dict(self._posted.previews), dict(self.activity())
+        for sensor in posting.retired:
+            previews.pop(sensor, None)
+            activity.pop(sensor, None)
         self._posted = Posting(
-            previews, kept, {**self.activity(), **posting.activity}, posting.pulse
+            {**previews, **posting.previews}, kept, {**activity, **posting.activity}, posting.pulse
         )
 
     def activity(self) -> Mapping[str, SensorActivity]:

@@ -24,6 +24,11 @@ _Pulses = dict[str, dict[int, Pulse]]
 def check_sensors(
     totals: Totals, activity: Mapping[str, SensorActivity], worker: Pulse, timeout: float
 ) -> None:
+    # A sensor that was retired since the activity was read may have had an alert meanwhile.
+    for sensor in {one.sensor for one in totals.alerts.firing.values()} - activity.keys():
+        if sensor and sensor not in totals.answered and sensor not in totals.skipped:
+            totals.alerts.retire(sensor, time.time_ns() // 10**6)
+            totals.retire(sensor)
     for sensor, own in activity.items():
         totals.alerts.check_silence(sensor, own, worker, timeout)
         if own.heard and (own.unreadable or sensor in totals.vitals):

@@ -22,6 +22,7 @@ from stream_tta.transport.diagnosis import KafkaFaultError
 from stream_tta.transport.log import Group, LogError
 from stream_tta.transport.topics import (
     Survey,
+    check_predictions_topic,
     check_topics,
     common_partitions,
     create_topics,
@@ -75,6 +76,7 @@ def _topics(cluster: Cluster, admin: Any, found: Survey) -> Iterator[Finding]:
     """Missing ones are asked for as a role would, but only on trial."""
     try:
         count = common_partitions(cluster, found) if found.partitions else 6
+        check_predictions_topic(cluster, admin)
         warnings = check_topics(cluster, admin, found)
         warnings += create_topics(cluster, admin, found.missing, count, trial=True)
     except KafkaFaultError as fault:
@@ -83,7 +85,7 @@ def _topics(cluster: Cluster, admin: Any, found: Survey) -> Iterator[Finding]:
     if missing := ", ".join(map(cluster.named, found.missing)):
         yield Finding("Topics", True, f"Missing: {missing}. The first role creates them.")
     else:
-        yield Finding("Topics", True, f"The topics have {count} partitions each.")
+        yield Finding("Topics", True, f"The pipeline's topics have {count} partitions each.")
     yield from (Finding("Topics", True, warning, True) for warning in dict.fromkeys(warnings))
 
 

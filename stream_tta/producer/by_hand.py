@@ -9,6 +9,7 @@ from pydantic import ValidationError
 
 from stream_tta.data.label_table import read_label_table
 from stream_tta.errors import UsageError
+from stream_tta.producer.roster import find_sensors
 from stream_tta.settings.servers import SendSettings
 from stream_tta.transport.cluster import Cluster
 from stream_tta.transport.log import Outgoing, Topic
@@ -23,7 +24,7 @@ def send_labels(
     settings: SendSettings, path: str, sensor: str | None, classes: Sequence[str] | None
 ) -> int:
     """Check the whole file, and only then send it. Returns the number of labels."""
-    records = []
+    labels = []
     for row in read_label_table(Path(path).expanduser(), sensor, classes):
         if row.period:
             raise UsageError(
@@ -36,17 +37,32 @@ def send_labels(
         except ValidationError as error:
             column = error.errors()[0]["loc"][0]
             raise UsageError(f"{path}, line {row.line}: the {column} is too long.") from error
-        records.append(Outgoing(Topic.LABELS, _key(row.sensor), value, settings.partition))
-    _send(settings, records)
-    return len(records)
+        labels.append((row.sensor, key_of(row.sensor), value))
+    count_partitions(cluster := Cluster(settings), [Topic.LABELS])
+    roster = find_sensors(settings, cluster, names := {name for name, *_ in labels})
+    places = {name: roster.place_of(name) for name in names}
+    send(cluster, [Outgoing(Topic.LABELS, key, value, places[n]) for n, key, value in labels])
+    return len(labels)
 
 
-def send_command(settings: SendSettings, sensor: str, action: Action) -> None:
-    value = Command(action=action).pack()
-    _send(settings, [Outgoing(Topic.FRAMES, _key(sensor), value, settings.partition)])
+def send_command(settings: SendSettings, sensors: Sequence[str], action: Action) -> None:
+    """To all of them, or if one is unknown to none."""
+    cluster, keys, value = (
+        Cluster(settings),
+        list(map(key_of, sensors)),
+        Command(action=action).pack(),
+    )
+    roster = find_sensors(settings, cluster, sensors)
+    for sensor in sensors:
+        roster.check(sensor)
+    places = map(roster.place_of, sensors)
+    send(
+        cluster,
+        [Outgoing(Topic.FRAMES, key, value, n) for key, n in zip(keys, places, strict=True)],
+    )
 
 
-def _key(sensor: str) -> bytes:
+def key_of(sensor: str) -> bytes:
     key = sensor.encode(errors="surrogateescape")
     try:
         read_name("sensor's name", key)
@@ -55,11 +71,7 @@ def _key(sensor: str) -> bytes:
     return key
 
 
-def _send(settings: SendSettings, records: Sequence[Outgoing]) -> None:
-    cluster = Cluster(settings)
-    partitions = count_partitions(cluster, [records[0].topic])
-    if (settings.partition or 0) >= partitions:
-        raise UsageError(f"{settings.name} has no such --partition. Give 0 to {partitions - 1}.")
+def send(cluster: Cluster, records: Sequence[Outgoing]) -> None:
     with closing(Transactions(cluster, f"operator.{uuid.uuid4().hex}")) as transactions:
         for start in range(0, len(records), _RECORDS_AT_ONCE):
             transactions.commit(records[start : start + _RECORDS_AT_ONCE], {}, None)

@@ -59,4 +59,5 @@ def _results(
     """The reader checks the roles too, since the evaluator may be the one that has stopped."""
     for role, own in pulses.items() if totals else ():
         totals[0].alerts.check_role(role, own, time.time())
-    return summarise(totals, newest_about(snapshots), list_dead_letters(snapshots), activity)
+    names = {key: name for one in snapshots for key, name in one.known_bundles().items()}
+    return summarise(totals, newest_about(snapshots), list_dead_letters(snapshots), activity, names)

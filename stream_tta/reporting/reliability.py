@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from natsort import natsorted
 from rich.table import Table
 
 from stream_tta.durations import show_duration
@@ -14,7 +15,8 @@ _ROWS = 20
 
 def reliability_tables(results: Mapping[str, Any], most: int | None = _ROWS) -> list[Table]:
     fleet, simulation = results["reliability"], results["manifest"]["simulation"]
-    sensors, limit = fleet["sensors"], f"{simulation['error_limit']:g}%"
+    sensors = natsorted(fleet["sensors"], key=lambda row: row["sensor"])
+    limit = f"{simulation['error_limit']:g}%"
     frozen = results["frozen_error"] is not None
 
     def pair(row: Mapping[str, Any], key: str, never: str) -> list[str]:

@@ -34,12 +34,32 @@ def results_table(results: Mapping[str, Any], last: int | None = None) -> Table:
     return table_of(headers, rows, footers=footers)
 
 
+def bundles_tables(results: Mapping[str, Any]) -> list[Table]:
+    """Only if more than one has answered."""
+    rows = [
+        [
+            *(one["name"] or "-", one["bundle"], f"{one['answered']:,}"),
+            *(figure(one["error"]), figure(one["frozen_error"]), estimated(one, "estimated_error")),
+        ]
+        for one in results["bundles"]
+    ]
+    headers = "Bundle", "Fingerprint", "Answered", "Error\n%", "Frozen\n%", "Estimated\n%"
+    return [table_of(headers, rows, title="Error by bundle")] if _is_upgraded(results) else []
+
+
+def _is_upgraded(results: Mapping[str, Any]) -> bool:
+    present = results["manifest"].get("bundle_fingerprint")
+    return bool(present) and any(one["bundle"] != present for one in results["bundles"])
+
+
 def results_notes(results: Mapping[str, Any]) -> list[str]:
     """What a reader needs to judge the figures."""
     manifest = results["manifest"]
     lines = []
     if "method" in manifest:
-        lines.append(f"{manifest['method']} on {manifest['bundle']}, {protocol(manifest)}.")
+        model = f"{manifest['method']} on {manifest['bundle']}, {protocol(manifest)}"
+        pooled = "Other bundles have answered too. Only the table by bundle keeps them apart."
+        lines += [f"Now {model}.", pooled] if _is_upgraded(results) else [f"{model}."]
     if manifest.get("shadow"):
         lines.append("Shadow: the frozen answers are published, and the adapted ones only scored.")
     if results["frames"]:
@@ -98,14 +118,26 @@ def results_notes(results: Mapping[str, Any]) -> list[str]:
 def results_warnings(results: Mapping[str, Any]) -> list[str]:
     unfair = [repr(row["sensor"]) for row in results["sensors"] if row["unfair_labels"]]
     whose = f" of {', '.join(unfair[:3])}{' and others' * (len(unfair) > 3)}" if unfair else ""
+    some_have_none = not unfair and any(not row["frames"] for row in results["sensors"])
+    cause = "the model is plainly more, or less, sure of them than of the rest"
     warning = (
-        f"The labelled frames{whose} are no fair sample: the model is plainly more, or less, sure "
-        "of them than of the rest. Go by the estimated error, or label what 'stream-tta review' "
-        "draws."
+        f"The labelled frames{whose} are no fair sample: "
+        f"{'some sensors have none' if some_have_none else cause}. Go by the estimated error, or "
+        "label what 'stream-tta review' draws."
     )
-    return [warning] * bool(unfair or results["unfair_labels"]) + batch_warnings(
-        results["manifest"]
+    warned = bool(unfair or results["unfair_labels"])
+    return [warning] * warned + batch_warnings(results["manifest"])
+
+
+def firing_lines(results: Mapping[str, Any]) -> list[str]:
+    """Each sensor's latest alert: first of those that give no answers, and then of the worst."""
+    errors = {row["sensor"]: row["recent_estimated_error"] or 0 for row in results["sensors"]}
+    latest = {one["sensor"]: one for one in results["firing"] if one["sensor"]}
+    ranked = sorted(
+        latest.values(),
+        key=lambda one: (one["kind"] in ("error", "degraded"), -errors.get(one["sensor"], 0)),
     )
+    return [f"At {moment(one['time'], results['manifest'])}: {one['message']}" for one in ranked]
 
 
 def results_report(results: Mapping[str, Any]) -> Group:
@@ -117,14 +149,12 @@ def results_report(results: Mapping[str, Any]) -> Group:
     simulated = (
         reliability_tables(results) if results["frames"] and "reliability" in results else []
     )
-    firing = [
-        f"ALERT since {moment(one['time'], results['manifest'])}: {one['message']}"
-        for one in sorted(results["firing"], key=lambda one: one["sensor"] is not None)
-    ]
+    stopped = [one["message"] for one in results["firing"] if one["sensor"] is None]
+    firing = [f"ALERT. {line}" for line in (*stopped, *firing_lines(results))]
     if (more := len(firing) - _SENSORS_SHOWN) > 0:
         firing[_SENSORS_SHOWN:] = [f"And {more:,} more alerts."]
     notes = [*results_notes(results), *results_warnings(results), *firing]
-    return Group(head, *sensors, *simulated, *map(text, notes))
+    return Group(*bundles_tables(results), head, *sensors, *simulated, *map(text, notes))
 
 
 def sensors_table(results: Mapping[str, Any]) -> Group:

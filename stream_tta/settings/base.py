@@ -14,7 +14,7 @@ from stream_tta.errors import UsageError, brief, reworded, unknown_name
 
 MAX_CONFIG_BYTES = 2**20
 
-_SECRETS = ("footage", "redis", "sasl_password", "ssl_password", "webhook")
+_SECRETS = ("footage", "redis", "sasl_password", "ssl_password", "token", "webhook")
 
 
 def flag(field: str) -> str:

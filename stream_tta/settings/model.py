@@ -32,6 +32,8 @@ class AdaptationSettings(Compute):
     """Let the unadapted model answer alongside."""
     shadow: bool = False
     """Publish the unadapted model's answer. The adapted one is only scored."""
+    top_k: int | None = Field(default=None, ge=1, le=100)
+    """List so many of the likeliest classes in each prediction."""
     flip: bool = True
     """Let methods mirror images, if the bundle does."""
     class_prior: bool = True

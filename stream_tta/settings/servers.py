@@ -2,12 +2,15 @@
 
 import re
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import Field, SecretStr, field_validator
 
 from stream_tta.errors import UsageError
 from stream_tta.settings.base import Settings, flag
+
+_TopicName = Annotated[str, Field(pattern=r"^[A-Za-z0-9._-]{1,249}$")]
+RecordFormat = Literal["msgpack", "json"]
 
 
 class _Named(Settings):
@@ -17,7 +20,8 @@ class _Named(Settings):
     @field_validator("name")
     @classmethod
     def _topic_name(cls, name: str) -> str:
-        if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]{0,199}", name):
+        unused = name == cls.model_fields["name"].default
+        if not (unused or re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]{0,199}", name)):
             raise ValueError(
                 "use up to 200 letters, digits, '.', '_' and '-', a letter or digit first"
             )
@@ -27,6 +31,10 @@ class _Named(Settings):
 class KafkaSettings(_Named):
     kafka: str = "127.0.0.1:9092"
     """The Kafka brokers, as HOST:PORT, with commas between several."""
+    frames_topic: _TopicName | None = Field(default=None, title="TOPIC")
+    """A topic of your own, in place of NAME.frames. By default, the one that the workers read."""
+    predictions_topic: _TopicName | None = Field(default=None, title="TOPIC")
+    """A topic of your own, to which workers write each prediction too."""
     security_protocol: Literal["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"] = "PLAINTEXT"
     """PLAINTEXT, SSL, SASL_PLAINTEXT or SASL_SSL."""
     sasl_mechanism: Literal["SCRAM-SHA-512", "SCRAM-SHA-256", "PLAIN"] = "SCRAM-SHA-512"
@@ -97,11 +105,6 @@ class PageSettings(Hosted):
     """The dashboard's port. 0 takes any that is free."""
 
 
-class SendSettings(KafkaSettings):
-    partition: int | None = Field(default=None, ge=0)
-    """The sensor's partition, if its frames are not placed by Kafka's default partitioner."""
-
-
 class RoleSettings(KafkaSettings):
     partitions: int = Field(default=6, ge=1, le=1000)
     """Partitions of each topic, if this role is the one to create them."""
@@ -119,3 +122,8 @@ class MemberSettings(RoleSettings, Hosted):
 class RedisSettings(_Named):
     redis: SecretStr = SecretStr("redis://127.0.0.1:6379")
     """The Redis server's URL."""
+
+
+class SendSettings(RedisSettings, KafkaSettings):
+    partition: int | None = Field(default=None, ge=0)
+    """The sensor's partition. By default, the one in which it is found."""

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from typing import Any
 
 import msgpack
@@ -13,6 +13,8 @@ from stream_tta.errors import check_version
 VERSION = 2
 """The newest. One is written in the version of its mode's revision, so that an older worker refuses
 only those that it could not go on from."""
+
+_NAMED_BUNDLES = 100
 
 Blob = list[str]
 """The SHA-256 of each chunk of a sensor's state, in order."""
@@ -47,9 +49,27 @@ class SnapshotManifest(BaseModel):
     origin: tuple[str, StrictInt] | None = None
     """The frames topic's id, and its number of partitions. Nor has it these."""
     dead_letters: DeadLetterCounts = {}
+    last_answer: int = -1
+    """The offset of the frame that was answered last."""
+    bundle_names: dict[str, str] = {}
+    """Of the bundles before the present one, by their fingerprints."""
+    record_format: str = "msgpack"
+    """Of the worker's outputs, which the evaluator's alerts follow."""
 
     def chunks(self) -> set[str]:
         return {chunk for blob in self.sensors.values() for chunk in blob}
+
+    def with_only(self, sensors: Container[str]) -> "SnapshotManifest":
+        kept = {name: blob for name, blob in self.sensors.items() if name in sensors}
+        return self.model_copy(
+            update={"sensors": kept, "idle": [n for n in self.idle if n in kept]}
+        )
+
+    def known_bundles(self) -> dict[str, str]:
+        """With the present one."""
+        own = [self.about.get(key) for key in ("bundle_fingerprint", "bundle")]
+        known = self.bundle_names | ({str(own[0]): str(own[1])} if all(own) else {})
+        return dict(list(known.items())[-_NAMED_BUNDLES:])
 
     def pack(self) -> bytes:
         body = msgpack.packb({"version": self.settings.get("revision", 1), **self.model_dump()})

@@ -1,13 +1,17 @@
 """A partition's snapshots in Redis."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from datetime import timedelta
 
 from redis import Redis
 
 from stream_tta.errors import FencedError
 from stream_tta.redis_client import RedisPartition, find_partitions, redis_errors
+from stream_tta.snapshots.manifest import Blob, SnapshotManifest, checksum
 from stream_tta.snapshots.store import SnapshotStore
 
+HANDOVER = timedelta(days=7)
+"""As long as Kafka usually keeps the record, which a rebuild would read again."""
 _DELETE = """
 if redis.call("GET", KEYS[1]) ~= ARGV[1] then return 0 end
 redis.call("HDEL", KEYS[2], ARGV[2])
@@ -42,6 +46,20 @@ class RedisStore(SnapshotStore):
             chunk: bytes | None = self._client.hget(self._chunks, name)
         return chunk
 
+    def hand_over(self, chunks: Iterable[bytes]) -> Blob:
+        """Leave a model for the partition's worker. Anyone may, since only a record can call it."""
+        blob = []
+        for chunk in chunks:
+            blob.append(checksum(chunk))
+            with redis_errors():
+                self._client.set(self._partition.key(f"handover:{blob[-1]}"), chunk, ex=HANDOVER)
+        return blob
+
+    def _get_handed_over(self, name: str) -> bytes | None:
+        with redis_errors():
+            chunk: bytes | None = self._client.get(self._partition.key(f"handover:{name}"))
+        return chunk
+
     def chunk_size(self, name: str) -> int:
         """0 for one that is missing."""
         with redis_errors():
@@ -63,3 +81,8 @@ def find_stores(client: Redis, name: str) -> dict[int, RedisStore]:
     """The stores of a pipeline's partitions that have a snapshot."""
     numbers = find_partitions(client, name, "manifests")
     return {number: RedisStore(RedisPartition(client, name, number)) for number in numbers}
+
+
+def newest_snapshots(client: Redis, name: str) -> dict[int, SnapshotManifest]:
+    stores = find_stores(client, name).items()
+    return {number: newest for number, store in stores for newest in store.readable_manifests()[:1]}

@@ -32,8 +32,17 @@ class SnapshotStore(ABC):
         """Make a snapshot the latest, in one step, and collect what none now reaches."""
         if not manifest.chunks() <= self._chunk_names():
             raise FencedError("chunks that the snapshot needs are gone")
-        self._set_manifests([manifest.pack(), *self.manifests()][:KEPT_SNAPSHOTS])
+        older = (_without_retired(one, manifest) for one in self.manifests()[: KEPT_SNAPSHOTS - 1])
+        self._set_manifests([manifest.pack(), *older])
         self.collect()
+
+    def read_handover(self, blob: Blob) -> list[bytes] | None:
+        """A renamed sensor's model, if it is still there."""
+        chunks = [self._get_handed_over(name) or b"" for name in blob]
+        return chunks if list(map(checksum, chunks)) == blob else None
+
+    def _get_handed_over(self, name: str) -> bytes | None:
+        return None
 
     def collect(self) -> None:
         """Delete the chunks of old snapshots, and of those that were never published."""
@@ -82,3 +91,11 @@ class SnapshotStore(ABC):
 
     @abstractmethod
     def _delete_chunk(self, name: str) -> None: ...
+
+
+def _without_retired(content: bytes, newest: SnapshotManifest) -> bytes:
+    """A replay from the older snapshot would only retire them again."""
+    with suppress(CorruptSnapshotError):
+        if (older := SnapshotManifest.unpack(content)).sensors.keys() - newest.sensors.keys():
+            return older.with_only(newest.sensors).pack()
+    return content

@@ -2,12 +2,16 @@
 
 import ssl
 import uuid
+from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from typing import Any
 
 from kafka import KafkaAdminClient, KafkaConsumer, TopicPartition, errors
 from kafka.admin import MemberToRemove
+from kafka.coordinator.assignors.range import RangePartitionAssignor
+from kafka.coordinator.assignors.sticky.sticky_assignor import StickyPartitionAssignor
+from kafka.partitioner import murmur2
 
 from stream_tta.errors import UsageError, brief
 from stream_tta.settings import KafkaSettings
@@ -31,10 +35,30 @@ class Cluster:
             **_security_options(settings),
         }
         """What every client is given, of either library."""
+        self.frames_topic = self._unless_ours(settings.frames_topic, Topic.FRAMES)
+        self.predictions_topic = self._unless_ours(settings.predictions_topic, Topic.PREDICTIONS)
+        """The user's own, if any."""
+        self._knows_frames = settings.frames_topic is not None
+
+    def _unless_ours(self, name: str | None, topic: Topic) -> str | None:
+        return None if name == f"{self.settings.name}.{topic}" else name
+
+    def find_frames_topic(self, admin: Any) -> None:
+        """Unless it was given, take the one that the workers read, if Kafka will tell us."""
+        if self._knows_frames:
+            return
+        self._knows_frames, group, read = True, self.named(Group.WORKERS), Counter[str]()
+        with suppress(errors.KafkaError):
+            for place, commit in admin.list_group_offsets(group).get(group, {}).items():
+                read[place.topic] += commit.offset
+        names = sorted(+read or read.keys() - {self.named(Topic.FRAMES)})
+        if len(names) > 1:
+            raise UsageError(f"The workers have read {' and '.join(names)}. Give --frames-topic.")
+        self.frames_topic = self._unless_ours(names[0], Topic.FRAMES) if names else None
 
     def named(self, part: str) -> str:
         """The full name of one of the pipeline's topics, groups or transactional ids."""
-        return f"{self.settings.name}.{part}"
+        return (part == Topic.FRAMES and self.frames_topic) or f"{self.settings.name}.{part}"
 
     def place(self, topic: Topic, partition: int) -> TopicPartition:
         return TopicPartition(self.named(topic), partition)
@@ -65,6 +89,8 @@ class Cluster:
             auto_offset_reset="earliest" if skip_deleted else "none",
             allow_auto_create_topics=False,
             **heartbeat_options(session),
+            # To move a partition costs a restore. The first release knows only the second.
+            partition_assignment_strategy=(StickyPartitionAssignor, RangePartitionAssignor),
             # Heartbeats show that a member lives. Slow work must not get it evicted.
             max_poll_interval_ms=3_600_000,
             fetch_max_wait_ms=200,
@@ -92,16 +118,27 @@ class Cluster:
             ) from error
 
     def end_offsets(self, topic: Topic, partitions: int) -> list[int]:
+        return self._offsets("end_offsets", topic, partitions)
+
+    def beginning_offsets(self, topic: Topic, partitions: int) -> list[int]:
+        return self._offsets("beginning_offsets", topic, partitions)
+
+    def _offsets(self, which: str, topic: Topic, partitions: int) -> list[int]:
         places = [self.place(topic, number) for number in range(partitions)]
         with self.session(self.consumer) as consumer:
-            ends = consumer.end_offsets(places)
-        return [ends[place] for place in places]
+            found = getattr(consumer, which)(places)
+        return [found[place] for place in places]
 
     def read_commit(self, consumer: Any, partition: int, seconds: float) -> Commit | None:
         """Where the consumer's group stands in the frames topic. Open transactions are awaited."""
         place = self.place(Topic.FRAMES, partition)
         found = consumer.committed(place, metadata=True, timeout_ms=1000 * seconds)
         return None if found is None else Commit(found.offset, found.metadata)
+
+
+def default_partition(key: bytes, partitions: int) -> int:
+    """Where Kafka's own producers put a key."""
+    return int(murmur2(key) & 0x7FFFFFFF) % partitions
 
 
 def heartbeat_options(session: float) -> dict[str, int]:

@@ -3,7 +3,7 @@
 import logging
 import time
 import uuid
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from enum import Enum, auto
 from typing import Any
 
@@ -14,6 +14,7 @@ from stream_tta.transport.deadline import leave, within
 from stream_tta.transport.log import (
     Commit,
     Group,
+    Incoming,
     LogError,
     Origin,
     Outgoing,
@@ -21,7 +22,7 @@ from stream_tta.transport.log import (
     Receipt,
     Topic,
 )
-from stream_tta.transport.reading import incoming
+from stream_tta.transport.reading import incoming, read_frames
 from stream_tta.transport.receipts import read_receipt
 from stream_tta.transport.topics import follow_frames_topic
 from stream_tta.transport.transactions import TIMEOUT_SECONDS, Transactions
@@ -101,10 +102,12 @@ class _Member(ConsumerRebalanceListener):  # type: ignore[misc]
 
 
 class KafkaLog:
-    def __init__(self, cluster: Cluster, session: float, frame_bytes: int = 0) -> None:
+    def __init__(
+        self, cluster: Cluster, session: float, frame_bytes: int = 0, record_format: str = "msgpack"
+    ) -> None:
         self._cluster, self._session = cluster, session
         self._fetch_bytes = min(8 * 2**20, max(2**20, _FETCHED_FRAMES * frame_bytes))
-        self._transactions = Transactions(cluster, f"worker.{uuid.uuid4().hex}")
+        self._transactions = Transactions(cluster, f"worker.{uuid.uuid4().hex}", record_format)
         self._joined: _Member | None = None
         self._origin = Origin("", 0)
 
@@ -150,6 +153,9 @@ class KafkaLog:
         consumer, places = self._member.consumer, [self._place(number) for number in positions]
         ends = within(REQUEST_SECONDS, lambda: consumer.end_offsets(places))
         return sum(int(ends[place]) - positions[place.partition] for place in places)
+
+    def read(self, partition: int, start: int, end: int) -> Iterator[Incoming]:
+        return read_frames(self._cluster, partition, start, end)
 
     def seek(self, partition: int, offset: int) -> None:
         consumer, place = self._reading().consumer, self._place(partition)

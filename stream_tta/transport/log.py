@@ -1,6 +1,6 @@
 """What the roles need of a log, whichever kind it is."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from enum import StrEnum
 from typing import NamedTuple, Protocol
 
@@ -17,6 +17,9 @@ OUTPUTS = (Topic.PREDICTIONS, Topic.EVENTS, Topic.DEAD_LETTERS)
 """The topics that workers write."""
 FRAME_HEADER = "frame-offset"
 """Of a prediction: where its frame lies, in the frames topic's partition of the same number."""
+RECEIPT_HEADER = "committed"
+ALERT_HEADER = "alert"
+"""Of the events that are an evaluator's, and so no sign of a commit."""
 
 
 class Group(StrEnum):
@@ -116,6 +119,9 @@ class WorkerLog(Protocol):
 
     def lag(self, positions: Mapping[int, int]) -> int | None:
         """How many offsets lie past these positions, if the log can say."""
+
+    def read(self, partition: int, start: int, end: int) -> Iterator[Incoming]:
+        """What it still holds between two offsets, whoever has the partition."""
 
     def seek(self, partition: int, offset: int) -> None: ...
 

@@ -3,7 +3,7 @@
 import time
 import zlib
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from stream_tta.transport.log import (
@@ -54,6 +54,12 @@ class MemoryTopics:
         self.delete_before(topic, 0, self.ends[topic, 0])
         return records
 
+    def go_on_from(self, frames: list[Incoming], commit: Commit) -> None:
+        """The first partition's frames that are still held, up to its commit."""
+        place, self.commits[0] = (Topic.FRAMES, 0), commit
+        self._records[place], self.ends[place] = frames, commit.offset
+        self.starts[place] = frames[0].offset if frames else commit.offset
+
     def save(self) -> dict[str, Any]:
         """The first partition's place, for when all its records have been taken."""
         ends = {topic.value: self.ends[topic, 0] for topic in Topic}
@@ -100,6 +106,9 @@ class MemoryLog:
 
     def lag(self, positions: Mapping[int, int]) -> int | None:
         return sum(self._topics.ends[Topic.FRAMES, n] - at for n, at in positions.items())
+
+    def read(self, partition: int, start: int, end: int) -> Iterator[Incoming]:
+        return (r for r in self._topics.read(Topic.FRAMES, partition, start) if r.offset < end)
 
     def seek(self, partition: int, offset: int) -> None:
         self._reading()[partition] = offset

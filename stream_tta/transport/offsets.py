@@ -2,8 +2,11 @@
 
 import threading
 from collections.abc import Callable
+from contextlib import closing
 from functools import partial
 from typing import Any, NamedTuple, Self
+
+from kafka import KafkaAdminClient
 
 from stream_tta.errors import UsageError
 from stream_tta.transport.cluster import CONNECT_SECONDS, Cluster
@@ -42,10 +45,10 @@ class OffsetWatch:
         self._stop.set()
 
     def _watch(self) -> None:
-        consumer, connect = None, partial(self._cluster.consumer, self._group)
+        consumer = None
         while not self._stop.is_set():
             try:
-                consumer = consumer or within(_PATIENCE, connect)
+                consumer = consumer or within(2 * _PATIENCE, self._connect)
                 self.latest, self.fault = within(_PATIENCE, partial(self._read, consumer)), None
             except (LogError, UsageError) as error:
                 self.latest, self.fault = None, str(error).rstrip(".")
@@ -55,6 +58,12 @@ class OffsetWatch:
                 consumer = None
             self._stop.wait(_EVERY_SECONDS)
         leave(consumer, 1)
+
+    def _connect(self) -> Any:
+        if self._topic is Topic.FRAMES:
+            with closing(KafkaAdminClient(**self._cluster.client_options())) as admin:
+                self._cluster.find_frames_topic(admin)
+        return self._cluster.consumer(self._group)
 
     def _read(self, consumer: Any) -> Offsets:
         cluster = self._cluster

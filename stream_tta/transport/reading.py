@@ -2,8 +2,12 @@
 
 import time
 from collections.abc import Iterator
+from contextlib import closing
 from typing import Any
 
+from kafka.errors import KafkaError
+
+from stream_tta.errors import brief
 from stream_tta.transport.cluster import REQUEST_SECONDS, Cluster
 from stream_tta.transport.log import Incoming, LogError, Topic
 from stream_tta.transport.topics import count_partitions
@@ -31,9 +35,21 @@ def read_span(consumer: Any, place: Any, start: int, end: int) -> Iterator[Incom
             raise LogError(f"{place.topic} stopped delivering before its end")
 
 
+def read_frames(cluster: Cluster, partition: int, start: int, end: int) -> Iterator[Incoming]:
+    """What the frames topic still holds between two offsets."""
+    place = cluster.place(Topic.FRAMES, partition)
+    try:
+        with closing(cluster.consumer(skip_deleted=True)) as consumer:
+            start = max(start, consumer.beginning_offsets([place])[place])
+            yield from read_span(consumer, place, start, end)
+    except (KafkaError, OSError) as error:
+        raise LogError(brief(error)) from error
+
+
 def read_topic(cluster: Cluster, topic: Topic, *, follow: bool = False) -> Iterator[Incoming]:
     """The committed records that are there now and, with `follow`, all that come later."""
-    places = [cluster.place(topic, number) for number in range(count_partitions(cluster, [topic]))]
+    partitions = count_partitions(cluster, [topic])
+    places = [cluster.place(topic, number) for number in range(partitions)]
     with cluster.session(lambda: cluster.consumer(skip_deleted=True)) as consumer:
         consumer.assign(places)
         ends = consumer.end_offsets(places)

@@ -11,12 +11,16 @@ from typing import Any
 from kafka.errors import AuthorizationError
 
 from stream_tta.transport.cluster import Cluster
-from stream_tta.transport.log import OUTPUTS, Commit, Incoming, Outgoing, Receipt
+from stream_tta.transport.log import (
+    ALERT_HEADER,
+    OUTPUTS,
+    RECEIPT_HEADER,
+    Commit,
+    Incoming,
+    Outgoing,
+    Receipt,
+)
 from stream_tta.transport.reading import read_span
-
-HEADER = "committed"
-ALERT_HEADER = "alert"
-"""Of the events that are an evaluator's, and so no sign of a commit."""
 
 Headers = list[tuple[str, bytes]]
 
@@ -27,7 +31,7 @@ def receipts_for(
     """By the index of the record that is to carry each."""
     last = {(record.topic, record.partition): index for index, record in enumerate(records)}
     return {
-        index: [(HEADER, f"{offsets[partition].offset}@{origin}".encode())]
+        index: [(RECEIPT_HEADER, f"{offsets[partition].offset}@{origin}".encode())]
         for (_, partition), index in last.items()
         if partition is not None and partition in offsets
     }
@@ -54,7 +58,9 @@ def _last(consumer: Any, place: Any, start: int, end: int) -> Receipt | None:
         end, span = first, 4 * span
     if not records:
         return Receipt() if start else None
-    noted = re.fullmatch(rb"([0-9]+)@([ -~]*)", dict(records[-1].headers).get(HEADER) or b"")
+    noted = re.fullmatch(
+        rb"([0-9]+)@([ -~]*)", dict(records[-1].headers).get(RECEIPT_HEADER) or b""
+    )
     if noted is None:
         return Receipt(records[-1].timestamp)
     return Receipt(records[-1].timestamp, int(noted[1]), noted[2].decode())

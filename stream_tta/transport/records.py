@@ -1,4 +1,7 @@
-"""The records of every topic, as versioned msgpack maps. docs/pipeline.md is their reference."""
+"""The records of every topic, as versioned maps in msgpack or JSON.
+
+Their docstrings become the descriptions in schemas/.
+"""
 
 import math
 import re
@@ -7,7 +10,19 @@ from functools import cache, cached_property
 from typing import Annotated, Any, Literal, TypeVar
 
 import msgpack
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, JsonValue, ValidationError
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    FiniteFloat,
+    JsonValue,
+    ValidationError,
+    WithJsonSchema,
+)
+from typing_extensions import TypedDict
+
+from stream_tta.transport import json_records
 
 VERSION = 1
 MAX_RECORD_BYTES = 16 * 2**20
@@ -20,14 +35,16 @@ NO_DOMAIN = "unknown"
 
 Name = Annotated[str, Field(min_length=1, max_length=MAX_NAME_LENGTH)]
 Id = Annotated[Name, BeforeValidator(lambda value: str(value) if type(value) is int else value)]
+Image = Annotated[bytes, WithJsonSchema({"type": "string", "contentEncoding": "base64"})]
+Region = Annotated[list[FiniteFloat], Field(min_length=4, max_length=4)]
 Count = Annotated[int, Field(ge=0, lt=2**63)]
 Time = Annotated[Count, BeforeValidator(lambda value: _milliseconds(value))]
 Share = Annotated[float, Field(ge=0, le=1)]
-Action = Literal["freeze", "resume", "reset", "rollback"]
+Action = Literal["freeze", "resume", "reset", "rollback", "retire", "snapshot"]
 
 
 _LOOKS = {
-    rb'(\xef\xbb\xbf)?\s*[{\[]\s*["{\d]': "JSON",
+    rb'(\xef\xbb\xbf)?\s*\[\s*["{\d]': "a JSON array",
     rb'"?(data:image/|/9j/|iVBOR|UklGR)': "an image in Base64",
     rb"\0\0\0\x01[\x27\x40\x41\x61\x65\x67]": "H.264 or H.265 video",
     rb"(?s)....ftyp": "an MP4, HEIC or AVIF file",
@@ -53,7 +70,7 @@ def _milliseconds(time: object) -> object:
 class Record(BaseModel):
     """Fields that we do not know are ignored, so that they can be added within a version."""
 
-    model_config = ConfigDict(strict=True, frozen=True)
+    model_config = ConfigDict(strict=True, frozen=True, use_attribute_docstrings=True)
 
     def pack(self) -> bytes:
         packed: bytes = msgpack.packb({"version": VERSION, **vars(self)})
@@ -61,12 +78,20 @@ class Record(BaseModel):
 
 
 class Frame(Record):
+    """An image to answer, in the frames topic. The record's key is its sensor's name, in UTF-8."""
+
     kind: Literal["frame"] = "frame"
     id: Id | None = None
+    """By default the header `id`, or else PARTITION@OFFSET."""
     time: Time | None = None
+    """In milliseconds since 1970. By default, the record's timestamp."""
     shape: list[int] | None = None
     """Height, width and 3 for raw RGB. Without it, `image` is an image file."""
-    image: bytes
+    image: Image
+    region: Region | None = None
+    """The part to answer, in pixels of the upright image: left, top, width and height."""
+    once: bool = False
+    """If the sensor has lately had this id, the frame is not answered or learned from again."""
 
 
 class Flush(Record):
@@ -82,7 +107,19 @@ class Command(Record):
     action: Action
 
 
+class Adoption(Record):
+    """From `sensor rename`: the sensor takes over a model, which waits in Redis."""
+
+    kind: Literal["adoption"] = "adoption"
+    former_name: Name
+    settings: dict[str, JsonValue]
+    """Those under which the model was made."""
+    chunks: list[Name] = Field(min_length=1)
+
+
 class Label(Record):
+    """A frame's true class, in the labels topic. Its key and partition are those of the frame."""
+
     kind: Literal["label"] = "label"
     id: Id
     truth: Count
@@ -92,7 +129,7 @@ class Label(Record):
     """Sent after the fact: if its prediction is not found, it is more likely gone than to come."""
     window: Annotated[Count, Field(gt=0)] | None = None
     """Score the sensor in windows of so many milliseconds of its frames' time."""
-    stands_for: float = Field(default=1, ge=1, le=MAX_STANDS_FOR)
+    stands_for: float | None = Field(default=None, ge=1, le=MAX_STANDS_FOR)
     """So many frames, of which this one was drawn at random."""
 
 
@@ -110,14 +147,24 @@ class Skip(Record):
     reason: Literal["damaged", "overrun", "outage"]
 
 
+class Choice(TypedDict):
+    label: int
+    class_name: str
+    score: float
+
+
 class Prediction(Record):
+    """A frame's answer. It has the frame's key and headers. Read it with read_committed."""
+
     kind: Literal["prediction"] = "prediction"
     id: str
     sensor: str
     time: int
     label: Count
+    """The class's number."""
     confidence: float
     frozen_label: Count | None
+    """The unadapted model's answer."""
     model_version: int
     """How often the sensor's weights had changed when it answered."""
     shadow_label: Count | None = None
@@ -140,6 +187,11 @@ class Prediction(Record):
     """If not, the risks are rough."""
     diagnosis: Name | None = None
     """What is wrong with the sensor's latest frames, if anything."""
+    class_name: str | None = None
+    bundle: Name | None = None
+    """The fingerprint of the bundle that answered."""
+    top: list[Choice] | None = None
+    """With --top-k: the likeliest classes, from the answer down."""
 
     @cached_property
     def scores(self) -> list[float] | None:
@@ -165,6 +217,8 @@ class Alert(BaseModel):
 
 
 class Event(Record):
+    """What has happened to a sensor, or to a partition."""
+
     kind: Literal["event"] = "event"
     event: str
     partition: int
@@ -175,9 +229,22 @@ class Event(Record):
 
 class AlertEvent(Event):
     alert: dict[str, JsonValue]
+    """Of the event `alert`."""
+
+
+class RetireEvent(Event):
+    last_answer: int = -1
+    """Of `retire`: the offset of the frame that the partition answered last before it."""
+
+
+class RepeatEvent(Event):
+    prediction: dict[str, JsonValue] | None = None
+    """Of `repeated`: the frame's first answer, unless a change of bundle has lost it."""
 
 
 class DeadLetter(Record):
+    """Why the record at this place in the frames topic was refused. It has its key and headers."""
+
     kind: Literal["dead-letter"] = "dead-letter"
     partition: int
     offset: int
@@ -211,12 +278,16 @@ def _names_of(kinds: tuple[type[Record], ...]) -> list[str]:
 
 
 def unpack_map(value: bytes | None) -> dict[str, Any]:
-    content = checked_value(value)
+    if json_records.START.match(content := checked_value(value)):
+        try:
+            return json_records.from_json(content)
+        except ValueError as error:
+            raise BadRecordError(f"bad JSON: {error}") from error
     with suppress(ValueError, TypeError):
         fields = msgpack.unpackb(content, max_array_len=10_000, max_map_len=10_000)
         if isinstance(fields, dict):
             return fields
-    raise BadRecordError(f"undecodable: not a msgpack map{likeness(content)}")
+    raise BadRecordError(f"undecodable: not a map in JSON or msgpack{likeness(content)}")
 
 
 def likeness(value: bytes) -> str:

@@ -10,7 +10,7 @@ from kafka import KafkaAdminClient, errors
 from kafka.admin import ConfigResource
 from tenacity import retry, retry_if_exception_type, stop_after_delay, wait_fixed
 
-from stream_tta.errors import UsageError, unknown_name
+from stream_tta.errors import UsageError, nearest_name, unknown_name
 from stream_tta.transport.cluster import CONNECT_SECONDS, REQUEST_SECONDS, Cluster, denied, may_join
 from stream_tta.transport.diagnosis import KafkaFaultError
 from stream_tta.transport.log import Group, LogError, Origin, Topic
@@ -42,6 +42,7 @@ class Survey(NamedTuple):
     reraise=True,
 )
 def survey(cluster: Cluster, admin: Any) -> Survey:
+    cluster.find_frames_topic(admin)
     topics = {cluster.named(topic): topic for topic in Topic}
     found = Survey({}, {}, [], [], {}, {})
     for entry in admin.describe_topics(list(topics)):
@@ -53,9 +54,36 @@ def survey(cluster: Cluster, admin: Any) -> Survey:
             found.replicas[topic] = min(len(one["replica_nodes"]) for one in entry["partitions"])
         elif entry["error_code"] == errors.TopicAuthorizationFailedError.errno:
             found.hidden.append(topic)
+        elif topic is Topic.FRAMES and cluster.frames_topic:
+            raise _no_such_topic(admin, "--frames-topic", cluster.frames_topic)
         else:
             found.missing.append(topic)
     return found
+
+
+def _no_such_topic(admin: Any, flag: str, name: str) -> KafkaFaultError:
+    hint = nearest_name(name, admin.list_topics())
+    return KafkaFaultError("Topics", f"Kafka has no topic {name!r}, which {flag} names.{hint}")
+
+
+def check_predictions_topic(cluster: Cluster, admin: Any) -> None:
+    """The user's own, if there is one."""
+    if (name := cluster.predictions_topic) is None:
+        return
+    if name in map(cluster.named, Topic):
+        raise KafkaFaultError(
+            "Topics", f"The pipeline uses {name}. Give another --predictions-topic."
+        )
+    (entry,) = admin.describe_topics([name])
+    if entry["error_code"] == errors.UnknownTopicOrPartitionError.errno:
+        raise _no_such_topic(admin, "--predictions-topic", name)
+    if not entry["partitions"] or "WRITE" not in (entry["authorized_operations"] or ["WRITE"]):
+        raise denied(PermissionError(f"to write to {name}"))
+
+
+def may_read(cluster: Cluster, topic: Topic) -> bool:
+    with cluster.session() as admin:
+        return "READ" in survey(cluster, admin).rights.get(topic, ())
 
 
 def ensure_topics(
@@ -64,18 +92,20 @@ def ensure_topics(
     needed: Collection[Topic] = tuple(Topic),
     group: Group | None = None,
 ) -> int:
-    """Create the missing topics, like those that exist, and return how many partitions each has.
+    """Create the missing topics, like those that exist, and return the needed ones' partitions.
 
     A group that we may not join is refused now: a client would only retry for ever.
     """
     with cluster.session() as admin:
+        if group is Group.WORKERS:
+            check_predictions_topic(cluster, admin)
         found = _complete(cluster, admin, partitions)
         _check_visible(cluster, found, needed)
         for warning in check_topics(cluster, admin, found):
             log.warning("%s", warning)
         if group and not may_join(cluster, admin, group):
             raise denied(PermissionError(f"to join the group {cluster.named(group)}"))
-    return common_partitions(cluster, found)
+    return common_partitions(cluster, found, needed)
 
 
 def follow_frames_topic(cluster: Cluster) -> Origin:
@@ -123,6 +153,12 @@ def check_topics(cluster: Cluster, admin: Any, found: Survey) -> list[str]:
         size = int(config.get("max.message.bytes", {}).get("value", MAX_MESSAGE_BYTES))
         if names[name] is Topic.FRAMES and size < MAX_MESSAGE_BYTES:
             warnings.append(size_warning(name, size))
+    frames, labels = (found.partitions.get(topic, 0) for topic in (Topic.FRAMES, Topic.LABELS))
+    if cluster.frames_topic and 0 < frames < labels:
+        warnings.append(
+            f"{cluster.named(Topic.LABELS)} has more partitions than {cluster.frames_topic}. "
+            "A producer of labels must itself choose the partition that has their frames."
+        )
     if unread := [name for name, config in configs.items() if not config]:
         warnings.append(
             f"Without the right DESCRIBE_CONFIGS, {unread[0]} may be compacted for all we can see. "
@@ -154,7 +190,7 @@ def count_partitions(cluster: Cluster, needed: Collection[Topic] = ()) -> int:
         found = survey(cluster, admin)
         _check_visible(cluster, found, needed if found.partitions else tuple(Topic))
         if found.partitions and not set(needed) & set(found.missing):
-            return common_partitions(cluster, found)
+            return common_partitions(cluster, found, needed)
         suffix = f".{Topic.FRAMES}"
         names = sorted(t.removesuffix(suffix) for t in admin.list_topics() if t.endswith(suffix))
     if names and not found.partitions:
@@ -165,15 +201,19 @@ def count_partitions(cluster: Cluster, needed: Collection[Topic] = ()) -> int:
     )
 
 
-def common_partitions(cluster: Cluster, found: Survey) -> int:
-    (count, *others) = set(found.partitions.values())
-    if others:
+def common_partitions(cluster: Cluster, found: Survey, needed: Collection[Topic] = ()) -> int:
+    """Those that all the needed topics have. A user's frames topic may have fewer than ours."""
+    counts = found.partitions
+    ours = {
+        n for topic, n in counts.items() if topic is not Topic.FRAMES or not cluster.frames_topic
+    }
+    if len(ours) > 1:
         listed = ", ".join(f"{cluster.named(t)} has {n}" for t, n in found.partitions.items())
         raise KafkaFaultError(
             "Topics",
             f"The topics need equally many partitions, but {listed}. Add those that are lacking.",
         )
-    return count
+    return min(counts[topic] for topic in needed) if needed else max(counts.values())
 
 
 def _check_visible(cluster: Cluster, found: Survey, needed: Collection[Topic]) -> None:

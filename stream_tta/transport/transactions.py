@@ -1,25 +1,29 @@
 """Writes to Kafka in transactions, each under one deadline."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
 from kafka import KafkaProducer, OffsetAndMetadata
 
-from stream_tta.transport.cluster import Cluster
+from stream_tta.transport.cluster import Cluster, default_partition
 from stream_tta.transport.deadline import within
-from stream_tta.transport.log import Commit, LogError, Outgoing, Topic
-from stream_tta.transport.receipts import receipts_for
+from stream_tta.transport.json_records import to_json
+from stream_tta.transport.log import OUTPUTS, Commit, LogError, Outgoing, Topic
+from stream_tta.transport.receipts import Headers, receipts_for
 from stream_tta.transport.records import MAX_MESSAGE_BYTES
 
 TIMEOUT_SECONDS = 10
 """For a transaction, and so the longest that one left open by a crash holds readers up."""
 
+_Sending = tuple[str, bytes, bytes | None, Headers, int | None]
+
 
 class Transactions:
-    def __init__(self, cluster: Cluster, identity: str) -> None:
-        self._cluster = cluster
+    def __init__(self, cluster: Cluster, identity: str, record_format: str = "msgpack") -> None:
+        """The format is that of a worker's outputs."""
+        self._cluster, self._record_format = cluster, record_format
         self._id = cluster.named(identity)
         self._producer: Any = None
 
@@ -60,20 +64,19 @@ class Transactions:
         Given that topic's id as `origin`, it leaves receipts.
         """
         self.open()
-        producer, names = self._producer, {topic: self._cluster.named(topic) for topic in Topic}
-        now = time.time_ns() // 10**6
+        producer, now = self._producer, time.time_ns() // 10**6
         positions = {
             self._cluster.place(Topic.FRAMES, partition): OffsetAndMetadata(offset, note, -1)
             for partition, (offset, note) in offsets.items()
         }
         receipts = {} if origin is None else receipts_for(records, offsets, origin)
-        headers = [[*one.headers, *receipts.get(n, ())] for n, one in enumerate(records)]
 
         def transact() -> None:
             producer.begin_transaction()
             sent = [
-                producer.send(names[r.topic], r.value, r.key, headers[index], r.partition, now)
-                for index, r in enumerate(records)
+                producer.send(*arguments, now)
+                for index, record in enumerate(records)
+                for arguments in self._sendings(producer, record, receipts.get(index, []))
             ]
             if positions:
                 producer.send_offsets_to_transaction(positions, group)
@@ -88,6 +91,18 @@ class Transactions:
         except LogError:
             self.close()  # an aborted transaction's offsets would leak into this producer's next
             raise
+
+    def _sendings(self, producer: Any, record: Outgoing, receipt: Headers) -> Iterator[_Sending]:
+        """The evaluator needs predictions in their frames' partitions, so users get a copy."""
+        cluster, (topic, key, value, partition, headers) = self._cluster, record
+        wanted = self._record_format == "json" and topic in OUTPUTS
+        if wanted or (topic is Topic.FRAMES and cluster.frames_topic):
+            value = to_json(value)
+        if topic is Topic.LABELS and key and partition is None and cluster.frames_topic:
+            partition = default_partition(key, len(producer.partitions_for(cluster.frames_topic)))
+        yield cluster.named(topic), value, key, [*headers, *receipt], partition
+        if topic is Topic.PREDICTIONS and cluster.predictions_topic:
+            yield cluster.predictions_topic, value, key, [*headers], None
 
     def close(self) -> None:
         producer, self._producer = self._producer, None

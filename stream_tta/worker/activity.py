@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 
 from stream_tta.feeds.store import Pulse, SensorActivity
 from stream_tta.settings import MAX_SENSORS
@@ -36,14 +36,20 @@ class ActivityWatch:
         with self._lock:
             self._entry(sensor).paused = paused
 
+    def forget(self, sensor: str) -> None:
+        with self._lock:
+            self._sensors.pop(sensor, None)
+            self._changed.discard(sensor)
+
     def note_progress(self, *, listening: bool) -> None:
         self._progressed = time.time()
         if listening and self._since is None:
             self._since = self._progressed
 
-    def take(self) -> tuple[dict[str, SensorActivity], Pulse]:
-        """What has changed."""
+    def take(self, deleted: Set[str]) -> tuple[dict[str, SensorActivity], Pulse]:
+        """What has changed, or is deleted from the store and has come back."""
         with self._lock:
+            self._changed |= self._sensors.keys() & deleted
             changed = {name: self._sensors[name].model_copy() for name in self._changed}
             self._changed = set()
             listening = None if self._since is None else (self._since, self._progressed)

@@ -22,6 +22,8 @@ SHOWN = 4
 _SIDE = 64
 
 Seen = tuple[Answer, Frame]
+Retired = str
+"""A sensor's name."""
 
 
 class DashboardFeed:
@@ -31,20 +33,25 @@ class DashboardFeed:
         self._lock = threading.Lock()
         self._new: dict[str, deque[Seen]] = {}
         self._shown: dict[str, list[FramePreview]] = {}
+        self._retired: set[str] = set()
         self._marks: deque[TimelineMark] = deque(maxlen=2 * store.KEPT_MARKS)
         self.activity = ActivityWatch()
         self._times: dict[str | None, int] = {}
         """Of each sensor's latest answered frame and, under None, of the partition's."""
 
-    def add(self, committed: Iterable[Seen | Event]) -> None:
+    def add(self, committed: Iterable[Seen | Event | Retired]) -> None:
         with self._lock:
             for one in committed:
                 if isinstance(one, Event):
                     self._mark("event", one.event, one.message, one.sensor)
-                    continue
-                sensor = one[0].sensor
-                self._new.setdefault(sensor, deque(maxlen=SHOWN)).append(one)
-                self._times[sensor] = self._times[None] = one[0].time
+                elif isinstance(one, Retired):
+                    self._retired.add(one)
+                    self._new.pop(one, None)
+                    self._times.pop(one, None)
+                else:
+                    sensor = one[0].sensor
+                    self._new.setdefault(sensor, deque(maxlen=SHOWN)).append(one)
+                    self._times[sensor] = self._times[None] = one[0].time
 
     def add_snapshot(self, partition: int, offset: int) -> None:
         with self._lock:
@@ -65,11 +72,14 @@ class DashboardFeed:
         with self._lock:
             new, marks, self._new = self._new, list(self._marks), {}
             self._marks.clear()
+            retired, self._retired = self._retired, set()
+        for sensor in retired:
+            self._shown.pop(sensor, None)
         for sensor, own in new.items():
             previews = [*self._shown.get(sensor, ()), *(self._preview(*seen) for seen in own)]
             self._shown[sensor] = previews[-SHOWN:]
         posted = {name: store.PREVIEWS.dump_json(self._shown[name]) for name in new}
-        return Posting(posted, marks, *self.activity.take())
+        return Posting(posted, marks, *self.activity.take(retired), retired)
 
     def _preview(self, answer: Answer, frame: Frame) -> FramePreview:
         frozen = answer.frozen_label

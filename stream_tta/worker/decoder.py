@@ -5,21 +5,29 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from typing import NamedTuple
 
 from stream_tta.adaptation.batching import Frame
 from stream_tta.models.manifest import Preprocessing
 from stream_tta.transport import records
-from stream_tta.transport.frames import pixels_in, read_content
-from stream_tta.transport.log import Incoming
-from stream_tta.transport.records import Command
+from stream_tta.transport.frames import digest_of, pixels_in, read_content
+from stream_tta.transport.log import ALERT_HEADER, FRAME_HEADER, RECEIPT_HEADER, Incoming
 
 _LARGE_BYTES = 8192
 """A smaller record is read in less time than it takes to hand over."""
 _AHEAD = 256
 _MOST_THREADS = 8
+MAX_BAGGAGE_BYTES = 32 * 1024
 
-Reading = Callable[[], Frame | Command | None]
-"""Gives a record's content, which for a flush is None, or raises its fault."""
+
+class Sent(NamedTuple):
+    frame: Frame
+    digest: bytes | None
+    """Of one that is marked `once`."""
+
+
+Reading = Callable[[], Sent | records.Record]
+"""Gives a record's content, or raises its fault."""
 
 
 class Decoder:
@@ -31,7 +39,7 @@ class Decoder:
         """The records, in their order."""
         begun: deque[tuple[Incoming, Reading]] = deque()
         for record in polled:
-            reading: Reading = partial(self._read, record)
+            reading: Reading = partial(self.read, record)
             if len(polled) > 1 and len(record.value or b"") >= _LARGE_BYTES:
                 reading = self._pool.submit(reading).result
             begun.append((record, reading))
@@ -39,17 +47,23 @@ class Decoder:
                 yield begun.popleft()
         yield from begun
 
-    def _read(self, record: Incoming) -> Frame | Command | None:
-        content = read_content(record.value)
-        if not isinstance(content, records.Frame):
-            return content if isinstance(content, Command) else None
-        time = record.timestamp if content.time is None else content.time
-        frame_id = content.id or _implied_id(record)
+    def read(self, record: Incoming) -> Sent | records.Record:
+        if not isinstance(content := read_content(record), records.Frame):
+            return content
         pixels = pixels_in(content, record.value, self._bit_depth, self._inputs.least_side)
-        return Frame(frame_id, time, record.offset, self._inputs.fit(pixels), content.shape is None)
+        frame = Frame(
+            *(content.id or "", content.time or 0, record.offset, self._inputs.fit(pixels)),
+            *(content.shape is None, baggage_of(record)),
+        )
+        return Sent(frame, digest_of(content) if content.once else None)
 
 
-def _implied_id(record: Incoming) -> str:
-    if header := dict(record.headers).get("id"):
-        return records.read_name("id header", header)
-    return f"{record.partition}@{record.offset}"
+def baggage_of(record: Incoming) -> list[tuple[str, bytes]]:
+    """The headers that its outputs repeat: all but those of our own names, as far as they fit."""
+    kept, room = [], MAX_BAGGAGE_BYTES
+    for name, value in record.headers:
+        size = len(name.encode()) + len(value or b"") + 8
+        if name not in (FRAME_HEADER, RECEIPT_HEADER, ALERT_HEADER) and size <= room:
+            kept.append((name, value or b""))
+            room -= size
+    return kept

@@ -4,7 +4,7 @@ import logging
 import threading
 import time
 from collections.abc import Callable
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 
 from stream_tta.adaptation.factory import SensorFactory
 from stream_tta.errors import FencedError, StoreError
@@ -15,10 +15,13 @@ from stream_tta.worker.advice import Advice
 from stream_tta.worker.committer import Committer
 from stream_tta.worker.dead_letters import DeadLetterLog
 from stream_tta.worker.decoder import Decoder
+from stream_tta.worker.generation import Generation, SupersededError
 from stream_tta.worker.partition_task import PartitionTask, Policy, State
 from stream_tta.worker.pending_commit import PendingCommit
+from stream_tta.worker.settings_history import Warming
 from stream_tta.worker.spill_store import SpillStore
 from stream_tta.worker.store_writer import Access
+from stream_tta.worker.warming import StoppedError, Warmer
 
 log = logging.getLogger(__name__)
 
@@ -42,6 +45,7 @@ class Worker(AbstractContextManager["Worker"]):
         policy: Policy,
         stop: threading.Event | None = None,
         on_commit: Callable[[PendingCommit], None] = lambda _: None,
+        generation: Generation | None = None,
     ) -> None:
         self._log, self._stop = frames, stop or threading.Event()
         self._open_stores, self._factory, self._policy = open_stores, factory, policy
@@ -49,14 +53,26 @@ class Worker(AbstractContextManager["Worker"]):
         self._on_commit, self._dead_letters = on_commit, DeadLetterLog()
         self._committer = Committer(frames, self._committed)
         self._spill_store, self._advice = SpillStore(), Advice()
+        self._generation = generation or Generation(factory.settings)
+        self._warmer = Warmer(factory, frames, self._spill_store, self._stop)
         self._tasks: dict[int, PartitionTask] = {}
         self._rebalancing = True
         self._leave_store_until = 0.0
         """After the store has failed us, and 0 while it is sound."""
 
+    def warm(self, partition: int, until: int) -> None:
+        """Ahead of an upgrade, while the other workers still answer."""
+        with suppress(StoppedError):
+            self._warmer.models(partition, Warming(until, self._policy.warm_frames))
+
     def run(self) -> None:
-        while not self._stop.is_set():
-            self.step()
+        """Until it is stopped, or an upgrade has taken the pipeline past its settings."""
+        try:
+            with suppress(StoppedError):
+                while not self._stop.is_set():
+                    self.step()
+        except SupersededError as error:
+            log.warning("%s. This worker stands by.", error)
 
     def step(self) -> None:
         """One round, through any failure of the log or the stores."""
@@ -80,8 +96,7 @@ class Worker(AbstractContextManager["Worker"]):
                 task.announce()
                 task.snapshot()
                 task.evict_idle()
-                if task.state is State.RETUNING:
-                    task.await_new_settings()
+                task.read_on()
             # 6. Say if the settings do not suit the stream.
             self._advise(polled)
             self._dead_letters.say()
@@ -166,7 +181,7 @@ class Worker(AbstractContextManager["Worker"]):
                 return
             try:
                 if task.state is State.ASSIGNED:
-                    task.restore(self._spill_store)
+                    task.restore(self._spill_store, self._generation, self._warmer)
                 else:
                     task.reclaim()
             except (StoreError, FencedError) as error:

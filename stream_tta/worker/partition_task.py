@@ -1,6 +1,5 @@
 """One partition, for as long as it is this worker's."""
 
-import copy
 import logging
 import math
 import time
@@ -9,34 +8,30 @@ from enum import Enum, auto
 from functools import partial
 from typing import NamedTuple
 
-from stream_tta.adaptation.batching import Frame
 from stream_tta.adaptation.factory import SensorFactory
 from stream_tta.adaptation.schedule import GOLDEN
-from stream_tta.errors import UsageError
+from stream_tta.errors import StoreError, UsageError
 from stream_tta.feeds.store import FeedStore
-from stream_tta.settings import MAX_SENSORS
+from stream_tta.snapshots.blobs import from_chunks
 from stream_tta.snapshots.manifest import SnapshotManifest
 from stream_tta.snapshots.store import SnapshotStore
 from stream_tta.transport.log import Commit, Incoming, Origin, Outgoing, Topic, WorkerLog
-from stream_tta.transport.records import MAX_NAME_LENGTH, BadRecordError, Command, Event, read_name
+from stream_tta.transport.records import Event
 from stream_tta.worker.dashboard_feed import DashboardFeed
-from stream_tta.worker.dead_letters import Refusal, count_refusal
 from stream_tta.worker.decoder import Reading
+from stream_tta.worker.dispatcher import Dispatcher
+from stream_tta.worker.generation import Generation
 from stream_tta.worker.pending_commit import PendingCommit
 from stream_tta.worker.recovery import Recovery
 from stream_tta.worker.sensor_cache import SensorCache
-from stream_tta.worker.settings_history import write_note
-from stream_tta.worker.spill_store import SpillStore
+from stream_tta.worker.settings_history import Warming, write_note
+from stream_tta.worker.spill_store import Spilled, SpillStore
 from stream_tta.worker.store_writer import Capture, StoreWriter
+from stream_tta.worker.warming import Warmer
 
 log = logging.getLogger(__name__)
 
-_OBEYED = {
-    "freeze": "is paused: it answers, and no longer adapts",
-    "resume": "adapts again",
-    "reset": "starts again from the bundle",
-    "rollback": "is rolled back",
-}
+_HELD_SECONDS = 5
 
 
 class State(Enum):
@@ -62,6 +57,8 @@ class Policy(NamedTuple):
     idle_timeout: float = math.inf
     start_afresh: bool = False
     thumbnails: bool = True
+    warm_frames: int = 1000
+    record_format: str = "msgpack"
 
 
 class PartitionTask:
@@ -80,11 +77,13 @@ class PartitionTask:
         self.committed = Commit(0)
         self._log, self._factory, self._policy = frames, factory, policy
         self.origin, (self._snapshots, self._feeds) = origin, stores
-        self._news: list[Event] = []
-        """What a replay has found, and has yet to announce."""
+        self._upgrade: Event | None = None
+        self._warmed: dict[str, Spilled] = {}
+        """The models that its sensors get at an upgrade's offset."""
+        self._held_until: float | None = None
+        """While the next record needs a store that is down."""
         self._feed = DashboardFeed(factory.bundle.manifest.classes, thumbnails=policy.thumbnails)
         self.writer = StoreWriter(number, *stores, self._feed)
-        self._pending = PendingCommit(0)
         self._last_capture = time.monotonic()
 
     @property
@@ -92,12 +91,17 @@ class PartitionTask:
         """Whether there is anything to commit."""
         return self.position > self.committed.offset
 
-    def restore(self, spill_store: SpillStore) -> None:
+    def restore(self, spill_store: SpillStore, generation: Generation, warmer: Warmer) -> None:
         """From ASSIGNED: claim the stores, load a snapshot, and read on from there."""
         policy, factory = self._policy, self._factory
         new_cache = partial(SensorCache, factory, spill_store, policy.idle_timeout)
+
+        def warming(offset: int) -> Warming:
+            return warmer.ready_for(self.number) or Warming(offset, policy.warm_frames)
+
         recovery = Recovery(
-            self.number, factory, new_cache, self.origin, start_afresh=policy.start_afresh
+            *(self.number, factory, new_cache, self.origin, generation, warming),
+            start_afresh=policy.start_afresh,
         )
         recovery.find_commit(self._log, self._snapshots, self._feeds)
         committed, earliest = recovery.committed, self._log.earliest(self.number)
@@ -107,22 +111,23 @@ class PartitionTask:
         except UsageError:
             self._prove_ownership(committed)  # or it is our offset that is stale
             raise
+        if found.unwarmed and found.settings.warming:
+            self._warmed = warmer.models(self.number, found.settings.warming)
         self._prove_ownership(committed, recovery.events)
         if recovery.stale_store:
             self._feeds.clear()
             self._snapshots.clear()
         self._feed.activity.go_on_from(self._feeds.activity())
         self._log.seek(self.number, found.position)
-        self._sensors, self._settings, self.position, loaded, sound, self._note, self._has_gap = (
-            found
+        self._dispatcher = Dispatcher(
+            found, committed.offset, factory, self._snapshots, self._feed.activity
         )
-        self._dead_letters = copy.deepcopy(loaded.dead_letters)
-        depths = loaded.workings.get("bit_depth"), factory.describe_workings()["bit_depth"]
-        self._decodes_anew = bool(loaded.about) and depths[0] != depths[1]
-        self.committed, self._pending = committed, PendingCommit(committed.offset)
+        self._sensors, self._settings, self.position = found.sensors, found.settings, found.position
+        self._bundle_names = found.snapshot.known_bundles()
+        self.committed, self._upgrade = committed, recovery.upgrade
         self.state = State.REPLAYING
         self._feed.add(recovery.events)
-        self.writer.start(loaded if sound else None)
+        self.writer.start(found.snapshot if found.sound_base else None)
         self.move_to(self.position)
         if committed.offset:
             message = "Partition %d resumes at offset %d, of %d committed."
@@ -158,99 +163,52 @@ class PartitionTask:
 
     def move_to(self, offset: int) -> None:
         """Pass offsets that hold no record. At the committed one, the replay is over."""
+        if self._held_until is not None:
+            return
+        if self._warmed and offset >= (change := self._settings.earlier[-1][0]):
+            for name in sorted(self._warmed.keys() & set(self._sensors)):
+                if not self._sensors.is_paused(name):  # whose frames are not to be learned from
+                    self._sensors.replace_model(name, from_chunks(self._warmed[name]), change - 1)
+            self._warmed = {}
         if self.state is State.REPLAYING and offset >= self.committed.offset:
             self.position = max(self.position, self.committed.offset)
-            for name, first in self.first_waiting().items():
-                if first < (unanswered := self._first_unanswered(name) or 0):
-                    self._sensors.fetch(name, self.position - 1).forget_frames(unanswered)
+            self._dispatcher.end_replay(self.position)
             retuned = self._settings.last_change == self.position
             self.state = State.RETUNING if retuned else State.RUNNING
         if self.state in _READING:
             self.position = offset
 
     def apply(self, record: Incoming, reading: Reading) -> None:
-        """Give the next record to its sensor. The outcome depends on nothing but the records."""
         self.move_to(record.offset)
-        if self.state not in _READING:
+        if self.state not in _READING or self._held_until is not None:
             return  # it will be read again
-        self._sensors.note_time(record.timestamp)
         try:
-            self._deliver(record, read_name("key", record.key), reading)
-        except BadRecordError as error:
-            sensor = (record.key or b"")[:MAX_NAME_LENGTH].decode(errors="replace")
-            refusal = Refusal(sensor, self.number, record.offset, str(error))
-            count_refusal(self._dead_letters, refusal)
-            self._pending.add_dead_letter(record, refusal)
-            if sensor and self.state is State.RUNNING:
-                self._feed.activity.note_frame(sensor, record.timestamp, refusal.reason)
+            self._dispatcher.deliver(record, reading)
+        except StoreError as error:
+            log.warning("Partition %d waits at offset %d (%s).", self.number, record.offset, error)
+            self._held_until = time.monotonic() + _HELD_SECONDS
+            return
         self.note_progress()
         self.position = record.offset + 1
         self.move_to(self.position)
 
-    def _deliver(self, record: Incoming, name: str, reading: Reading) -> None:
-        content, offset = reading(), record.offset
-        if new := name not in self._sensors:
-            if content is None:
-                return
-            if len(self._sensors) >= MAX_SENSORS:
-                raise BadRecordError(f"too many sensors: a partition holds {MAX_SENSORS}")
-        sensor, bygone = self._sensors.fetch(name, offset), self._settings.bygone_batch_size(offset)
-        if not bygone:
-            sensor.wake()
-        if isinstance(content, Command):
-            if bygone and content.action in ("reset", "rollback"):
-                return  # of a model that is gone. A pause outlives it
-            sensor.obey(content.action)
-            self._feed.activity.note_pause(name, paused=sensor.status.paused)
-            unheard = ", though it has sent no frame to this partition" if new else ""
-            self._pending.add_event(record, name, content.action, _OBEYED[content.action] + unheard)
-            return
-        if content and self.state is State.RUNNING:
-            self._feed.activity.note_frame(name, record.timestamp, None)
-        # What was left waiting, waits. So even if a replay reads some record otherwise, no frame
-        # is lost or answered twice.
-        unanswered = None
-        if replaying := self.state is State.REPLAYING:
-            unanswered = self._first_unanswered(name)
-            self._check_decoding(content, offset)
-        if replaying and self._has_gap:
-            if content and offset >= (unanswered or 0):
-                sensor.hold(content)
-        elif bygone:
-            sensor.pass_over(content, bygone, unanswered)
-        elif batches := sensor.take(content, self._settings.tuning_at(offset), unanswered):
-            self._pending.add_answers(record, name, batches)
-
-    def _check_decoding(self, frame: Frame | None, offset: int) -> None:
-        if frame and frame.decoded and self._decodes_anew:
-            message = "Images are now decoded otherwise, so their replay can lead to other models."
-            self._news.append(
-                Event(
-                    event="answers_changed", message=message, partition=self.number, offset=offset
-                )
-            )
-            self._decodes_anew = False
-
-    def _first_unanswered(self, name: str) -> int | None:
-        noted = self._note.first_waiting(name, self.committed.offset)
-        return self.committed.offset if noted is None and self._has_gap else noted
-
     def note_progress(self) -> None:
-        self._feed.activity.note_progress(listening=self.state is State.RUNNING)
+        if self._held_until is None:
+            self._feed.activity.note_progress(listening=self.state is State.RUNNING)
 
     def announce(self) -> None:
         """Between commits."""
-        if self._news:
-            self._prove_ownership(self.committed, self._news)
-            self._feed.add(self._news)
-            self._news = []
+        if news := self._dispatcher.news:
+            self._prove_ownership(self.committed, news)
+            self._feed.add(news)
+            news.clear()
 
     def first_waiting(self) -> dict[str, int]:
         return self._sensors.first_waiting()
 
     def seal(self) -> PendingCommit:
         """Hand over what has been taken in. Unless it is `ahead`, that is committed already."""
-        pending, self._pending = self._pending, PendingCommit(self._pending.replayed_until)
+        pending = self._dispatcher.take_pending()
         pending.commit = self.committed
         if self.ahead:
             pending.commit = write_note(self._settings, self.position, self.first_waiting())
@@ -268,6 +226,10 @@ class PartitionTask:
         if self.writer.busy or self.state is State.REPLAYING or self.ahead:
             return
         published, interval = self.writer.published, self._policy.snapshot_interval
+        at_once, self._dispatcher.snapshot_wanted = (
+            at_once or self._dispatcher.snapshot_wanted,
+            False,
+        )
         due = at_once or time.monotonic() - self._last_capture >= interval
         if published is None or (due and published.offset < self.position):
             kept, changed = self._sensors.capture(published)
@@ -280,7 +242,10 @@ class PartitionTask:
                 created=time.time(),
                 workings=self._factory.describe_workings(),
                 origin=self.origin,
-                dead_letters=self._dead_letters,
+                dead_letters=self._dispatcher.dead_letters,
+                last_answer=self._dispatcher.last_answer,
+                bundle_names=self._bundle_names,
+                record_format=self._policy.record_format,
             )
             self.writer.add(capture=Capture(manifest, changed))
             self._last_capture = time.monotonic()
@@ -288,13 +253,23 @@ class PartitionTask:
                 # Partitions that are taken up together would otherwise hold answers up together.
                 self._last_capture -= interval * (self.number * GOLDEN % 1)
 
-    def await_new_settings(self) -> None:
-        """From RETUNING, once they are saved."""
-        if self.writer.published is None:
+    def read_on(self) -> None:
+        """If it waits for a store: to save its new settings, or to give what a record needs."""
+        retuning, held = self.state is State.RETUNING, self._held_until
+        if not retuning and held is None:
+            return
+        if (retuning and self.writer.published is None) or time.monotonic() < (held or 0):
             self._log.pause(self.number)
-        else:
-            self._log.seek(self.number, self.position)
-            self.state = State.RUNNING
+            return
+        if (
+            retuning and self._upgrade
+        ):  # with a note that tells the former owner that its state is stale
+            commit = write_note(self._settings, self.committed.offset, self.first_waiting())
+            self._prove_ownership(commit, [self._upgrade])
+            self._feed.add([self._upgrade])
+            self.committed, self._upgrade = commit, None
+        self._log.seek(self.number, self.position)
+        self.state, self._held_until = State.RUNNING if retuning else self.state, None
 
     def evict_idle(self) -> None:
         self._sensors.evict_one()

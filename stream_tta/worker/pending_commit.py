@@ -1,14 +1,17 @@
 """What a partition's records have triggered since its last commit."""
 
 import logging
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from stream_tta.adaptation.sensor import AnsweredBatch
 from stream_tta.feeds.store import StreamEntry
 from stream_tta.transport.log import FRAME_HEADER, Commit, Incoming, Outgoing, Topic
-from stream_tta.transport.records import DeadLetter, Event, Prediction, Record
-from stream_tta.worker.dashboard_feed import SHOWN, Seen
+from stream_tta.transport.records import DeadLetter, Event, Prediction, Record, RepeatEvent
+from stream_tta.worker.dashboard_feed import SHOWN, Retired, Seen
 from stream_tta.worker.dead_letters import Refusal
+from stream_tta.worker.decoder import baggage_of
 
 log = logging.getLogger(__name__)
 
@@ -22,7 +25,7 @@ class PendingCommit:
     commit: Commit = field(default_factory=lambda: Commit(0))
     records: list[Outgoing] = field(default_factory=list)
     entries: list[StreamEntry] = field(default_factory=list)
-    shown: list[Seen | Event] = field(default_factory=list)
+    shown: list[Seen | Event | Retired] = field(default_factory=list)
     refusals: list[Refusal] = field(default_factory=list)
     triggers: list[int] = field(default_factory=list)
     """When each record that completed a batch was sent."""
@@ -31,40 +34,56 @@ class PendingCommit:
     committed_at: float = 0
     """In seconds since 1970."""
 
-    def add_answers(self, record: Incoming, sensor: str, batches: list[AnsweredBatch]) -> None:
-        fresh, number = record.offset >= self.replayed_until, 0
+    def add_answers(
+        self, record: Incoming, sensor: str, batches: list[AnsweredBatch]
+    ) -> list[Prediction]:
+        fresh, predictions = record.offset >= self.replayed_until, list[Prediction]()
         if fresh and batches and record.timestamp >= 0:
             self.triggers.append(record.timestamp)
         for frames, answers, updated, news, *_ in batches:
             for frame, answer in zip(frames, answers, strict=True):
-                prediction, number = Prediction(**answer._asdict()), number + 1
-                self.entries.append(StreamEntry(record.offset, number, vars(prediction)))
-                self._send(
-                    Topic.PREDICTIONS,
-                    record,
-                    record.key,
-                    prediction,
-                    (FRAME_HEADER, b"%d" % frame.position),
-                )
+                predictions.append(prediction := Prediction(**answer._asdict()))
+                self.entries.append(StreamEntry(record.offset, len(predictions), vars(prediction)))
+                headers = [*map(tuple, frame.baggage), (FRAME_HEADER, b"%d" % frame.position)]
+                self._send(Topic.PREDICTIONS, record, record.key, prediction, headers)
             self.shown += zip(answers[-SHOWN:], frames[-SHOWN:], strict=True)
             self.updates += fresh and updated
             self.rollbacks += fresh and "guard_rollback" in news
             for kind, text in news.items():
                 self.add_event(record, sensor, kind, text)
+        return predictions
 
-    def add_event(self, record: Incoming, sensor: str, kind: str, news: str) -> None:
+    def add_event(
+        self,
+        record: Incoming,
+        sensor: str,
+        name: str,
+        news: str,
+        kind: type[Event] = Event,
+        again: list[Event] | None = None,
+        **more: Any,
+    ) -> None:
+        """A replay sends none. One that is news even then is added to `again`."""
+        event = _event(kind, record, sensor, name, news, **more)
         if record.offset >= self.replayed_until:
-            log.warning("%s", message := f"The sensor {sensor!r} {news}.")
-            number, at = record.partition, record.offset
-            event = Event(event=kind, sensor=sensor, message=message, partition=number, offset=at)
+            log.warning("%s", event.message)
             self.shown.append(event)
-            self._send(Topic.EVENTS, record, record.key, event)
+            self._send(Topic.EVENTS, record, record.key, event, baggage_of(record))
+        elif again is not None:
+            again.append(event)
+
+    def add_repeat(self, record: Incoming, sensor: str, first: dict[str, Any] | None) -> None:
+        news = "has sent a frame again"
+        event = _event(RepeatEvent, record, sensor, "repeated", news, prediction=first)
+        self._send(Topic.EVENTS, record, record.key, event, baggage_of(record))
 
     def add_dead_letter(self, record: Incoming, refusal: Refusal) -> None:
         if record.offset >= self.replayed_until:
             self.refusals.append(refusal)
         letter = DeadLetter(partition=record.partition, offset=record.offset, reason=refusal.reason)
-        self._send(Topic.DEAD_LETTERS, record, record.key and record.key[:256], letter)
+        self._send(
+            Topic.DEAD_LETTERS, record, record.key and record.key[:256], letter, baggage_of(record)
+        )
 
     def _send(
         self,
@@ -72,7 +91,14 @@ class PendingCommit:
         cause: Incoming,
         key: bytes | None,
         output: Record,
-        *headers: tuple[str, bytes],
+        headers: Sequence[Any] = (),
     ) -> None:
         if cause.offset >= self.replayed_until:
             self.records.append(Outgoing(topic, key, output.pack(), cause.partition, headers))
+
+
+def _event(
+    kind: type[Event], cause: Incoming, sensor: str, name: str, news: str, **more: Any
+) -> Event:
+    more |= {"partition": cause.partition, "offset": cause.offset}
+    return kind(event=name, sensor=sensor, message=f"The sensor {sensor!r} {news}.", **more)

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from stream_tta.adaptation.factory import SensorFactory
+from stream_tta.adaptation.state import StateSettings
 from stream_tta.errors import StoreError, UsageError
 from stream_tta.feeds.store import FeedStore
 from stream_tta.settings import as_flag
@@ -13,8 +14,9 @@ from stream_tta.snapshots.store import SnapshotStore
 from stream_tta.transport.log import Commit, Origin, WorkerLog
 from stream_tta.transport.records import Event
 from stream_tta.worker.forgotten_offsets import find_offset
+from stream_tta.worker.generation import Generation
 from stream_tta.worker.sensor_cache import SensorCache
-from stream_tta.worker.settings_history import Note, SettingsHistory, read_note
+from stream_tta.worker.settings_history import Note, SettingsHistory, Warming, read_note
 
 
 class Recovered(NamedTuple):
@@ -28,6 +30,8 @@ class Recovered(NamedTuple):
     has_gap: bool
     """A replay with a gap would make other batches than were answered. So up to the committed
     offset the models stand still, and only unanswered frames are kept."""
+    unwarmed: bool
+    """Whether the sensors have yet to get the models that an upgrade has warmed."""
 
 
 class Recovery:
@@ -39,13 +43,19 @@ class Recovery:
         factory: SensorFactory,
         new_cache: Callable[[], SensorCache],
         origin: Origin,
+        generation: Generation,
+        warming: Callable[[int], Warming],
         *,
         start_afresh: bool,
     ) -> None:
+        """`warming` is for an upgrade at a given offset."""
+        self._generation, self._warming = generation, warming
         self._number, self._factory, self._new_cache = number, factory, new_cache
         self._origin, self.committed = origin, Commit(0)
         self._start_afresh = start_afresh
         self.events: list[Event] = []
+        self.upgrade: Event | None = None
+        """To be sent once it is saved."""
         self.stale_store = False
         """Whether the store describes some other log, and must be emptied."""
 
@@ -97,8 +107,18 @@ class Recovery:
         if snapshot.offset < committed and note.recipe.earlier == made.earlier:
             made = note.recipe  # which knows of any retuning since the snapshot
 
-        if misfits := made.misfits(wanted):
-            self._refuse(f"was made with {' and '.join(misfits)}", "Use the same settings")
+        position, warming = max(snapshot.offset, earliest), None
+        change = max(position, committed)
+        if not (misfits := made.misfits(wanted)):
+            self._generation.follows(made)
+        elif self._generation.upgrades(made):
+            warming, message = self._warming(committed), _describe_upgrade(made, wanted, change)
+            self.upgrade = Event(
+                event="upgraded", partition=self._number, offset=change, message=message
+            )
+        else:
+            fix = "Use the same settings, add --upgrade to move on to these"
+            self._refuse(f"was made with {' and '.join(misfits)}", fix)
         sensors = self._new_cache()
         for name, blob in snapshot.sensors.items():
             chunks = store.read_blob(blob)
@@ -122,8 +142,7 @@ class Recovery:
                     "This one adapts differently, so its replay of them leads to other models.",
                 )
 
-        position = max(snapshot.offset, earliest)
-        settings = made.followed_by(wanted, max(position, committed))
+        settings = made.followed_by(wanted, change, self._generation.number or 0, warming)
         intact = snapshot.offset >= earliest
         # A new pipeline on an old topic has lost nothing: it starts where the log does.
         if not intact and committed > 0:
@@ -134,7 +153,9 @@ class Recovery:
             )
         unchanged = dict(settings) == dict(made) and snapshot.origin == self._origin
         has_gap = not intact and snapshot.offset < committed
-        return Recovered(sensors, settings, position, snapshot, intact and unchanged, note, has_gap)
+        unwarmed = bool(settings.warming and (misfits or snapshot.offset < settings.earlier[-1][0]))
+        sound = intact and unchanged
+        return Recovered(sensors, settings, position, snapshot, sound, note, has_gap, unwarmed)
 
     def _check_rounding(self, snapshot: SnapshotManifest) -> None:
         ours = self._factory.describe() | self._factory.describe_workings()
@@ -167,3 +188,10 @@ class Recovery:
         self.events.append(
             Event(event=event, partition=self._number, offset=offset, message=message)
         )
+
+
+def _describe_upgrade(made: StateSettings, wanted: StateSettings, offset: int) -> str:
+    return (
+        f"From offset {offset} on, {wanted.method} on the bundle {wanted.bundle} answers, in place "
+        f"of {made.method} on {made.bundle}."
+    )

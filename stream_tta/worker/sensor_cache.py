@@ -2,12 +2,13 @@
 
 import math
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from itertools import chain
 from typing import NamedTuple
 
 from stream_tta.adaptation.factory import SensorFactory
 from stream_tta.adaptation.sensor import Sensor
-from stream_tta.adaptation.state import SensorState
+from stream_tta.adaptation.state import PAUSED, SensorState
 from stream_tta.snapshots.blobs import from_chunks, to_chunks, values_of
 from stream_tta.snapshots.manifest import Blob, SnapshotManifest
 from stream_tta.worker.spill_store import Spilled, SpillStore
@@ -45,6 +46,9 @@ class SensorCache:
     def __contains__(self, name: str) -> bool:
         return name in self._loaded or name in self._idle
 
+    def __iter__(self) -> Iterator[str]:
+        return chain(self._loaded, self._idle)
+
     @property
     def idle(self) -> list[str]:
         return sorted(self._idle)
@@ -79,6 +83,28 @@ class SensorCache:
         self._last_offset[name], self._last_heard[name] = offset, self._now()
         return self._loaded[name]
 
+    def replace_model(self, name: str, donor: SensorState, offset: int) -> None:
+        """It keeps what outlives a model, and is loaded at its next record."""
+        state = from_chunks(self.evict(name)).with_model_of(donor)
+        self.spill(name, to_chunks(state))
+        self._last_offset[name] = offset
+
+    def is_paused(self, name: str) -> bool:
+        if name in self._loaded:
+            return self._loaded[name].status.paused
+        return bool(values_of(self._idle[name].chunks).get(PAUSED))
+
+    def remove(self, name: str) -> None:
+        if sensor := self._loaded.pop(name, None):
+            sensor.close()
+        for table in (self._idle, self._last_offset, self._last_heard):
+            table.pop(name, None)
+        self._factory.advice.forget(name)
+
+    def has_waiting(self, name: str) -> bool:
+        own = self._loaded.get(name) or self._idle.get(name)
+        return own is not None and own.first_waiting is not None
+
     def first_waiting(self) -> dict[str, int]:
         """The offset of each sensor's oldest unanswered frame, if it has one."""
         everyone: dict[str, Sensor | _Idle] = {**self._loaded, **self._idle}
@@ -86,7 +112,7 @@ class SensorCache:
 
     def capture(self, previous: SnapshotManifest | None) -> tuple[dict[str, Blob], Changed]:
         """The blobs that the previous snapshot has as they are now, and a copy of the others."""
-        names = [*self._loaded, *self._idle]
+        names = list(self)
         kept = {n: previous.sensors[n] for n in names if previous and self._saved_in(n, previous)}
         return kept, {
             name: self._idle[name].chunks if name in self._idle else self._loaded[name].capture()
@@ -100,12 +126,17 @@ class SensorCache:
     def evict_one(self) -> None:
         """Spill a sensor that has long been silent. One at a time: others wait."""
         now = self._now()
-        for name, sensor in self._loaded.items():
+        for name in self._loaded:
             real, logged = self._last_heard[name]
             if now.real - real >= self._idle_timeout or now.logged - logged > self._idle_timeout:
-                self.spill(name, to_chunks(sensor.capture()))
-                self._loaded.pop(name).close()
+                self.evict(name)
                 return
+
+    def evict(self, name: str) -> Spilled:
+        if name in self._loaded:
+            self.spill(name, to_chunks(self._loaded[name].capture()))
+            self._loaded.pop(name).close()
+        return self._idle[name].chunks
 
     def close(self) -> None:
         for sensor in self._loaded.values():

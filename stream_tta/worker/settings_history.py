@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Mapping
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
@@ -19,6 +19,13 @@ _KEPT_TUNINGS = 10
 T = TypeVar("T")
 
 
+class Warming(NamedTuple):
+    """Each sensor gets its latest so many frames below an offset."""
+
+    until: int
+    frames: int
+
+
 class SettingsHistory(StateSettings):
     """The present settings, and as much of the earlier ones as a replay needs."""
 
@@ -27,6 +34,10 @@ class SettingsHistory(StateSettings):
     answered by models that are gone, and a replay needs only to batch them as they were."""
     retuned: tuple[tuple[int, Tuning], ...] = ()
     """Each retuning's offset, with the tuning before it."""
+    generation: int = 0
+    """The number of the latest upgrade."""
+    warming: Warming | None = None
+    """Of the models at the last fresh start, if that was an upgrade."""
 
     @property
     def last_change(self) -> int:
@@ -39,15 +50,26 @@ class SettingsHistory(StateSettings):
         """The size of this record's batch, if the model that answered it is gone."""
         return _before(self.earlier, offset)
 
-    def followed_by(self, wanted: StateSettings, offset: int) -> "SettingsHistory":
-        """The wanted settings from this offset on."""
+    def followed_by(
+        self,
+        wanted: StateSettings,
+        offset: int,
+        generation: int = 0,
+        warming: Warming | None = None,
+    ) -> "SettingsHistory":
+        """The wanted settings from this offset on. `warming` is for a fresh start."""
+        warming = warming if self.misfits(wanted) else self.warming
         earlier, retuned = self.earlier, self.retuned
         if self.misfits(wanted):
             earlier, retuned = (*earlier, (offset, self.answered_together)), ()
         elif self.tuning != wanted.tuning:
             retuned = (*retuned, (offset, self.tuning))
         return SettingsHistory(
-            **dict(wanted), earlier=earlier[-_KEPT_STARTS:], retuned=retuned[-_KEPT_TUNINGS:]
+            **dict(wanted),
+            earlier=earlier[-_KEPT_STARTS:],
+            retuned=retuned[-_KEPT_TUNINGS:],
+            generation=max(generation, self.generation),
+            warming=warming,
         )
 
 

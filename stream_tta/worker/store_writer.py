@@ -52,7 +52,7 @@ class StoreWriter:
         self.published: SnapshotManifest | None = None
         """The latest snapshot that the store is known to hold."""
         self._number, self._snapshots, self._feeds, self._feed = number, snapshots, feeds, feed
-        self._post_due = 0.0
+        self._post_due, self._undeleted = 0.0, set[str]()
         self._entries: deque[StreamEntry] = deque(maxlen=KEPT_PREDICTIONS)
         self._capture: Capture | None = None
         self._changed = threading.Condition()
@@ -138,10 +138,17 @@ class StoreWriter:
             while entries and self._entries and self._entries[0][:2] <= entries[-1][:2]:
                 self._entries.popleft()
         if capture:
+            self._post()  # nor will any retire a sensor again
             self._publish(capture)
         if capture or time.monotonic() >= self._post_due:
-            self._post_due = time.monotonic() + _POST_SECONDS
-            self._feeds.post(self._feed.take())
+            self._post()
+
+    def _post(self) -> None:
+        """The retired sensors of a posting that fails are named in the next."""
+        self._post_due, posting = time.monotonic() + _POST_SECONDS, self._feed.take()
+        self._undeleted |= posting.retired
+        self._feeds.post(posting._replace(retired=self._undeleted))
+        self._undeleted = set()
 
     def _publish(self, capture: Capture) -> None:
         blobs = {

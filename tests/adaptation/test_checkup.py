@@ -29,6 +29,7 @@ def looking(frames, **settings):
         (lambda: faulty("darkness", 3), "dark"),
         (lambda: faulty("fog", 3), "washed out"),
         (lambda: faulty("droplets", 5), "covered"),
+        (lambda: CLEAN[:100] * (np.arange(32) >= 18)[:, None], "covered"),
         (lambda: faulty("pixelate", 3), "changed"),
         (lambda: faulty("jpeg_compression", 3), "changed"),
         (lambda: CLEAN[[0] * 100], "stuck"),
@@ -40,6 +41,10 @@ def test_a_fault_is_named_shows_as_drift_and_passes(frames, diagnosis):
     assert answers[99].diagnosis == diagnosis
     assert answers[99].drift > 0.02 or diagnosis == "stuck"
     assert answers[199].diagnosis is None
+
+
+def test_dust_is_a_cover_once_the_answers_tell_what_is_in_view():
+    assert looking(faulty("dust", 4), method="bn", batch_size=100)[-1].diagnosis == "covered"
 
 
 def test_sound_frames_raise_nothing_in_runs_of_one_class_or_as_video():
@@ -68,6 +73,12 @@ def test_risks_follow_both_errors_and_a_blank_frame_is_a_guess():
         assert estimate == pytest.approx(error(answers, TRUTHS[:500], answer), abs=5)
     assert answers[-1].calibrated
     assert feed(model, CLEAN[:1] * 0)[0].risk == 0.9
+
+
+def test_far_beyond_the_calibration_the_interval_opens():
+    sound, far = (looking(frames)[-1] for frames in (CLEAN[:100], CLEAN[:100] // 4 + 150))
+    assert (sound.calibrated, far.calibrated) == (True, False)
+    assert far.risk_margin > sound.risk_margin + 0.1
 
 
 def test_a_bundle_is_calibrated_later_and_its_sensors_go_on(tmp_path):

@@ -9,6 +9,9 @@ from hypothesis import strategies as st
 
 from joining import answered, results, say
 from stream_tta.evaluator.join import Join
+from stream_tta.feeds.store import Posting
+from stream_tta.reporting.page.summary import headline
+from stream_tta.reporting.page.view import PartitionView, View
 from stream_tta.reporting.tables import results_warnings
 from stream_tta.review.drawing import draw
 from stream_tta.transport.records import Label
@@ -72,17 +75,51 @@ def test_intervals_from_a_review_hold_the_truth_though_the_risks_are_far_off():
 def test_labels_that_were_picked_for_their_doubt_are_named_and_move_little():
     join, predictions, truths = camera()
     doubtful = np.argsort([-one.risk for one in predictions])[:40].tolist()
-    picked = labelled(join, truths, [(n, 1) for n in doubtful])
+    picked = labelled(join, truths, [(n, None) for n in doubtful])
     assert picked["error"] > 60
     assert picked["estimated_error"] == pytest.approx(results(join)["estimated_error"], abs=1)
     assert "'cam' are no fair sample" in results_warnings(picked)[0]
-    assert results_warnings(labelled(join, truths, [(n, 1) for n in range(0, 2000, 50)])) == []
+    assert results_warnings(labelled(join, truths, [(n, None) for n in range(0, 2000, 50)])) == []
+
+
+def test_an_earlier_review_hides_no_such_choice_and_is_none_itself():
+    join, predictions, truths = camera()
+    doubtful = np.argsort([-one.risk for one in predictions])[:40].tolist()
+    drawn = draw(predictions, 1200, 0)
+    assert min(one.stands_for for one in drawn) == 1
+    assert not labelled(join, truths, drawn)["unfair_labels"]
+    picked = [(n, None) for n in doubtful]
+    assert labelled(join, truths, [*draw(predictions, 200, 0), *picked])["unfair_labels"]
+
+
+def test_one_sensors_labels_do_not_speak_for_the_fleet():
+    join, predictions, truths = camera(500)
+    for n in range(500):
+        say(join, answered(n, "bad", risk=0.5, frozen_risk=0.5, risk_margin=0.07), "bad")
+    found = labelled(join, truths, draw(predictions, 450, 0))
+    assert headline(found, [])["tiles"][0][0] == "Estimated error, adapted"
+    assert "some sensors have none" in results_warnings(found)[0]
+
+
+def test_late_labels_move_the_chart_and_the_alert_with_the_estimate():
+    join, predictions, truths = camera(1000, overconfidence=3)
+    join.error_limit = 10
+    for number, weight in draw(predictions, 200, 0):
+        say(join, Label(id=str(number), truth=truths[number], stands_for=weight, late=True))
+    found, own = (
+        results(join),
+        PartitionView(join.totals, join.history, Posting({}, []), None, None),
+    )
+    chart = View("", found, [own]).chart()
+    (curve,) = [one["y"] for one in chart["error"] if one["name"] == "Adapted, estimated"]
+    assert np.mean(curve) == pytest.approx(found["estimated_error"], abs=1)
+    assert (chart["bands"], [one["kind"] for one in found["firing"]]) == ([], ["error"])
 
 
 @pytest.mark.parametrize("truth", [0, 1])
 def test_one_label_hardly_moves_the_estimate(truth):
     join, *_ = camera(500)
-    moved = labelled(join, [truth] * 500, [(7, 1)])["estimated_error"]
+    moved = labelled(join, [truth] * 500, [(7, None)])["estimated_error"]
     assert moved == pytest.approx(results(join)["estimated_error"], abs=1.5)
 
 

@@ -25,7 +25,7 @@ def test_the_results_are_what_the_predictions_add_up_to(tmp_path):
     results, rows = go(tmp_path, sensors=2)
     assert json.loads((tmp_path / "results.json").read_text()) == results
     released = "id sensor domain severity truth label confidence frozen_label"
-    assert " ".join(rows[0]) == f"{released} risk frozen_risk diagnosis"
+    assert " ".join(rows[0]) == f"{released} risk frozen_risk diagnosis class_name bundle"
     assert results["frames"] == len({row["id"] for row in rows}) == 90
     assert results["error"] == error(rows, "label")
     assert results["frozen_error"] == error(rows, "frozen_label")

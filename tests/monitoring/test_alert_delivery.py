@@ -40,7 +40,7 @@ def test_each_alert_arrives_through_a_failing_webhook_and_a_killed_evaluator(lin
         assert sorted((one["kind"], one["sensor"]) for one in shown) == expected
         rules = (ROOT / "deploy/prometheus-rules.yml").read_text()
         assert set(re.findall(r"stream_tta_evaluator\w+", rules)) <= {s.name for s in scrape(port)}
-        assert "ALERT since" in (printed := cli("status", **line.servers).stdout)
+        assert "ALERT." in (printed := cli("status", **line.servers).stdout)
         assert re.search(r"dim +silent +dark", printed)
 
         line.send(
@@ -51,6 +51,7 @@ def test_each_alert_arrives_through_a_failing_webhook_and_a_killed_evaluator(lin
         assert len(ids) == len(hook.taken)
     line.wait(lambda: ids <= {one["alert"]["id"] for one in line.read("events") if "alert" in one})
     assert ids <= {one["id"] for one in line.status()["alerts"]}
+    line.wait(lambda: line.status()["answered"] == 1200)
     assert read_receipt(line.cluster, 0).offset == 1206
     logs = first.log.read_text() + second.log.read_text()
     assert ("look dark" in logs, "status 503" in logs, "s3cret" in logs) == (True, True, False)

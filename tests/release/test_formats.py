@@ -11,7 +11,7 @@ import msgpack
 import numpy as np
 import pytest
 
-from adapting import feed
+from adapting import CLEAN, feed
 from harness import ROOT
 from in_memory import NOISE, MemoryPipeline
 from joining import answered, say
@@ -182,6 +182,6 @@ def test_a_calibration_gives_the_risks_of_then(tmp_path):
     for name in ("source.safetensors", "prepared.safetensors"):
         shutil.copy(V1 / "bundle" / name, folder)
     model = Adapter(ModelSettings(bundle=str(folder), method="source", batch_size=20))
-    ours = [p.model_dump() for p in feed(model, NOISE[:20])]
+    ours = [p.model_dump() for p in feed(model, CLEAN[:20])]
     assert_as_then(ours[::5], json.loads((folder / "answers.json").read_text()))
     assert ours[0]["calibrated"]

@@ -128,10 +128,12 @@ def test_charts_and_tables_tell_the_same_story(browser, fleet):
         assert (
             page.locator("#error .annotation-text").all_text_contents() == ["clean", "contrast"] * 4
         )
-        (wipe,) = results["reliability"]["sensors"][-1]["recoveries"]
+        (wipe,) = {one["sensor"]: one for one in results["reliability"]["sensors"]}["cam-24"][
+            "recoveries"
+        ]
         row = page.locator("section", has_text="Before and after each event").locator("tr").last
         expect(row).to_contain_text(
-            f"cam-9wipe2d{wipe['error_before']:.1f} to {wipe['error_after']:.1f}"
+            f"cam-24wipe2d{wipe['error_before']:.1f} to {wipe['error_after']:.1f}"
         )
         assert not {"adapting", "DPLOT"} & set(
             page.locator("#sensors-card, .pair").last.inner_text().split()
@@ -209,4 +211,4 @@ def test_a_printed_report_has_its_last_rows_and_whole_charts(browser, fleet):
         )
     text = " ".join(" ".join(one.extract_text() for one in pages).split())
     assert (text.count("Lifetime error"), text.count("wipe 2d")) == (24, 24)
-    assert all(part in text for part in ("cam-9 wipe 2d", '"torch":', "stands training well"))
+    assert all(part in text for part in ("cam-24 wipe 2d", '"torch":', "stands training well"))

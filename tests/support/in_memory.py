@@ -9,8 +9,10 @@ import msgpack
 import numpy as np
 
 from harness import TINY
+from pictures import encoded
 from stream_tta import ModelSettings
 from stream_tta.adaptation.factory import SensorFactory
+from stream_tta.evaluator.join import Join
 from stream_tta.feeds.redis_store import RedisFeeds
 from stream_tta.feeds.store import NONE_OFFERED, FeedStore
 from stream_tta.redis_client import RedisPartition, redis_key
@@ -19,8 +21,10 @@ from stream_tta.snapshots.redis_store import RedisStore
 from stream_tta.transport.log import Outgoing, Topic
 from stream_tta.transport.memory import MemoryLog, MemoryTopics
 from stream_tta.transport.records import Frame
+from stream_tta.worker.generation import Generation
 from stream_tta.worker.loop import Worker
 from stream_tta.worker.partition_task import Policy
+from stream_tta.worker.settings_history import SettingsHistory
 
 MODEL = {"bundle": TINY, "batch_size": 4}
 NOISE = [np.random.default_rng(n).integers(0, 256, (32, 32, 3), np.uint8) for n in range(24)]
@@ -28,6 +32,10 @@ NOISE = [np.random.default_rng(n).integers(0, 256, (32, 32, 3), np.uint8) for n 
 
 def frame(pixels, id=None, time=0):
     return Frame(id=id, time=time, shape=[*pixels.shape], image=pixels.tobytes()).pack()
+
+
+def png(pixels):
+    return encoded(pixels, "PNG")
 
 
 FRAMES = [frame(pixels, f"{n:02}") for n, pixels in enumerate(NOISE)]
@@ -89,15 +97,21 @@ class MemoryPipeline:
     def store(self):
         return self.open_stores(self.number)[0]
 
-    def send(self, *values, key=b"cam", abort=False):
-        records = [Outgoing(Topic.FRAMES, key, value, self.number) for value in values]
+    def send(self, *values, key=b"cam", abort=False, headers=()):
+        records = [Outgoing(Topic.FRAMES, key, value, self.number, headers) for value in values]
         self.topics.append(records, abort=abort)
 
     @contextmanager
     def worker(self, crash=False, **given):
         """It has taken up its partitions. At the end it stops as by SIGTERM or, if told, a kill."""
         policy = Policy(**{key: given.pop(key) for key in Policy._fields if key in given})
-        worker = Worker(factory(**given), MemoryLog(self.topics), self.open_stores, policy)
+        upgrade, own = given.pop("upgrade", False), factory(**given)
+        saved = self.store.readable_manifests()[:1] if upgrade else []
+        histories = [SettingsHistory(**one.settings) for one in saved]
+        generation = Generation(own.settings, histories, upgrade=upgrade)
+        worker = Worker(
+            own, MemoryLog(self.topics), self.open_stores, policy, generation=generation
+        )
         with suppress(CrashError), worker:
             worker.step()
             worker.save_now()
@@ -123,6 +137,13 @@ class MemoryPipeline:
 
     def read(self, topic):
         return [msgpack.unpackb(r.value) for r in self.topics.read(Topic(topic), self.number)]
+
+    def evaluated(self, order=("events", "predictions")):
+        join = Join(1000)
+        for topic in map(Topic, order):
+            for record in self.topics.read(topic, self.number):
+                join.feed(topic, record)
+        return join
 
     def events(self):
         return [event["event"] for event in self.read("events")]

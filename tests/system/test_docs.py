@@ -11,9 +11,11 @@ from types import ModuleType
 
 import msgpack
 import pytest
+from PIL import Image
 
 import surface
 from harness import ROOT, TINY, Pipeline
+from routes import listens
 from stream_tta import ConformSettings, ProduceSettings, conform, paper
 from stream_tta.cli import main
 from stream_tta.corruptions.effects import EFFECTS
@@ -68,7 +70,19 @@ def invoke(words, monkeypatch):
     assert ended.value.code == 0, words
 
 
-@pytest.mark.parametrize("words", [w for w in commands() if "yard" not in w], ids=" ".join)
+def test_curl_gets_an_answer_from_the_readmes_server(pipeline, tmp_path, free_port):
+    port, (serve, curl) = free_port(), next(e for e in examples("sh") if "curl" in e).splitlines()
+    Image.new("RGB", (64, 48)).save(tmp_path / "photo.jpg")
+    command = [sys.executable, "-m", "stream_tta", *shlex.split(serve)[1:-1], "--port", port]
+    pipeline.launch("serve", list(map(str, command)), tmp_path)
+    pipeline.wait(lambda: listens(port))
+    printed = subprocess.check_output(shlex.split(curl.replace("8080", str(port))), cwd=tmp_path)
+    assert json.loads(printed)["id"] == "0001"
+
+
+@pytest.mark.parametrize(
+    "words", [w for w in commands() if not {"yard", "&"} & set(w)], ids=" ".join
+)
 def test_the_commands_on_the_sample_run(words, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("STREAM_TTA_PORT", "0")
@@ -93,6 +107,7 @@ def test_the_commands_of_the_readmes_pipeline_run(kafka, own_redis, tmp_path, mo
         ]
         invoke(first["produce"], monkeypatch)
         pipeline.wait_for_scored(3)
+        first["sensor"][2] = "sensor-0"  # which is the name that `produce` gives
         for command in ("status", "report", "sensor"):
             invoke(first[command], monkeypatch)
         for role in roles:
@@ -169,6 +184,8 @@ def test_every_flag_exists():
         "--no-deps",
         "--full",
         "--part",
+        "--data-binary",
+        "--new",
     }
     for page in PAGES:
         assert set(re.findall(r"(?<![\w-])--[a-z][a-z-]*", page.read_text())) <= ours | others

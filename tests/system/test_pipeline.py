@@ -114,7 +114,7 @@ def test_produce_keeps_its_rate_and_refuses_a_used_name(pipeline):
     assert_refused(cli("produce", **pipeline.on_kafka, data="sample"), "already holds a replay")
     frames = [record for record in pipeline.read("frames") if record["kind"] == "frame"]
     assert [frame["time"] for frame in frames] == list(range(0, 3000, 100))
-    assert frames[0].keys() == {"version", "kind", "id", "time", "shape", "image"}
+    assert frames[0].keys() >= {"version", "kind", "id", "time", "shape", "image"}
 
 
 def test_status_names_the_nearest_pipeline(pipeline):

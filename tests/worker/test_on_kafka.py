@@ -119,7 +119,7 @@ def test_a_partition_that_is_added_is_answered_and_scored(line, expected):
 
 
 def test_dead_letters_are_in_status_and_doctor(line):
-    line.send("frames", (b"gate", b"junk"), (b"gate", b"{}"), (b"yard", b""))
+    line.send("frames", (b"gate", b"junk"), (b"gate", b"[]"), (b"yard", b""))
     with line.working(**MODEL) as wait:
         wait(lambda: line.committed() == 3)
     assert line.status()["dead_letters"] == [

@@ -17,7 +17,7 @@ from pictures import encoded
 from stream_tta.snapshots.directory_store import DirectoryStore
 from stream_tta.transport.log import Topic
 from stream_tta.transport.records import Action, Command, Flush
-from stream_tta.worker import partition_task
+from stream_tta.worker import dispatcher
 
 pytestmark = pytest.mark.usefixtures("no_pauses")
 FLUSH = Flush().pack()
@@ -96,7 +96,7 @@ BAD = [
     (b"a", packed(shape=None), "bad image: not a JPEG"),
     (b"a", png(64, 64)[:45], "bad image"),
     (b"a", png(8000, 8000), "over 50,000,000 pixels"),
-    (b"a", b'{"version": 1, "image": "/9j/4AAQ"}', "looks like JSON"),
+    (b"a", b'[{"version": 1, "image": "/9j/4AAQ"}]', "looks like a JSON array"),
     (b"a", b"/9j/4AAQSkZJRg", "looks like an image in Base64"),
     (b"a", packed(shape=None, image=b"iVBORw0KGgo"), "in Base64"),
     (b"a", b"\0\0\0\0\7" + packed(), "Confluent"),
@@ -170,7 +170,7 @@ def test_frames_decoded_ahead_give_the_same_outputs(new):
 
 
 def test_sensors_past_the_limit_are_refused_and_the_others_go_on(new, monkeypatch):
-    monkeypatch.setattr(partition_task, "MAX_SENSORS", 2)
+    monkeypatch.setattr(dispatcher, "MAX_SENSORS", 2)
     records = zip((b"a", b"b", b"c", b"a"), (*FRAMES[:3], FLUSH), strict=True)
     (answer,), _ = played(memory := new(), records)
     (letter,) = memory.read("dead-letters")

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import one_hot
 
-from stream_tta.adaptation.checkup.measures import BRIGHTNESS, CONTRAST, usual_covariance
+from stream_tta.adaptation.checkup.measures import BRIGHTNESS, CONTRAST, SIDE, usual_covariance
 
 FAR, MARKED = 70, 4
 """The squared Mahalanobis distance, and the marks' variance over chance's, that count as a change.
@@ -21,8 +21,20 @@ _OF_A_CLASS = 10
 """With fewer images of a class on average, a class is taken to explain the following share."""
 _CLASS_SHARE = 0.3
 _OWN_SCENES = 10
+_HIDDEN = 0.03
+"""Of the detail that is left in the rest of the view."""
 _SCENE = [0, 1, 2, BRIGHTNESS, CONTRAST]
 """The measures that most follow what is in view."""
+
+
+def moments(marks: Tensor) -> Tensor:
+    return torch.stack([_without_stripes(marks).mean(0), marks.square().mean(0)])
+
+
+def _without_stripes(marks: Tensor) -> Tensor:
+    """Those are the sensor's, and no mark on a lens."""
+    squares = marks.view(-1, SIDE, SIDE)
+    return (squares - squares.mean(1, keepdim=True)).flatten(1)
 
 
 class Sight(NamedTuple):
@@ -31,7 +43,7 @@ class Sight(NamedTuple):
     measures: Tensor
     """A row for each, in their order."""
     marks: Tensor
-    """Their mean."""
+    """Their mean, and their mean square."""
     shares: Tensor
     """Of each class, going by the answers."""
 
@@ -44,6 +56,8 @@ class Change(NamedTuple):
     size: float
     marked: float
     """The size of what stands still in the frames, and did not before."""
+    hidden: float
+    """The share of the view that has lost its detail, while the rest has not."""
 
 
 class Appearance(NamedTuple):
@@ -53,6 +67,7 @@ class Appearance(NamedTuple):
     covariance: Tensor
     between: Tensor
     marks: Tensor
+    """As a sight's."""
     marks_variance: Tensor
     marks_between: Tensor
     shares: Tensor
@@ -74,10 +89,10 @@ class Appearance(NamedTuple):
         covariance, between = spread(measures)
         # A few images vary in fewer ways than the camera's will.
         covariance += usual_covariance() * len(covariance) / len(labels)
-        whole, explained = (part.diagonal().mean() for part in spread(marks))
+        whole, explained = (part.diagonal().mean() for part in spread(_without_stripes(marks)))
         scenes = measures.new_tensor([len(labels), 1])
         return cls(
-            measures.mean(0), covariance, between, marks.mean(0), whole, explained, shares, scenes
+            measures.mean(0), covariance, between, moments(marks), whole, explained, shares, scenes
         )
 
     @classmethod
@@ -89,7 +104,8 @@ class Appearance(NamedTuple):
 
     def change_in(self, sight: Sight) -> Change:
         """Beyond what these few scenes, and their classes, could differ by."""
-        measures, marks, (known, least) = sight.measures.double(), sight.marks.double(), self.scenes
+        measures, (known, least) = sight.measures.double(), self.scenes
+        (marks, detail), (usual_marks, usual_detail) = sight.marks.double(), self.marks
         scenes = self._scenes_in(measures).maximum(least)
         chance = (1 + 1 / scenes) / scenes + 1 / known + TOLERANCE
         skew = (sight.shares - self.shares).square().sum()
@@ -97,13 +113,16 @@ class Appearance(NamedTuple):
         gap = measures.mean(0) - self.mean
         distance = gap @ torch.linalg.solve(spread + LEAST_VARIANCE * usual_covariance(), gap)
 
-        kept = marks @ self.marks / (self.marks @ self.marks + 1e-12)
+        kept = marks @ usual_marks / (usual_marks @ usual_marks + 1e-12)
         expected = chance * self.marks_variance + 2 * skew * self.marks_between
         expected = expected * (2 * gap[CONTRAST]).exp() + 255**-2
-        marked = float((marks - kept * self.marks).square().mean() / expected) / MARKED
+        marked = float((marks - kept * usual_marks).square().mean() / expected) / MARKED
         single = self.covariance + skew * self.between + _CLASS_SHARE * usual_covariance()
         dim = gap[BRIGHTNESS].clamp(max=0).square() / single[BRIGHTNESS, BRIGHTNESS]
-        return Change(gap, max(float(distance) / FAR, marked, float(dim) / DIM**2), marked)
+        left = (detail / (usual_detail + 1e-12))[usual_detail >= usual_detail.mean() / 4]
+        hidden = float((left < _HIDDEN * left.quantile(0.75)).sum()) / len(detail)
+        size = max(float(distance) / FAR, marked, float(dim) / DIM**2)
+        return Change(gap, size, marked, hidden)
 
     def _scenes_in(self, measures: Tensor) -> Tensor:
         """In video, each frame is much like the last, and so says less."""

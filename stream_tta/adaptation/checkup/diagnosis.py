@@ -47,9 +47,10 @@ def _name(change: Change) -> str:
     lost = max(grey[:2]) - min(grey[2:-1])  # of detail, against the coarsest shapes
     grain, faded = grey[-1] > 0.7 + max(0, grey[1]), -2 * gap[CONTRAST]
     signs = [
+        ("covered", change.hidden > 0.15),
         ("dark", gap[BRIGHTNESS] < -0.35),
         ("noisy", gap[COLOUR][-1] > 2.8 and min(grey[4:]) > grey[1]),
-        ("covered", change.marked > 1 and lost < 1.5 and grey[-1] < 3),
+        ("covered", change.marked > 0.5 and lost < 1.5 and grey[-1] < 3),
         ("covered", brighter and grain),  # by snow or frost, which is light and has a texture
         ("washed out", faded > max(0.45, lost / 3) or (brighter and lost < 1)),
         ("changed", gap[GRID] > max(0.7, lost / 3) or gap[BLOCKS] > max(0.25, lost / 3)),

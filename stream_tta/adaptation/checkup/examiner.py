@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from stream_tta.adaptation.checkup.appearance import Appearance, Sight
+from stream_tta.adaptation.checkup.appearance import Appearance, Sight, moments
 from stream_tta.adaptation.checkup.diagnosis import DIAGNOSES, diagnose, is_blank
 from stream_tta.adaptation.checkup.measures import MEASURES, SIDE, measure
 from stream_tta.adaptation.checkup.risk import ROUGH, ROUGH_UNADAPTED, Signs, read_signs
@@ -25,6 +25,8 @@ _MARKS_HALF_LIFE, _HALF_LIFE = 35, 50
 _HEADROOM = 0.6
 """Of `SOUND_DRIFT`, for the few source images on which the network's drift was tried."""
 _LARGE_CHANGE = 5
+_FAR_DRIFT, _WIDEST = 0.6, 0.6
+"""Beyond the first, a model can be wrong and sure of it. The margin grows, up to the second."""
 
 
 class Findings(NamedTuple):
@@ -40,7 +42,7 @@ class Findings(NamedTuple):
 class Examiner(nn.Module):
     measures: Tensor
     answers: Tensor
-    """Of the latest frames, in their order."""
+    """Of the latest frames, in their order. An answer is the adapted one, and the frozen one."""
     marks: Tensor
     seen: Tensor
     lately: Tensor
@@ -57,14 +59,14 @@ class Examiner(nn.Module):
         self._standards, self._settings, self._classes = standards, settings, classes
         sizes = {
             "measures": (FRAMES, MEASURES),
-            "marks": (SIDE**2,),
+            "marks": (2, SIDE**2),
             "lately": (3,),
             "verdict": (2,),
         }
-        sizes |= {"first_measures": (MEASURES,), "first_marks": (SIDE**2,)}
+        sizes |= {"first_measures": (MEASURES,), "first_marks": (2, SIDE**2)}
         for name, size in sizes.items():
             self.register_buffer(name, torch.zeros(size))
-        for name, size in {"answers": (FRAMES,), "first_answers": (FRAMES,), "seen": ()}.items():
+        for name, size in {"answers": (FRAMES, 2), "first_answers": (FRAMES,), "seen": ()}.items():
             self.register_buffer(name, torch.zeros(size, dtype=torch.int32))
 
     def start_again(self) -> None:
@@ -84,9 +86,10 @@ class Examiner(nn.Module):
         adapting: bool,
     ) -> Findings:
         adapted, frozen = adapted.detach().cpu(), None if frozen is None else frozen.cpu()
-        blank = self._look(frames[-FRAMES:], adapted[-FRAMES:].argmax(1))
+        both = torch.stack([adapted, adapted if frozen is None else frozen], 1)
+        blank = self._look(frames[-FRAMES:], both[-FRAMES:].argmax(2))
         size, diagnosis = self.verdict.tolist()
-        given = self._settings
+        given, diagnosed = self._settings, DIAGNOSES[int(diagnosis)]
         adapting = adapting and given.method != "source"
         signs = self._signs(adapted, frozen, min(1, size / _LARGE_CHANGE), adapting=adapting)
         key = calibration_key(given.method if adapting else "source", given.mode)
@@ -96,12 +99,12 @@ class Examiner(nn.Module):
         risks = torch.stack(calibration.risks(signs))
         risks[:, -len(blank) :][:, blank] = 1 - 1 / self._classes
         ours, theirs = risks.round(decimals=4).tolist()
-        return Findings(
-            *(ours, [None] * len(ours) if frozen is None else theirs),
-            *(round(float(calibration.margin), 3), fitted is not None),
-            self._drift(network_drift, size) if frozen is not None else None,
-            *(DIAGNOSES[int(diagnosis)], signs),
-        )
+        drift = self._drift(network_drift, size) if frozen is not None else None
+        beyond = math.inf if diagnosed == "stuck" else max(0, (drift or 0) - _FAR_DRIFT)
+        margin = min(_WIDEST, float(calibration.margin) + beyond / 2)
+        frozen_risks = [None] * len(ours) if frozen is None else theirs
+        calibrated = fitted is not None and not beyond
+        return Findings(ours, frozen_risks, round(margin, 3), calibrated, drift, diagnosed, signs)
 
     def _look(self, frames: Sequence[Pixels], answers: Tensor) -> Tensor:
         """Returns which frames are blank."""
@@ -111,7 +114,7 @@ class Examiner(nn.Module):
         # Only its place within a look, and whether it has had enough frames, matter.
         self.seen.fill_(seen := before + len(frames) - FRAMES * (before >= 2 * FRAMES))
         kept = min(before / (before + len(frames)), 0.5 ** (len(frames) / _MARKS_HALF_LIFE))
-        self.marks.lerp_(marks.mean(0), 1 - kept)
+        self.marks.lerp_(moments(marks), 1 - kept)
         if before % LEAST_FRAMES + len(frames) >= LEAST_FRAMES:
             self._judge(self.measures[-seen:], self.answers[-seen:])
         return is_blank(measures)
@@ -121,12 +124,14 @@ class Examiner(nn.Module):
         if sound is None and self.first_measures.any():
             shares = self._shares(self.first_answers)
             sound = Appearance.of_first_frames(self.first_measures, self.first_marks, shares)
-        change = sound and sound.change_in(Sight(measures, self.marks, self._shares(answers)))
+        # The adapted answers tell best what is in view, but nothing that adapts may move the drift.
+        sights = (Sight(measures, self.marks, self._shares(own)) for own in answers.T)
+        change, unaided = (sound.change_in(sight) if sound else None for sight in sights)
         diagnosis = diagnose(measures, change)
-        self.verdict = torch.tensor([change.size if change else 0.0, DIAGNOSES.index(diagnosis)])
+        self.verdict = torch.tensor([unaided.size if unaided else 0.0, DIAGNOSES.index(diagnosis)])
         if sound is None and diagnosis is None and len(measures) == FRAMES:
             self.first_measures, self.first_marks = measures.mean(0), self.marks.clone()
-            self.first_answers = answers.clone()
+            self.first_answers = answers[:, 1].clone()
 
     def _shares(self, answers: Tensor) -> Tensor:
         return answers.bincount(minlength=self._classes) / len(answers)

@@ -39,7 +39,6 @@ def measure(pixels: Tensor) -> tuple[Tensor, Tensor]:
     ]
     small = adaptive_avg_pool2d(grey[:, None], SIDE)
     marks = small - avg_pool2d(small, 5, 1, 2, count_include_pad=False)
-    marks -= marks.mean(2, keepdim=True)  # stripes are the sensor's, and no mark on a lens
     return torch.cat([rings, torch.stack(others, 1).nan_to_num()], 1), marks.flatten(1)
 
 

@@ -15,6 +15,7 @@ from stream_tta.evaluator.history import SUMS, Interval
 from stream_tta.feeds.store import TimelineMark
 from stream_tta.reporting.cells import counts_frames, is_clock
 from stream_tta.scenarios.catalogue import FRAME_INTERVAL
+from stream_tta.transport.records import NO_DOMAIN
 
 _POINTS = 240
 _POINT_FRAMES = 40
@@ -136,6 +137,6 @@ def _bands(
     bands, place = [], 0
     for name, run in groupby(name if 2 * votes > len(columns) else None for name, votes in leaders):
         start, place = place, place + len(list(run))
-        if name is not None:
+        if name and name != NO_DOMAIN:
             bands.append((name, float(edges[start]), float(edges[place])))
     return bands

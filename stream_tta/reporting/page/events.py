@@ -18,11 +18,15 @@ _AROUND = 200
 
 
 def alerts_table(results: Results) -> list[Content]:
-    rows = [
-        [moment(one["time"], results["manifest"]), one["kind"], one["state"], one["message"]]
-        for one in reversed(results["alerts"])
-    ]
-    table = {"title": "Alerts", "headers": ["When", "Kind", "State", "Message"], "prose": True}
+    firing = {one["id"] for one in results["firing"]}
+
+    def row(one: Mapping[str, Any]) -> list[str]:
+        state = "firing" if one["id"] in firing else one["state"].replace("firing", "fired")
+        when = moment(one["time"], results["manifest"])
+        return [one["sensor"] or "-", one["kind"].replace("_", " "), state, when, one["message"]]
+
+    rows, headers = list(map(row, reversed(results["alerts"]))), ["Sensor", "Kind", "State", "When"]
+    table = {"title": "Alerts", "headers": [*headers, "Message"], "prose": True}
     return [table | {"rows": rows}] if rows else []
 
 

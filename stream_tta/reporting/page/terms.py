@@ -9,7 +9,10 @@ TERMS = {
     "it. It is rough unless the bundle was calibrated. It cannot show that adapting helps.",
     "Limit": "The error above which a sensor raises an alert.",
     "Domain, severity": "The kind of damage that labels name, and its strength from 0 to 5.",
-    "Drift": "How far the latest frames are from the training images. Sound ones stay under 0.02.",
+    "Drift": "How far the latest frames are from the training images. Sound ones stay under 0.02, "
+    "if the bundle was prepared with some.",
+    "Blank, repeated": "The latest frame was empty, or much like the one before. It was answered, "
+    "and not learned from. That alone is no fault.",
     "Blurred, noisy, dark, washed out": "How the latest frames look, beside the training images.",
     "Covered, stuck, changed": "Something is on the lens; one picture is sent again and again; the "
     "frames differ in some other way, as by compression.",

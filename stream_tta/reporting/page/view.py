@@ -2,18 +2,26 @@
 
 import time
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from stream_tta.evaluator.history import FINE_INTERVALS, History, Interval
 from stream_tta.evaluator.results import Results, summarise
 from stream_tta.evaluator.totals import Totals
+from stream_tta.evaluator.vitals import Vitals
 from stream_tta.feeds.store import PREVIEWS, ROLES, Posting, TimelineMark
 from stream_tta.reporting.cells import is_measured, state_of
 from stream_tta.reporting.page.chart import Chart, chart_of
 from stream_tta.reporting.page.events import alerts_table, events_table, scenario_marks
 from stream_tta.reporting.page.summary import Content, as_plain, headline, model_of
 from stream_tta.reporting.reliability import reliability_tables
-from stream_tta.reporting.tables import results_notes, results_table, results_warnings
+from stream_tta.reporting.tables import (
+    bundles_tables,
+    firing_lines,
+    results_notes,
+    results_table,
+    results_warnings,
+)
 
 _Named = tuple[str, list[Interval]]
 _COMMANDS = {"worker": "worker --bundle BUNDLE", "evaluator": "evaluate"}
@@ -68,12 +76,13 @@ class View(NamedTuple):
         results = self._results_of(sensor)
         sensors, marks = self._history_of(sensor)
         tables = [as_plain(results_table(results), "Error by domain")] if results["frames"] else []
+        tables[:0] = map(as_plain, bundles_tables(results))
         if results["frames"] and "reliability" in results:
             tables += map(as_plain, reliability_tables(results, most=None))
         return {
             "sensor": sensor,
             **headline(results, [interval for _, own in sensors for interval in own]),
-            "firing": [alert["message"] for alert in results["firing"] if alert["sensor"]],
+            "firing": firing_lines(results),
             "warnings": results_warnings(results),
             "notes": results_notes(results),
             "tables": [*tables, *alerts_table(results), *events_table(marks, dict(sensors))],
@@ -108,13 +117,13 @@ class View(NamedTuple):
     def _history_of(self, sensor: str | None) -> tuple[list[_Named], list[TimelineMark]]:
         """A sensor that has changed its partition has a history in each."""
         sensors, marks = list[_Named](), list[TimelineMark]()
-        for _, history, posted, *_ in self.partitions:
-            if sensor is None:
-                sensors += history.sensors.items()
-                marks += posted.marks
-            elif sensor in history.sensors:
-                sensors.append((sensor, history.sensors[sensor]))
-                marks += [mark for mark in posted.marks if mark.sensor in (None, sensor)]
+        for totals, history, posted, *_ in self.partitions:
+            names = [name for name in history.sensors if sensor in (None, name)]
+            sensors += [(n, _corrected(history.sensors[n], totals.vitals.get(n))) for n in names]
+            if names or sensor is None:
+                marks += [
+                    one for one in posted.marks if sensor is None or one.sensor in (None, sensor)
+                ]
         return sensors, marks
 
     def _standing(self, row: Mapping[str, Any], *, known: bool) -> Content:
@@ -142,6 +151,21 @@ class View(NamedTuple):
             f"Send frames: stream-tta produce --footage FOLDER_OR_VIDEO --name {self.title}",
             f"Or send image files to the topic {self.title}.frames, with the camera's name as key.",
         ]
+
+
+def _corrected(intervals: list[Interval], vitals: Vitals | None) -> list[Interval]:
+    """With their risks as the sensor's labels have corrected them."""
+    if vitals is None or not 0 < (own := vitals.lifetime).adapted.labels < own.adapted.answers:
+        return intervals
+    ours, theirs = own.estimates()
+    return [
+        replace(
+            one,
+            risk=own.adapted.corrected(ours, one.risk, one.judged),
+            frozen_risk=own.frozen.corrected(theirs, one.frozen_risk, one.frozen_judged),
+        )
+        for one in intervals
+    ]
 
 
 def _times(sensor: str, partition: PartitionView | None, now: float) -> Content:

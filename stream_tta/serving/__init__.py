@@ -1,0 +1,1 @@
+"""Answers over HTTP. A request becomes a record, so it is answered as any other frame is."""

@@ -1,0 +1,87 @@
+"""A worker in the server's own process, with its log and its snapshots in a folder."""
+
+import queue
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from stream_tta.adaptation.factory import SensorFactory
+from stream_tta.errors import UsageError, brief
+from stream_tta.feeds.store import FeedStore
+from stream_tta.models.threads import using_threads
+from stream_tta.serving.desk import Listener
+from stream_tta.settings import ModelSettings
+from stream_tta.settings.serving import ServeSettings
+from stream_tta.snapshots.directory_store import FOLDER, DirectoryStore
+from stream_tta.transport.journal import JournalledLog
+from stream_tta.transport.log import OUTPUTS, Incoming, Outgoing
+from stream_tta.worker.loop import Worker
+from stream_tta.worker.partition_task import Policy
+
+_IDLE_SECONDS = 0.2
+_TRIM_SECONDS = 2
+
+
+class OwnWorker:
+    def __init__(self, settings: ServeSettings, folder: Path) -> None:
+        model = settings.model_dump(include=set(ModelSettings.model_fields))
+        self._factory, self._folder = SensorFactory(ModelSettings(**model)), folder.expanduser()
+        if self._factory.settings.answered_together > 1:
+            raise UsageError("A request cannot wait for its batch. Give --mode live, or --window.")
+        self._policy = Policy(**settings.model_dump(include=set(Policy._fields)), thumbnails=False)
+        self._store = DirectoryStore(self._folder / FOLDER)
+        self._inbox: queue.SimpleQueue[Outgoing] = queue.SimpleQueue()
+
+    def send(self, record: Outgoing) -> None:
+        self._inbox.put(record)
+
+    @contextmanager
+    def open(self, stop: threading.Event) -> Iterator[Listener]:
+        with (
+            self._lock(),
+            using_threads(self._factory.threads),
+            closing(JournalledLog(self._folder / "log.sqlite")) as log,
+            Worker(
+                self._factory, log, lambda _: (self._store, FeedStore()), self._policy
+            ) as worker,
+        ):
+            worker.step()  # takes up the partition
+            worker.step()  # replays
+            if not worker.save_now():
+                raise UsageError(f"Cannot save to {self._folder}. Give another --state.")
+            yield lambda deliver: self._answer(worker, log, deliver, stop)
+
+    def _lock(self) -> AbstractContextManager[object]:
+        try:
+            self._folder.mkdir(parents=True, exist_ok=True)
+            return FileLock(self._folder / "lock").acquire(timeout=0)
+        except Timeout as error:
+            raise UsageError(
+                f"Another server uses {self._folder}. Give another --state."
+            ) from error
+        except OSError as error:
+            raise UsageError(f"Cannot use --state {self._folder}: {brief(error)}.") from error
+
+    def _answer(
+        self,
+        worker: Worker,
+        log: JournalledLog,
+        deliver: Callable[[Incoming], None],
+        stop: threading.Event,
+    ) -> None:
+        trimmed = time.monotonic()
+        while not stop.is_set():
+            with suppress(queue.Empty):
+                log.topics.append([self._inbox.get(timeout=_IDLE_SECONDS)])
+                log.topics.append(self._inbox.get() for _ in range(self._inbox.qsize()))
+            worker.step()
+            for topic in OUTPUTS:
+                for output in log.topics.take(topic):
+                    deliver(output)
+            if time.monotonic() - trimmed > _TRIM_SECONDS:
+                log.trim(min((one.offset for one in self._store.readable_manifests()), default=0))
+                trimmed = time.monotonic()

@@ -1,0 +1,28 @@
+"""The settings of a worker."""
+
+from pydantic import Field
+
+from stream_tta.settings.base import Settings
+from stream_tta.settings.common import Shown
+from stream_tta.settings.model import ModelSettings
+from stream_tta.settings.servers import MemberSettings, RecordFormat, RedisSettings
+
+
+class Kept(Settings):
+    """How sensors' models are kept."""
+
+    snapshot_interval: float = Field(default=10, ge=0)
+    """Seconds between snapshots, and so the most work that a crash makes the worker repeat."""
+    idle_timeout: float = Field(default=300, ge=0)
+    """Seconds of silence after which a sensor leaves memory, until its next record."""
+    start_afresh: bool = False
+    """Where a snapshot does not fit these settings, go on with unadapted models."""
+
+
+class WorkerSettings(Kept, RedisSettings, MemberSettings, ModelSettings, Shown):
+    upgrade: bool = False
+    """Move the pipeline on to this bundle, from another. Its sensors are warmed first."""
+    warm_frames: int = Field(default=1000, ge=0, le=100_000)
+    """So many of each sensor's latest frames, at most, warm it for an upgrade."""
+    record_format: RecordFormat = Field(default="msgpack", title="FORMAT")
+    """msgpack or json: that of the predictions, events and dead letters. Both are always read."""

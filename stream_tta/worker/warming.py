@@ -1,0 +1,108 @@
+"""Adapts a new bundle to each sensor's recent frames, before it answers any."""
+
+import logging
+import math
+import threading
+from collections import defaultdict
+from collections.abc import Collection
+from contextlib import closing, suppress
+
+from stream_tta.adaptation.checkup.examiner import FRAMES, SOUND_DRIFT
+from stream_tta.adaptation.factory import SensorFactory
+from stream_tta.transport.frames import read_content
+from stream_tta.transport.log import WorkerLog
+from stream_tta.transport.records import BadRecordError, Command, Frame, read_name
+from stream_tta.worker.decoder import Decoder, Sent
+from stream_tta.worker.sensor_cache import SensorCache
+from stream_tta.worker.settings_history import Warming
+from stream_tta.worker.spill_store import Spilled, SpillStore
+
+log = logging.getLogger(__name__)
+
+_LOOK_BACK = 100
+"""It looks through at most so many offsets for each frame that a sensor is to get."""
+_LEAST_SPAN = 2000
+
+Offsets = dict[str, list[int]]
+"""Of each sensor's frames, newest first."""
+
+
+class StoppedError(Exception):
+    """The worker is to stop, and the models are not ready."""
+
+
+class Warmer:
+    """What it makes depends only on the log, so a rebuild from the log makes the same."""
+
+    def __init__(
+        self,
+        factory: SensorFactory,
+        frames: WorkerLog,
+        spill_store: SpillStore,
+        stop: threading.Event,
+    ) -> None:
+        self._stop = stop
+        self._factory, self._log, self._spill_store = factory, frames, spill_store
+        self._decoder = Decoder(factory.bundle.manifest.preprocessing, factory.bit_depth)
+        self._ready: dict[int, tuple[Warming, dict[str, Spilled]]] = {}
+
+    def ready_for(self, partition: int) -> Warming | None:
+        return self._ready[partition][0] if partition in self._ready else None
+
+    def models(self, partition: int, warming: Warming) -> dict[str, Spilled]:
+        """Each sensor's. One whose latest frames are sound gets no earlier ones."""
+        if self.ready_for(partition) != warming:
+            offsets = self._find(partition, warming)
+            models, changed = self._play(partition, {n: own[:FRAMES] for n, own in offsets.items()})
+            longer = {name: offsets[name] for name in changed if len(offsets[name]) > FRAMES}
+            self._ready[partition] = warming, models | self._play(partition, longer)[0]
+        return self._ready[partition][1]
+
+    def _find(self, partition: int, warming: Warming) -> Offsets:
+        """None from before a reset, which tells of a lens that was cleaned, or a retirement."""
+        found, ended = defaultdict[str, list[int]](list), set[str]()
+        span, (until, wanted) = max(warming.frames, _LEAST_SPAN), warming
+        for end in range(until, max(0, until - _LOOK_BACK * wanted), -span):
+            before = sum(map(len, found.values()))
+            for name, offset in reversed(self._index(partition, max(0, end - span), end)):
+                if offset is None:
+                    ended.add(name)
+                elif name not in ended and len(found[name]) < wanted:
+                    found[name].append(offset)
+            if sum(map(len, found.values())) == before:
+                break
+        return found
+
+    def _index(self, partition: int, start: int, end: int) -> list[tuple[str, int | None]]:
+        entries = list[tuple[str, int | None]]()
+        for record in self._log.read(partition, start, end):
+            with suppress(BadRecordError):
+                name, content = read_name("key", record.key), read_content(record)
+                if isinstance(content, Frame):
+                    entries.append((name, record.offset))
+                elif isinstance(content, Command) and content.action in ("reset", "retire"):
+                    entries.append((name, None))
+        return entries
+
+    def _play(self, partition: int, offsets: Offsets) -> tuple[dict[str, Spilled], Collection[str]]:
+        """Also returns the sensors whose frames differ from the source images."""
+        owners = {offset: name for name, own in offsets.items() for offset in own}
+        if not owners:
+            return {}, ()
+        log.info("Warming partition %d's sensors on %s frames.", partition, f"{len(owners):,}")
+        changed, tuning = set(offsets), self._factory.settings.tuning
+        with closing(SensorCache(self._factory, self._spill_store, math.inf)) as sensors:
+            for record in self._log.read(partition, min(owners), max(owners) + 1):
+                if self._stop.is_set():
+                    raise StoppedError
+                if name := owners.get(record.offset):
+                    with suppress(BadRecordError):
+                        if isinstance(sent := self._decoder.read(record), Sent):
+                            sensor = sensors.fetch(name, record.offset)
+                            for batch in sensor.take(sent.frame, tuning):
+                                drift = batch.answers[-1].drift
+                                sound = drift is not None and drift <= SOUND_DRIFT
+                                (changed.discard if sound else changed.add)(name)
+                    if record.offset == offsets[name][0] and name in sensors:
+                        sensors.evict(name)
+            return {name: sensors.evict(name) for name in list(sensors)}, changed

@@ -1,0 +1,162 @@
+"""`serve`, alone and in front of a pipeline."""
+
+import subprocess
+import sys
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+
+import pytest
+import requests
+
+from adapting import CLEAN, adapter, corrupted, feed
+from harness import TINY, arguments, assert_refused, cli
+from in_memory import NOISE, png
+from routes import listens
+from stream_tta import ServeSettings, UsageError, serve
+from stream_tta.transport.topics import ensure_topics
+
+PICTURE = png(NOISE[0])
+
+
+@contextmanager
+def serving(port, **settings):
+    stop = threading.Event()
+    with ThreadPoolExecutor() as pool:
+        running = pool.submit(serve, ServeSettings(port=port, **settings), stop)
+        try:
+            while not (running.done() or listens(port)):
+                stop.wait(0.05)
+            yield f"http://127.0.0.1:{port}"
+        finally:
+            stop.set()
+            running.result()
+
+
+@pytest.fixture
+def alone(free_port, tmp_path):
+    given = {"bundle": TINY, "method": "bn", "state": tmp_path / "state"}
+    return lambda **more: serving(free_port(), **given | more)
+
+
+def post(url, body=PICTURE, sensor="cam", headers=None, **query):
+    return requests.post(f"{url}/sensors/{sensor}/frames", body, params=query, headers=headers)
+
+
+def test_an_id_is_answered_alike_and_learned_from_once_also_after_a_restart(alone, tmp_path):
+    def answers(url, numbers):
+        return [post(url, png(NOISE[n]), "a/b", id=n, time=100 * n).json() for n in numbers]
+
+    with alone(top_k=2) as url:
+        first = answers(url, [0, 1, 0, 2])
+        with pytest.raises(UsageError, match="Another server"), alone():
+            pass
+    with alone(top_k=2) as url:
+        later = answers(url, [1, 3])
+        again = post(url, png(NOISE[3]), "a/b", {"Idempotency-Key": "3", "traceparent": "00-ab"})
+        assert (again.json(), again.headers["traceparent"]) == (later[1], "00-ab")
+        assert post(url, png(NOISE[4]), "a/b", id=3).status_code == 409
+        assert [requests.delete(f"{url}/sensors/a/b").status_code for _ in "12"] == [204, 404]
+    expected = feed(adapter("a/b", bundle=TINY, method="bn", top_k=2), NOISE[:4])
+    assert first + later == [{"version": 1} | expected[n].model_dump() for n in (0, 1, 0, 2, 1, 3)]
+    with pytest.raises(UsageError, match="--start-afresh"), alone(method="tent"):
+        pass
+
+
+def test_bad_requests_are_refused_by_name_and_touch_no_model(alone):
+    with alone() as url:
+        refused = [
+            (post(url, b"junk"), 422, "not a JPEG"),
+            (post(url, b""), 422, "empty"),
+            (post(url, PICTURE[:60]), 422, "bad image"),
+            (post(url, bytes(10 * 2**20 + 1)), 413, "10 MiB"),
+            (post(url, region="1,2"), 422, "X,Y,W,H"),
+            (post(url, region="40,0,9,9"), 422, "holds nothing"),
+            (post(url, time="noon"), 422, "the time"),
+            (post(url, sensor="é" * 200), 422, "256 bytes"),
+            (post(url, headers={"Origin": "http://localhost:1"}), 403, "--token"),
+            (
+                requests.post(f"{url}/sensors/cam/frames", files={"a": PICTURE}),
+                415,
+                "--data-binary",
+            ),
+        ]
+        for response, status, words in refused:
+            assert (response.status_code, words in response.json()["detail"]) == (status, True)
+        (expected,) = feed(adapter(bundle=TINY, method="bn"), NOISE[:1])
+        assert post(url, id=0, time=0).json() == {"version": 1} | expected.model_dump()
+
+
+def test_a_token_guards_it_and_the_rate_is_limited(alone, tmp_path):
+    assert_refused(cli("serve", bundle=TINY, state=tmp_path, host="0.0.0.0"), "STREAM_TTA_TOKEN")
+    with alone(token="sesame", max_rate=1) as url:
+        tokens = [None, "Bearer sésame", "Bearer sesame"]
+        assert [post(url, headers={"Authorization": t}).status_code for t in tokens] == [
+            401,
+            401,
+            200,
+        ]
+        burst = [post(url, b"", headers={"Authorization": tokens[-1]}) for _ in range(20)]
+        assert 429 in [one.status_code for one in burst]
+
+
+def test_with_no_worker_it_answers_503_and_lets_no_backlog_grow(line, free_port):
+    with serving(free_port(), **line.on_kafka, max_waiting=2, answer_timeout=3) as url:
+        with ThreadPoolExecutor() as pool:
+            late = list(pool.map(lambda n: post(url, id=n), range(2)))
+        late.append(post(url, id=2))
+        assert [(one.status_code, one.headers["Retry-After"]) for one in late] == [(503, "1")] * 3
+        assert len(line.read("frames")) == 2
+        with line.working(bundle=TINY, method="bn", mode="live") as wait:
+            wait(lambda: post(url, id=0).ok)
+        assert sorted(one["id"] for one in line.read("predictions")) == ["0", "1"]
+
+
+@pytest.mark.parametrize("form", ["alone", "in front"])
+def test_eight_clients_get_an_adapters_answers_through_kills(pipeline, form, free_port, full):
+    model = {"bundle": "sample", "batch_size": 32, "threads": 1}
+    port, count = free_port(), 400 if full else 40
+    url, frames, done = f"http://127.0.0.1:{port}", corrupted(CLEAN[:count], "fog"), []
+    place = model | {"state": pipeline.folder / "state"} if form == "alone" else pipeline.on_kafka
+    command = [sys.executable, "-m", "stream_tta", "serve", *arguments(place | {"port": port})]
+    starts = [lambda: pipeline.launch("serve", [*command, "--answer-timeout", "5"])]
+    if form == "in front":
+        ensure_topics(pipeline.cluster, 3)
+        starts.append(lambda: pipeline.start("worker", **model, mode="live"))
+    deadline = time.monotonic() + 600
+
+    def insist(sensor, number):
+        while time.monotonic() < deadline:
+            with suppress(requests.RequestException):
+                response = post(url, png(frames[number]), sensor, id=number, time=100 * number)
+                if response.status_code != 503:
+                    done.append(number)
+                    return response.json()
+            time.sleep(0.2)
+        raise TimeoutError
+
+    running, sensors = [start() for start in starts], [f"cam-{n}" for n in range(8)]
+    with ThreadPoolExecutor(8) as pool:
+        clients = pool.map(lambda sensor: [insist(sensor, n) for n in range(count)], sensors)
+        for number, start in enumerate(starts):
+            pipeline.wait(lambda number=number: len(done) > (2 + 3 * number) * count, 600)
+            running[number].kill()
+            running[number].wait()
+            start()
+        for sensor, answers in zip(sensors, clients, strict=True):
+            expected = feed(adapter(sensor, **model), frames)
+            assert answers == [{"version": 1} | one.model_dump() for one in expected]
+    if form == "in front":
+        assert len(pipeline.read("predictions")) == 8 * count
+
+
+@pytest.mark.server
+def test_schemathesis_finds_no_fault(alone, tmp_path, full):
+    checks = "not_a_server_error,status_code_conformance,response_schema_conformance,ignored_auth"
+    with alone(token="sesame") as url:
+        command = [sys.executable, "-m", "schemathesis.cli", "run", f"{url}/openapi.json"]
+        command += ["--checks", checks, "-H", "Authorization: Bearer sesame", "--seed", "0"]
+        command += ["--max-examples", "500" if full else "20"]
+        done = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path)
+    assert done.returncode == 0, done.stdout + done.stderr
