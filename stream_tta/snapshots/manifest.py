@@ -49,7 +49,7 @@ class SnapshotManifest(BaseModel):
     origin: tuple[str, StrictInt] | None = None
     """The frames topic's id, and its number of partitions. Nor has it these."""
     dead_letters: DeadLetterCounts = {}
-    last_answer: int = -1
+    last_answer: int = Field(default=-1, ge=-1, lt=2**63)
     """The offset of the frame that was answered last."""
     bundle_names: dict[str, str] = {}
     """Of the bundles before the present one, by their fingerprints."""

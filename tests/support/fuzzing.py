@@ -33,8 +33,9 @@ from stream_tta.settings import StreamSettings
 from stream_tta.snapshots.directory_store import DirectoryStore
 from stream_tta.snapshots.manifest import CorruptSnapshotError, SnapshotManifest, list_dead_letters
 from stream_tta.transport import records
+from stream_tta.transport.json_records import to_json
 from stream_tta.transport.log import Incoming, Topic
-from stream_tta.worker.decoder import Decoder
+from stream_tta.worker.decoder import Decoder, Sent
 
 ROOT = Path(__file__).parents[2]
 SPARE_BYTES = 2 * 2**30
@@ -160,28 +161,35 @@ def frames(folder):
     sound = [records.Frame(id="a", time=1, image=file) for file in files[:2]]
     sound += [
         records.Frame(shape=[12, 16, 3], image=pixels.tobytes()),
+        records.Frame(image=files[1], region=[1, 2.5, 8, 8], once=True),
         records.Command(action="reset"),
+        records.Adoption(former_name="a", settings={"seed": 1}, chunks=["0"]),
     ]
     decoder = Decoder(Preprocessing(size=8), None)
 
     def read(rng):
         value = damaged_map(rng, rng.choice(sound).pack())
-        value = rng.choice([value, damaged(rng, rng.choice(files), damage_bytes)])
+        text = damaged(rng, to_json(rng.choice(sound).pack()), damage_text)
+        value = rng.choice([value, text, damaged(rng, rng.choice(files), damage_bytes)])
         for _, reading in decoder.ahead([Incoming(0, 0, b"cam", value, 0)]):
             content = reading()
-            assert not hasattr(content, "pixels") or content.pixels.shape == (8, 8, 3)
+            assert not isinstance(content, Sent) or content.frame.pixels.shape == (8, 8, 3)
 
     return read
 
 
 def labels_and_predictions(_):
     answer = {"sensor": "s", "time": 5, "confidence": 0.5, "model_version": 0, "drift": 0.1}
+    answer |= {"risk": 0.2, "frozen_risk": 0.3, "risk_margin": 0.1, "bundle": "b"}
+    place = {"partition": 0, "offset": 1, "message": ""}
     described = Stream(
         StreamSettings(data="sample", scenario=str(ROOT / "producers/scenarios/lens-fouling.toml"))
     ).describe()
     sound = [
         (Topic.LABELS, records.Replay(manifest=described)),
         (Topic.LABELS, records.Label(id="a", truth=1, domain="fog", severity=2, window=100)),
+        (Topic.LABELS, records.Label(id="a", truth=0, late=True, stands_for=2.5)),
+        (Topic.EVENTS, records.RetireEvent(event="retire", sensor="s", **place)),
         (Topic.LABELS, records.Skip(reason="damaged")),
         (Topic.PREDICTIONS, records.Prediction(id="a", label=1, frozen_label=2, **answer)),
     ]
@@ -190,7 +198,8 @@ def labels_and_predictions(_):
         join = Join(100)
         for offset, (topic, record) in enumerate(rng.choices(sound, k=6)):
             value = damaged_map(rng, record.pack()) if rng.random() < 0.4 else record.pack()
-            join.feed(topic, Incoming(0, offset, b"s", value, 0))
+            text = damaged(rng, to_json(record.pack()), damage_text)
+            join.feed(topic, Incoming(0, offset, b"s", text if rng.random() < 0.2 else value, 0))
         saved = TotalsStore.pack(join)
         results_report(summarise([type(join.totals).model_validate_json(saved["totals"])], {}))
         if join.totals.bad_records:
@@ -248,7 +257,7 @@ def snapshot_manifests(folder):
         )
         for manifest in map(SnapshotManifest.unpack, store.manifests()):
             list_dead_letters([manifest])
-            manifest.pack()
+            manifest.with_only(manifest.known_bundles()).pack()
             for name in manifest.chunks():
                 store._get_chunk(name)
 

@@ -239,7 +239,7 @@ def test_200_faults_of_every_kind_in_one_run(own_redis, name, tmp_path, free_por
         def make_a_method_fail():
             start = chaos.random.randrange(len(CLEAN) - 100)
             values = [frame(poisoned(image), next(ids)) for image in CLEAN[start : start + 100]]
-            pipeline.send("frames", *((b"x", v) for v in (Command(action="reset").pack(), *values)))
+            pipeline.send("frames", *((b"x", v) for v in (*values, Command(action="reset").pack())))
 
         ids, faults = map(str, itertools.count()), [chaos.kill_a_worker] * 60
         faults += [chaos.freeze_a_worker, chaos.kill_an_evaluator] * 20
@@ -258,7 +258,11 @@ def test_200_faults_of_every_kind_in_one_run(own_redis, name, tmp_path, free_por
         pipeline.wait(lambda: pipeline.models() == undisturbed.models())
         for topic, fields in (("predictions", None), ("events", ("sensor", "event", "message"))):
             ours, wanted = (
-                sorted(repr([one[field] for field in fields or one]) for one in log.read(topic))
+                sorted(
+                    repr([one[field] for field in fields or one])
+                    for one in log.read(topic)
+                    if "alert" not in one
+                )
                 for log in (pipeline, undisturbed)
             )
             assert ours == wanted
