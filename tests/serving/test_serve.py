@@ -2,10 +2,9 @@
 
 import subprocess
 import sys
-import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 
 import pytest
 import requests
@@ -13,25 +12,15 @@ import requests
 from adapting import CLEAN, adapter, corrupted, feed
 from harness import TINY, arguments, assert_refused, cli
 from in_memory import NOISE, png
-from routes import listens
+from routes import served
 from stream_tta import ServeSettings, UsageError, serve
 from stream_tta.transport.topics import ensure_topics
 
 PICTURE = png(NOISE[0])
 
 
-@contextmanager
 def serving(port, **settings):
-    stop = threading.Event()
-    with ThreadPoolExecutor() as pool:
-        running = pool.submit(serve, ServeSettings(port=port, **settings), stop)
-        try:
-            while not (running.done() or listens(port)):
-                stop.wait(0.05)
-            yield f"http://127.0.0.1:{port}"
-        finally:
-            stop.set()
-            running.result()
+    return served(port, serve, ServeSettings, **settings)
 
 
 @pytest.fixture
@@ -41,7 +30,7 @@ def alone(free_port, tmp_path):
 
 
 def post(url, body=PICTURE, sensor="cam", headers=None, **query):
-    return requests.post(f"{url}/sensors/{sensor}/frames", body, params=query, headers=headers)
+    return requests.post(f"{url}sensors/{sensor}/frames", body, params=query, headers=headers)
 
 
 def test_an_id_is_answered_alike_and_learned_from_once_also_after_a_restart(alone, tmp_path):
@@ -57,7 +46,7 @@ def test_an_id_is_answered_alike_and_learned_from_once_also_after_a_restart(alon
         again = post(url, png(NOISE[3]), "a/b", {"Idempotency-Key": "3", "traceparent": "00-ab"})
         assert (again.json(), again.headers["traceparent"]) == (later[1], "00-ab")
         assert post(url, png(NOISE[4]), "a/b", id=3).status_code == 409
-        assert [requests.delete(f"{url}/sensors/a/b").status_code for _ in "12"] == [204, 404]
+        assert [requests.delete(f"{url}sensors/a/b").status_code for _ in "12"] == [204, 404]
     expected = feed(adapter("a/b", bundle=TINY, method="bn", top_k=2), NOISE[:4])
     assert first + later == [{"version": 1} | expected[n].model_dump() for n in (0, 1, 0, 2, 1, 3)]
     with pytest.raises(UsageError, match="--start-afresh"), alone(method="tent"):
@@ -77,7 +66,7 @@ def test_bad_requests_are_refused_by_name_and_touch_no_model(alone):
             (post(url, sensor="é" * 200), 422, "256 bytes"),
             (post(url, headers={"Origin": "http://localhost:1"}), 403, "--token"),
             (
-                requests.post(f"{url}/sensors/cam/frames", files={"a": PICTURE}),
+                requests.post(f"{url}sensors/cam/frames", files={"a": PICTURE}),
                 415,
                 "--data-binary",
             ),
@@ -117,7 +106,7 @@ def test_with_no_worker_it_answers_503_and_lets_no_backlog_grow(line, free_port)
 def test_eight_clients_get_an_adapters_answers_through_kills(pipeline, form, free_port, full):
     model = {"bundle": "sample", "batch_size": 32, "threads": 1}
     port, count = free_port(), 400 if full else 40
-    url, frames, done = f"http://127.0.0.1:{port}", corrupted(CLEAN[:count], "fog"), []
+    url, frames, done = f"http://127.0.0.1:{port}/", corrupted(CLEAN[:count], "fog"), []
     place = model | {"state": pipeline.folder / "state"} if form == "alone" else pipeline.on_kafka
     command = [sys.executable, "-m", "stream_tta", "serve", *arguments(place | {"port": port})]
     starts = [lambda: pipeline.launch("serve", [*command, "--answer-timeout", "5"])]
@@ -155,7 +144,7 @@ def test_eight_clients_get_an_adapters_answers_through_kills(pipeline, form, fre
 def test_schemathesis_finds_no_fault(alone, tmp_path, full):
     checks = "not_a_server_error,status_code_conformance,response_schema_conformance,ignored_auth"
     with alone(token="sesame") as url:
-        command = [sys.executable, "-m", "schemathesis.cli", "run", f"{url}/openapi.json"]
+        command = [sys.executable, "-m", "schemathesis.cli", "run", f"{url}openapi.json"]
         command += ["--checks", checks, "-H", "Authorization: Bearer sesame", "--seed", "0"]
         command += ["--max-examples", "500" if full else "20"]
         done = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path)

@@ -18,10 +18,10 @@ def listens(port):
 
 
 @contextmanager
-def served(port, **settings):
+def served(port, role=dashboard, kind=DashboardSettings, **settings):
     stop = threading.Event()
     with ThreadPoolExecutor() as pool:
-        running = pool.submit(dashboard, DashboardSettings(port=port, **settings), stop)
+        running = pool.submit(role, kind(port=port, **settings), stop)
         try:
             while not (running.done() or listens(port)):
                 stop.wait(0.05)
