@@ -18,7 +18,7 @@ _, given, out = sys.argv
 settings = RunSettings(bundle="sample", method="bn", out=out, **json.loads(given))
 results = run(settings, lambda _: first.append(time.monotonic() - began))
 peak = next(line.split()[1] for line in open("/proc/self/status") if "VmHWM" in line)
-print(results["frames"], first[0], int(peak) / 1000)
+print(results["answered"], first[0], int(peak) / 1000)
 """
 
 

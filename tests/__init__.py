@@ -1,0 +1,1 @@
+"""A package, since RobustBench installs one of this name, which `make bench` would else load."""
