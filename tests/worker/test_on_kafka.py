@@ -24,7 +24,7 @@ def test_the_clients_are_made_anew_whenever_a_call_fails(line, expected, fail, n
             failures = fail(KafkaLog, *fault)
             send(line, 6 * number - 6, 6 * number)
             wait(lambda end=6 * number: saved(line) == [end])
-            assert failures.count == 1
+            wait(lambda own=failures: own.count == 1)  # a poll may have been under way already
     assert answers(line.read("predictions")) == answers(line.streamed(1)) == expected
 
 
