@@ -103,10 +103,19 @@ class History:
             interval.vote(score.domain[0], 1)
             interval.count(score, 1)
 
-    def amend(self, sensor: str, score: Score, times: int) -> None:
-        """Take back a score, or count its correction."""
-        if interval := self._find(sensor, score.place):
-            interval.count(score, times)
+    def amend(self, sensor: str, place: int, old: Score, new: Score) -> None:
+        if interval := self._find(sensor, place):
+            interval.count(old, -1)
+            interval.count(new, 1)
+            # A place that was found by its time may have missed the interval.
+            interval.wrong = min(interval.weight, max(0, interval.wrong))
+            interval.frozen_wrong = min(interval.frozen_frames, max(0, interval.frozen_wrong))
+
+    def place_at(self, sensor: str, time: int) -> int:
+        """For the first release's scores, which have a rounded time and no place."""
+        own = self.sensors.get(sensor, [])
+        found = bisect_right(own, time, key=attrgetter("start"))
+        return own[found - 1].first if found else -1
 
     def _find(self, sensor: str, number: int) -> Interval | None:
         own = self.sensors.get(sensor, [])

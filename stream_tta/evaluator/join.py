@@ -1,7 +1,7 @@
 """Joins one partition's predictions to its labels, by sensor and id, whichever comes first."""
 
 import logging
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 from stream_tta.evaluator.alerts import USUAL_LIMIT
@@ -69,8 +69,7 @@ class Join:
             return None
         self.totals.positions[topic.value] = record.offset + 1
         try:
-            readers = {Topic.LABELS: self._label, Topic.EVENTS: self._event}
-            match = readers.get(topic, self._prediction)(record)
+            match = _READERS[topic](self, record)
         except BadRecordError as error:
             self.totals.bad_records += 1
             if self.totals.bad_records.bit_count() == 1:  # ever more rarely
@@ -117,7 +116,7 @@ class Join:
             for key in [key for key in self._series if key[0] == sensor]:
                 own = self._series.pop(key)
                 self._series_of(RETIRED, key[1:], own.first).absorb(own)
-                self.totals.series = list(self._series.values())
+            self.totals.series = list(self._series.values())
             self.totals.alerts.retire(sensor, cause.timestamp)
             self.totals.retire(sensor)
             for part in (self.waiting, self.scored, self.history):
@@ -161,7 +160,7 @@ class Join:
             self._count_second_label(first, second, -1)
             self._rescore(key, place, first)
             self._admit(key, second, late=True)
-        adapted = answer.label if answer.shadow_label is None else answer.shadow_label
+        adapted = records.adapted_label(answer)
         self._note_latest(answer, adapted)
         self.history.add_answer(answer, adapted, number, record.timestamp)
         answers = adapted, answer.confidence, answer.frozen_label, answer.time, answer.drift
@@ -229,9 +228,11 @@ class Join:
                 self.totals.bundles[score.bundle].count(score, times)
             if score.place >= 0:
                 self.totals.vitals_of(key[0]).add_label(score, times)
-            elif not timeline:
-                score = score._replace(place=score.number)
-            self.history.amend(key[0], score, times)
+        if old.place >= 0 or not timeline:
+            place = old.number if old.place < 0 else old.place
+        else:
+            place = self.history.place_at(key[0], timeline.time_of(old.number))
+        self.history.amend(key[0], place, old, new)
 
     def _count_second_label(self, earlier: Truth, later: Truth, times: int) -> None:
         if later[1:4] == earlier[1:4]:
@@ -262,6 +263,13 @@ class Join:
             self._series[key] = Series(sensor=sensor, domain=key[1], severity=key[2], first=first)
             self.totals.series.append(self._series[key])
         return self._series[key]
+
+
+_READERS: dict[Topic, Callable[[Join, Incoming], Match | None]] = {
+    Topic.LABELS: Join._label,
+    Topic.EVENTS: Join._event,
+    Topic.PREDICTIONS: Join._prediction,
+}
 
 
 def _score(guess: Guess) -> Score:

@@ -4,7 +4,7 @@ import random
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from stream_tta.transport.records import Prediction
+from stream_tta.transport.records import Prediction, adapted_label
 
 DIFFERING = 0.5
 """Their least share of the sample, if there are so many."""
@@ -33,5 +33,4 @@ def draw(predictions: Sequence[Prediction], count: int, seed: int) -> list[Drawn
 
 
 def _differs(answer: Prediction) -> bool:
-    adapted = answer.label if answer.shadow_label is None else answer.shadow_label
-    return answer.frozen_label not in (None, adapted)
+    return answer.frozen_label not in (None, adapted_label(answer))

@@ -204,6 +204,11 @@ class Prediction(Record):
         return packed
 
 
+def adapted_label(answer: Prediction) -> int:
+    """Whether or not --shadow kept it from being published."""
+    return answer.label if answer.shadow_label is None else answer.shadow_label
+
+
 class Alert(BaseModel):
     """That something has gone wrong, or that it is over."""
 

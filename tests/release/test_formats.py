@@ -185,3 +185,13 @@ def test_a_calibration_gives_the_risks_of_then(tmp_path):
     ours = [p.model_dump() for p in feed(model, CLEAN[:20])]
     assert_as_then(ours[::5], json.loads((folder / "answers.json").read_text()))
     assert ours[0]["calibrated"]
+
+
+def test_a_frame_that_the_first_release_scored_in_time_is_corrected_in_the_history():
+    join = Join(1000)
+    for number in range(9):
+        say(join, answered(number, time=1000 * number))
+        say(join, records.Label(id=str(number), truth=0, window=2000))
+        join.scored[number] = join.scored[number]._replace(place=-1)  # which it did not keep
+    say(join, records.Label(id="5", truth=1, late=True))
+    assert [one.wrong for one in join.history.sensors["cam"]] == [0] * 5 + [1] + [0] * 3
