@@ -26,6 +26,7 @@ from stream_tta.images import fit
 from stream_tta.methods.augmentation import Augmentation
 from stream_tta.models.bundle import load_bundle
 from stream_tta.models.classifier import to_images
+from stream_tta.preparation import forecast, stages
 from stream_tta.transport.topics import ensure_topics
 from stream_tta.worker import loop, store_writer
 from web import Web
@@ -78,6 +79,16 @@ def pytest_collection_modifyitems(config, items):
 def full(request):
     """Whether to run at full length."""
     return request.config.getoption("--full")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _brief_preparations():
+    """The forecast times two images, and the trial takes one step. Their own tests undo that."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(forecast, "_ENOUGH_SECONDS", 0)
+        patch.setattr(stages, "TRIAL_STEPS", 1)
+        patch.setattr(stages, "QUICK_TRIAL_STEPS", 1)
+        yield
 
 
 @pytest.fixture(scope="session")
@@ -227,6 +238,21 @@ def own_redis(native_servers, tmp_path, free_port):
     server.start()
     yield server
     server.stop(kill=True)
+
+
+@pytest.fixture
+def own_broker(native_servers, tmp_path, free_port):
+    """One that the test may kill."""
+    broker = servers.kafka_server(tmp_path / "kafka", free_port(), free_port())
+    broker.start()
+    yield broker
+    broker.stop(kill=True)
+
+
+@pytest.fixture
+def on_own_servers(own_broker, own_redis, name, tmp_path):
+    with Pipeline(f"127.0.0.1:{own_broker.port}", own_redis.url, name, tmp_path) as pipeline:
+        yield pipeline
 
 
 @pytest.fixture

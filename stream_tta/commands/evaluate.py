@@ -41,11 +41,13 @@ def evaluate(settings: EvaluateSettings, stop: threading.Event | None = None) ->
     from stream_tta.transport.sender import Sender
     from stream_tta.transport.topics import ensure_topics, may_read
 
-    def to_events(partition: int, alert: Alert) -> None:
+    def workers_format() -> str:
         saved = newest_snapshots(client, settings.name).values()
         newest = max(saved, key=lambda manifest: manifest.created, default=None)
-        record_format = settings.record_format or (newest.record_format if newest else "msgpack")
-        events.send(alert_record(partition, alert, record_format))
+        return newest.record_format if newest else "msgpack"
+
+    def to_events(partition: int, alert: Alert) -> None:
+        events.send(alert_record(partition, alert, settings.record_format or workers_format()))
 
     cluster = Cluster(settings)
     with (

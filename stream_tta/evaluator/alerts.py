@@ -8,7 +8,7 @@ from pydantic import BaseModel
 
 from stream_tta.durations import show_duration
 from stream_tta.evaluator.vitals import Vitals
-from stream_tta.feeds.store import UNREADABLE_FRAMES, Pulse, SensorActivity
+from stream_tta.feeds.store import ROLES, UNREADABLE_FRAMES, Pulse, SensorActivity
 from stream_tta.transport.records import Alert
 
 KEPT = 1000
@@ -111,14 +111,10 @@ class AlertLog(BaseModel):
             quiet = max(one.quiet for one in stopped.values())
             some = "" if len(stopped) == len(pulses) else f" in {len(stopped)} of the partitions"
             harm = "No frame is answered" if role == "worker" else "Nothing is counted"
-            message = (
-                f"The {role} has stopped{some}. {harm} until 'stream-tta {_COMMANDS[role]}' runs."
-            )
+            command = ROLES[role].split()[0]
+            message = f"The {role} has stopped{some}. {harm} until 'stream-tta {command}' runs."
             self.fire(f"{role}_stopped", None, 1000 * round(now - quiet), message)
         elif pulses:
             self.resolve(
                 f"{role}_stopped", None, round(1000 * now), f"The {role} is running again."
             )
-
-
-_COMMANDS = {"worker": "worker", "evaluator": "evaluate"}

@@ -11,7 +11,8 @@ KEPT_MARKS = 200
 NONE_OFFERED = (-1, 0)
 UNREADABLE_FRAMES = 5
 """In a row, after which a sensor is unreadable."""
-ROLES = ("worker", "evaluator")
+ROLES = {"worker": "worker --bundle BUNDLE", "evaluator": "evaluate"}
+"""With the command that starts each."""
 STOPPED_SECONDS, STALLED_SECONDS = 20, 300
 MarkKind = Literal["event", "snapshot"]
 

@@ -4,18 +4,18 @@ import hashlib
 import json
 import re
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, ValidationError
 
 from stream_tta.errors import UsageError, brief
 from stream_tta.images import Interpolation, Pixels, fit, width_and_height
 from stream_tta.sample import SAMPLE_BUNDLE
+from stream_tta.settings.preparation import Side
 
 MANIFEST = "manifest.json"
 CHECKPOINTS = Path("checkpoints")
 VERSION = 2
-Side = Annotated[int, Field(ge=1, le=4096)]
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
 IMAGENET_STD = (0.229, 0.224, 0.225)
 

@@ -16,7 +16,7 @@ from stream_tta.feeds.store import Posting, Pulse, SensorActivity, StreamEntry, 
 from stream_tta.redis_client import RedisPartition, connect_redis, redis_key
 from stream_tta.settings import KafkaSettings
 from stream_tta.snapshots.manifest import SnapshotManifest, describe_dead_letters, list_dead_letters
-from stream_tta.snapshots.redis_store import RedisStore, find_stores
+from stream_tta.snapshots.redis_store import RedisStore, newest_snapshots
 from stream_tta.transport.cluster import Cluster, may_join
 from stream_tta.transport.diagnosis import KafkaFaultError
 from stream_tta.transport.log import Group, LogError
@@ -132,8 +132,7 @@ def _try_writing(client: Any, name: str) -> None:
 def _redis(client: Any, name: str) -> Iterator[Finding]:
     try:
         _try_writing(client, name)
-        stores = find_stores(client, name).values()
-        letters = list_dead_letters(m for one in stores for m in one.readable_manifests()[:1])
+        letters = list_dead_letters(newest_snapshots(client, name).values())
     except (StoreError, FencedError) as error:
         fix = (
             "It needs free memory, and must be a primary. Its user needs the keys stream-tta:*, "

@@ -10,7 +10,7 @@ from typing import Any
 
 from stream_tta.errors import UsageError
 from stream_tta.producer.by_hand import key_of, send
-from stream_tta.producer.roster import find_sensors
+from stream_tta.producer.roster import chosen_partition, find_sensors
 from stream_tta.redis_client import RedisPartition, connect_redis
 from stream_tta.settings.servers import SendSettings
 from stream_tta.snapshots.manifest import Blob, CorruptSnapshotError
@@ -34,7 +34,8 @@ def rename(settings: SendSettings, old: str, new: str, *, replace: bool) -> int:
             raise UsageError(
                 f"There is a sensor {new!r} already. Add --replace to give it the model of {old!r}."
             )
-        places = roster.place_of(old), roster.choosing(settings).place_of(new)
+        chosen = chosen_partition(settings, roster.partitions)
+        places = roster.place_of(old), roster.place_of(new) if chosen is None else chosen
         source, target = (RedisStore(RedisPartition(client, settings.name, n)) for n in places)
         asked = cluster.end_offsets(Topic.FRAMES, places[0] + 1)[-1]
         requests = Flush(), Command(action="snapshot")

@@ -25,19 +25,19 @@ def librdkafkas_partition(key: bytes, partitions: int) -> int:
     return zlib.crc32(key) % partitions
 
 
+def chosen_partition(settings: SendSettings, partitions: int) -> int | None:
+    if (settings.partition or 0) >= partitions:
+        raise UsageError(f"{settings.name} has no such --partition. Give 0 to {partitions - 1}.")
+    return settings.partition
+
+
 class Roster(NamedTuple):
     places: Mapping[str, int]
     complete: bool
     """Whether no other sensor can exist."""
     partitions: int
     chosen: int | None = None
-
-    def choosing(self, settings: SendSettings) -> "Roster":
-        """With any --partition as every sensor's place."""
-        if (settings.partition or 0) >= self.partitions:
-            most = self.partitions - 1
-            raise UsageError(f"{settings.name} has no such --partition. Give 0 to {most}.")
-        return self._replace(chosen=settings.partition)
+    """Every sensor's place, if --partition has given one."""
 
     def place_of(self, sensor: str) -> int:
         """Where it is or, going by the others, will be."""
@@ -66,7 +66,7 @@ def find_sensors(settings: SendSettings, cluster: Cluster, wanted: Collection[st
         partitions = count_partitions(cluster, [Topic.FRAMES])
     except KafkaFaultError:  # one who only sends labels need not see the frames topic
         partitions = count_partitions(cluster, [Topic.LABELS])
-    chosen = Roster({}, False, partitions).choosing(settings).chosen
+    chosen = chosen_partition(settings, partitions)
     numbers, snapshots = range(partitions) if chosen is None else [chosen], {}
     with suppress(StoreError), open_redis(settings.redis) as client:
         snapshots = newest_snapshots(client, settings.name)

@@ -12,7 +12,6 @@ from stream_tta.errors import brief
 from stream_tta.serving.desk import Listener
 from stream_tta.settings import KafkaSettings
 from stream_tta.transport.cluster import Cluster, denied
-from stream_tta.transport.json_records import to_json
 from stream_tta.transport.log import OUTPUTS, Incoming, Outgoing, Topic
 from stream_tta.transport.reading import incoming
 from stream_tta.transport.sender import Sender
@@ -29,8 +28,7 @@ class PipelineWorkers:
 
     def send(self, record: Outgoing) -> None:
         """If it is sent twice, the worker knows it again."""
-        theirs = self._cluster.frames_topic
-        self._sender.send(record._replace(value=to_json(record.value)) if theirs else record)
+        self._sender.send(record)
 
     @contextmanager
     def open(self, stop: threading.Event) -> Iterator[Listener]:

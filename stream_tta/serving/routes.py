@@ -20,7 +20,7 @@ from stream_tta.errors import UsageError, reworded
 from stream_tta.serving.desk import BehindError, Desk, Outcome
 from stream_tta.settings.serving import ServeSettings
 from stream_tta.transport.frames import REGION, digest_of
-from stream_tta.transport.log import LogError, Outgoing, Topic
+from stream_tta.transport.log import LogError, Outgoing, RecordTooLargeError, Topic
 from stream_tta.transport.records import MAX_NAME_LENGTH, Command, Frame, Prediction
 
 MAX_BODY_BYTES = 10 * 2**20
@@ -86,7 +86,7 @@ def make_app(desk: Desk, settings: ServeSettings) -> FastAPI:
         except (BehindError, LogError) as error:
             refuse(503, f"It cannot be taken now: {error}.")
         except UsageError as error:
-            refuse(413 if "larger" in str(error) else 503, str(error))
+            refuse(413 if isinstance(error, RecordTooLargeError) else 503, str(error))
         if reason := outcome.get("reason"):
             refuse(_STATUS_OF_REASON.get(reason.partition(":")[0], 422), f"{reason}.")
         return outcome

@@ -27,7 +27,7 @@ def _size(given: Any) -> Any:
 
 
 _Channels = BeforeValidator(_channels)
-_Side = Annotated[int, Field(ge=1, le=4096)]
+Side = Annotated[int, Field(ge=1, le=4096)]
 
 
 class PreparationSettings(Cached, Compute):
@@ -54,9 +54,7 @@ class PreparationSettings(Cached, Compute):
         tuple[PositiveFloat, PositiveFloat, PositiveFloat] | None, NoDecode, _Channels
     ] = None
     """R,G,B deviations, likewise."""
-    input_size: Annotated[_Side | tuple[_Side, _Side] | None, NoDecode, BeforeValidator(_size)] = (
-        None
-    )
+    input_size: Annotated[Side | tuple[Side, Side] | None, NoDecode, BeforeValidator(_size)] = None
     """The model's input in pixels, likewise: a square's side, or WIDTHxHEIGHT."""
     crop: float | None = Field(default=None, gt=0, le=1)
     """The share of an image's short side that the input covers, likewise."""

@@ -60,6 +60,10 @@ class Cluster:
         """The full name of one of the pipeline's topics, groups or transactional ids."""
         return (part == Topic.FRAMES and self.frames_topic) or f"{self.settings.name}.{part}"
 
+    def needs_json(self, topic: Topic) -> bool:
+        """A user's own frames topic may have other readers."""
+        return topic is Topic.FRAMES and bool(self.frames_topic)
+
     def place(self, topic: Topic, partition: int) -> TopicPartition:
         return TopicPartition(self.named(topic), partition)
 

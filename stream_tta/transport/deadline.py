@@ -18,7 +18,7 @@ from kafka.errors import (
 
 from stream_tta.errors import UsageError, brief
 from stream_tta.transport.cluster import SESSION_REFUSED, denied
-from stream_tta.transport.log import LogError
+from stream_tta.transport.log import LogError, RecordTooLargeError
 
 T = TypeVar("T")
 
@@ -43,7 +43,7 @@ def within(seconds: float, call: Callable[[], T]) -> T:
     except InvalidSessionTimeoutError as error:
         raise UsageError(SESSION_REFUSED) from error
     except MessageSizeTooLargeError as error:
-        raise UsageError(
+        raise RecordTooLargeError(
             "A record is larger than its topic takes. Raise the topic's max.message.bytes, or give "
             "'produce' --bundle, to send frames at the model's size."
         ) from error

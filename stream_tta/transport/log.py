@@ -4,6 +4,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from enum import StrEnum
 from typing import NamedTuple, Protocol
 
+from stream_tta.errors import UsageError
+
 
 class Topic(StrEnum):
     FRAMES = "frames"
@@ -94,6 +96,10 @@ class Progress(NamedTuple):
 
 
 WAITING = "It is waiting for its partitions"
+
+
+class RecordTooLargeError(UsageError):
+    """For its topic."""
 
 
 class LogError(Exception):

@@ -8,6 +8,7 @@ from kafka import KafkaProducer
 
 from stream_tta.transport.cluster import REQUEST_SECONDS, Cluster
 from stream_tta.transport.deadline import within
+from stream_tta.transport.json_records import to_json
 from stream_tta.transport.log import LogError, Outgoing
 from stream_tta.transport.records import MAX_MESSAGE_BYTES
 
@@ -21,6 +22,8 @@ class Sender:
 
     def send(self, record: Outgoing) -> None:
         topic, key, value, partition, headers = record
+        if self._cluster.needs_json(topic):
+            value = to_json(value)
 
         def write() -> None:
             self._connected().send(

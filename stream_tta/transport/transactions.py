@@ -96,7 +96,7 @@ class Transactions:
         """The evaluator needs predictions in their frames' partitions, so users get a copy."""
         cluster, (topic, key, value, partition, headers) = self._cluster, record
         wanted = self._record_format == "json" and topic in OUTPUTS
-        if wanted or (topic is Topic.FRAMES and cluster.frames_topic):
+        if wanted or cluster.needs_json(topic):
             value = to_json(value)
         if topic is Topic.LABELS and key and partition is None and cluster.frames_topic:
             partition = default_partition(key, len(producer.partitions_for(cluster.frames_topic)))

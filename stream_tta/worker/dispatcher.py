@@ -52,7 +52,7 @@ class Dispatcher:
         self.snapshot_wanted = False
         self._pending = PendingCommit(committed)
         self._note, self._has_gap, self._committed = found.note, found.has_gap, committed
-        self._factory, self._store, self._activity = factory, store, activity
+        self._store, self._activity = store, activity
         depths = loaded.workings.get("bit_depth"), factory.describe_workings()["bit_depth"]
         self._decodes_anew = bool(loaded.about) and depths[0] != depths[1]
 

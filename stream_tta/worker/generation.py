@@ -33,10 +33,9 @@ class Generation:
         if upgrade and not self.is_newest:
             self.number = newest + 1
 
-    def follows(self, made: SettingsHistory) -> int:
-        """For a partition that has the worker's settings. Returns its generation from now on."""
+    def follows(self, made: SettingsHistory) -> None:
+        """For a partition that has the worker's settings."""
         self.number = max(self.number or 0, made.generation)
-        return self.number
 
     def is_later(self, made: SettingsHistory) -> bool:
         return self.number is not None and self.number > made.generation

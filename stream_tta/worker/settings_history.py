@@ -58,9 +58,8 @@ class SettingsHistory(StateSettings):
         warming: Warming | None = None,
     ) -> "SettingsHistory":
         """The wanted settings from this offset on. `warming` is for a fresh start."""
-        warming = warming if self.misfits(wanted) else self.warming
         earlier, retuned = self.earlier, self.retuned
-        if self.misfits(wanted):
+        if afresh := self.misfits(wanted):
             earlier, retuned = (*earlier, (offset, self.answered_together)), ()
         elif self.tuning != wanted.tuning:
             retuned = (*retuned, (offset, self.tuning))
@@ -69,7 +68,7 @@ class SettingsHistory(StateSettings):
             earlier=earlier[-_KEPT_STARTS:],
             retuned=retuned[-_KEPT_TUNINGS:],
             generation=max(generation, self.generation),
-            warming=warming,
+            warming=warming if afresh else self.warming,
         )
 
 

@@ -4,8 +4,7 @@ import time
 
 import msgpack
 
-import servers
-from harness import Pipeline, assert_refused, cli
+from harness import assert_refused, cli
 from stream_tta.evaluator.waiting import LEAD
 from stream_tta.redis_client import redis_key
 from stream_tta.transport.records import Label, Prediction
@@ -78,16 +77,11 @@ def test_totals_from_another_log_are_refused(pipeline):
     assert_refused(cli("evaluate", **pipeline.servers | {"name": other}), "ahead of Kafka")
 
 
-def test_stopping_while_kafka_is_down_is_clean(own_redis, name, tmp_path, free_port):
-    broker = servers.kafka_server(tmp_path / "kafka", free_port(), free_port())
-    broker.start()
-    with Pipeline(f"127.0.0.1:{broker.port}", own_redis.url, name, tmp_path) as pipeline:
-        try:
-            evaluator = pipeline.start("evaluator")
-            pipeline.send("predictions", prediction(0))
-            pipeline.wait(lambda: pipeline.status()["answered"])
-        finally:
-            broker.stop(kill=True)
-        time.sleep(2)  # until it is trying again
-        pipeline.stop(evaluator)
-        assert "Traceback" not in pipeline.logs()
+def test_stopping_while_kafka_is_down_is_clean(on_own_servers, own_broker):
+    evaluator = (pipeline := on_own_servers).start("evaluator")
+    pipeline.send("predictions", prediction(0))
+    pipeline.wait(lambda: pipeline.status()["answered"])
+    own_broker.stop(kill=True)
+    time.sleep(2)  # until it is trying again
+    pipeline.stop(evaluator)
+    assert "Traceback" not in pipeline.logs()

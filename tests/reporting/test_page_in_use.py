@@ -12,10 +12,9 @@ from PIL import Image
 from playwright.sync_api import expect
 from pypdf import PdfReader
 
-import servers
 from adapting import CLEAN
 from browser import PHONE, curves, visiting
-from harness import Pipeline, cli
+from harness import cli
 from in_memory import frame
 from routes import served
 from stream_tta import RunSettings, run
@@ -46,15 +45,10 @@ def names(page):
 
 
 def test_stopped_roles_and_a_lost_broker_show_and_a_zoom_stays_put(
-    browser, own_redis, name, tmp_path, free_port
+    browser, on_own_servers, own_broker, free_port
 ):
-    broker = servers.kafka_server(tmp_path / "kafka", free_port(), free_port())
+    line, broker = on_own_servers, own_broker
     with ExitStack() as stack:
-        broker.start()
-        stack.callback(broker.stop, kill=True)
-        line = stack.enter_context(
-            Pipeline(f"127.0.0.1:{broker.port}", own_redis.url, name, tmp_path)
-        )
         ensure_topics(line.cluster, 1)
         model = {"bundle": "sample", "method": "source", "batch_size": 20}
         roles = line.start("worker", **model), line.start("evaluator")

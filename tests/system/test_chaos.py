@@ -191,90 +191,77 @@ def test_killed_workers(pipeline, undisturbed, full, retention):
 
 
 def test_frozen_workers_killed_evaluators_and_restarted_servers(
-    undisturbed, full, own_redis, name, tmp_path, free_port
+    undisturbed, full, on_own_servers, own_broker, own_redis
 ):
-    broker = servers.kafka_server(tmp_path / "kafka", free_port(), free_port())
+    pipeline, broker = on_own_servers, own_broker
+    chaos = Chaos(pipeline, undisturbed, workers=3 if full else 2, evaluators=2)
 
-    with ExitStack() as stack:
-        broker.start()
-        stack.callback(broker.stop, kill=True)
-        pipeline = stack.enter_context(
-            Pipeline(f"127.0.0.1:{broker.port}", own_redis.url, name, tmp_path)
-        )
-        chaos = Chaos(pipeline, undisturbed, workers=3 if full else 2, evaluators=2)
-
-        faults = [
-            chaos.freeze_a_worker,
-            lambda: chaos.restart(broker),
-            lambda: chaos.restart(own_redis),
-            chaos.kill_an_evaluator,
-        ]
-        if full:
-            faults = [*faults, lambda: chaos.restart(broker, kill=False)] * 3
-            chaos.random.shuffle(faults)
-        chaos.play(faults)
-        chaos.assert_nothing_changed(streams_whole=False)
+    faults = [
+        chaos.freeze_a_worker,
+        lambda: chaos.restart(broker),
+        lambda: chaos.restart(own_redis),
+        chaos.kill_an_evaluator,
+    ]
+    if full:
+        faults = [*faults, lambda: chaos.restart(broker, kill=False)] * 3
+        chaos.random.shuffle(faults)
+    chaos.play(faults)
+    chaos.assert_nothing_changed(streams_whole=False)
 
 
 @pytest.mark.full
-def test_200_faults_of_every_kind_in_one_run(own_redis, name, tmp_path, free_port, monkeypatch):
+def test_200_faults_of_every_kind_in_one_run(
+    on_own_servers, own_broker, own_redis, tmp_path, monkeypatch
+):
     monkeypatch.setenv("PYTHONPATH", str(ROOT / "tests/support"), prepend=os.pathsep)
     model = {"bundle": "sample", "mode": "live", "batch_size": 40}
     model |= {"method": "python:own_methods:AllergicDplot"}
     settings = RunSettings(**model, data="sample", sensors=12, per_segment=20, out=tmp_path)
-    broker = servers.kafka_server(tmp_path / "kafka", free_port(), free_port())
-    with ExitStack() as stack:
-        broker.start()
-        stack.callback(broker.stop, kill=True)
-        pipeline = stack.enter_context(
-            Pipeline(f"127.0.0.1:{broker.port}", own_redis.url, name, tmp_path)
-        )
-        chaos = Chaos(pipeline, (settings, None), workers=2)
+    pipeline, broker = on_own_servers, own_broker
+    chaos = Chaos(pipeline, (settings, None), workers=2)
 
-        def send_bad_images():
-            files = encoded(CLEAN[0])[:-200], encoded(np.zeros((8000, 8000), bool), "PNG")
-            pipeline.send("frames", *((b"sensor-0", file) for file in files))
-            chaos.bad_records += len(files)
+    def send_bad_images():
+        files = encoded(CLEAN[0])[:-200], encoded(np.zeros((8000, 8000), bool), "PNG")
+        pipeline.send("frames", *((b"sensor-0", file) for file in files))
+        chaos.bad_records += len(files)
 
-        def make_a_method_fail():
-            start = chaos.random.randrange(len(CLEAN) - 100)
-            values = [frame(poisoned(image), next(ids)) for image in CLEAN[start : start + 100]]
-            pipeline.send("frames", *((b"x", v) for v in (*values, Command(action="reset").pack())))
+    def make_a_method_fail():
+        start = chaos.random.randrange(len(CLEAN) - 100)
+        values = [frame(poisoned(image), next(ids)) for image in CLEAN[start : start + 100]]
+        pipeline.send("frames", *((b"x", v) for v in (*values, Command(action="reset").pack())))
 
-        ids, faults = map(str, itertools.count()), [chaos.kill_a_worker] * 60
-        faults += [chaos.freeze_a_worker, chaos.kill_an_evaluator] * 20
-        faults += [lambda: chaos.restart(broker), lambda: chaos.restart(own_redis)] * 20
-        faults += [send_bad_images] * 45 + [make_a_method_fail] * 15
-        chaos.random.shuffle(faults)
-        assert len(faults) == 200
-        chaos.play(faults)
+    ids, faults = map(str, itertools.count()), [chaos.kill_a_worker] * 60
+    faults += [chaos.freeze_a_worker, chaos.kill_an_evaluator] * 20
+    faults += [lambda: chaos.restart(broker), lambda: chaos.restart(own_redis)] * 20
+    faults += [send_bad_images] * 45 + [make_a_method_fail] * 15
+    chaos.random.shuffle(faults)
+    assert len(faults) == 200
+    chaos.play(faults)
 
-        undisturbed = MemoryPipeline(tmp_path / "undisturbed")
-        for record in read_topic(pipeline.cluster, Topic.FRAMES):
-            undisturbed.send(record.value, key=record.key)
-        with undisturbed.worker(**model) as worker:
-            worker.step()
-        status = pipeline.wait_for_scored(3600, seconds=300)
-        pipeline.wait(lambda: pipeline.models() == undisturbed.models())
-        for topic, fields in (("predictions", None), ("events", ("sensor", "event", "message"))):
-            ours, wanted = (
-                sorted(
-                    repr([one[field] for field in fields or one])
-                    for one in log.read(topic)
-                    if "alert" not in one
-                )
-                for log in (pipeline, undisturbed)
+    undisturbed = MemoryPipeline(tmp_path / "undisturbed")
+    for record in read_topic(pipeline.cluster, Topic.FRAMES):
+        undisturbed.send(record.value, key=record.key)
+    with undisturbed.worker(**model) as worker:
+        worker.step()
+    status = pipeline.wait_for_scored(3600, seconds=300)
+    pipeline.wait(lambda: pipeline.models() == undisturbed.models())
+    for topic, fields in (("predictions", None), ("events", ("sensor", "event", "message"))):
+        ours, wanted = (
+            sorted(
+                repr([one[field] for field in fields or one])
+                for one in log.read(topic)
+                if "alert" not in one
             )
-            assert ours == wanted
-        assert len(undisturbed.read("predictions")) == 3600 + 1500
-        assert undisturbed.events().count("set_aside") >= 5
-        assert min(sensor["model_version"] for sensor in status["sensors"]) > 0
-        assert len(pipeline.read("dead-letters")) == chaos.bad_records
-        pipeline.wait(
-            lambda: (
-                sum(row["count"] for row in pipeline.status()["dead_letters"]) == chaos.bad_records
-            )
+            for log in (pipeline, undisturbed)
         )
+        assert ours == wanted
+    assert len(undisturbed.read("predictions")) == 3600 + 1500
+    assert undisturbed.events().count("set_aside") >= 5
+    assert min(sensor["model_version"] for sensor in status["sensors"]) > 0
+    assert len(pipeline.read("dead-letters")) == chaos.bad_records
+    pipeline.wait(
+        lambda: sum(row["count"] for row in pipeline.status()["dead_letters"]) == chaos.bad_records
+    )
 
 
 def test_the_loss_of_one_broker_in_three(undisturbed, full, own_redis, name, tmp_path, free_port):

@@ -24,7 +24,6 @@ from stream_tta.reporting.tables import (
 )
 
 _Named = tuple[str, list[Interval]]
-_COMMANDS = {"worker": "worker --bundle BUNDLE", "evaluator": "evaluate"}
 
 
 class PartitionView(NamedTuple):
@@ -86,12 +85,16 @@ class View(NamedTuple):
             "warnings": results_warnings(results),
             "notes": results_notes(results),
             "tables": [*tables, *alerts_table(results), *events_table(marks, dict(sensors))],
-            "chart": self.chart(sensor, recent=recent),
+            "chart": self._chart(sensors, marks, recent=recent),
         }
 
     def chart(self, sensor: str | None = None, *, recent: bool = False) -> Chart | None:
-        (held, marks), manifest = self._history_of(sensor), self.results["manifest"]
-        sensors = [own for _, own in held]
+        return self._chart(*self._history_of(sensor), recent=recent)
+
+    def _chart(
+        self, held: list[_Named], marks: list[TimelineMark], *, recent: bool
+    ) -> Chart | None:
+        sensors, manifest = [own for _, own in held], self.results["manifest"]
         return chart_of(
             _latest(sensors) if recent and sensors else sensors,
             [*marks, *scenario_marks(manifest, dict(held))],
@@ -139,7 +142,7 @@ class View(NamedTuple):
         steps = [
             f"The {role} is running."
             if role in self.running
-            else f"Start the {role}: stream-tta {_COMMANDS[role]} --name {self.title}"
+            else f"Start the {role}: stream-tta {ROLES[role]} --name {self.title}"
             for role in ROLES
         ]
         if any(partition.posted.previews for partition in self.partitions):
