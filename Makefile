@@ -39,7 +39,7 @@ all-tests:
 	$(PYTEST) --numprocesses 3 --dist worksteal
 
 chaos: servers-and-browser
-	$(PYTEST) --full -m 'full or lengthens'
+	$(PYTEST) --numprocesses 2 --dist worksteal --full -m 'full or lengthens'
 
 bench: servers-and-browser
 	$(PYTEST) --full -p tests.conftest benchmarks

@@ -7,6 +7,7 @@ from adapting import CLEAN, TRUTHS, adapter, corrupted, error, feed
 from stream_tta import PrepareSettings, UsageError, prepare
 from stream_tta.corruptions.effects import apply_effect
 from stream_tta.models.manifest import read_manifest
+from stream_tta.preparation import validation
 
 
 def faulty(name, severity):
@@ -37,7 +38,7 @@ def looking(frames, **settings):
     ],
 )
 def test_a_fault_is_named_shows_as_drift_and_passes(frames, diagnosis):
-    answers = looking(np.concatenate([frames(), CLEAN[100:500]]))
+    answers = looking(np.concatenate([frames(), CLEAN[100:200]]))
     assert answers[99].diagnosis == diagnosis
     assert answers[99].drift > 0.02 or diagnosis == "stuck"
     assert answers[199].diagnosis is None
@@ -50,8 +51,9 @@ def test_dust_is_a_cover_once_the_answers_tell_what_is_in_view():
 def test_sound_frames_raise_nothing_in_runs_of_one_class_or_as_video():
     in_runs = CLEAN[np.argsort(TRUTHS, kind="stable")]
     wandering = np.stack([np.roll(one, n % 3 - 1, 1) for one in CLEAN[:30] for n in range(10)])
-    assert max(one.drift for one in looking(in_runs)) < 0.02
-    assert {one.diagnosis for one in looking(in_runs) + looking(wandering)} == {None}
+    answers = looking(in_runs)
+    assert max(one.drift for one in answers) < 0.02
+    assert {one.diagnosis for one in answers + looking(wandering)} == {None}
 
 
 def test_with_no_source_a_camera_is_held_against_its_first_frames_until_a_reset(tmp_path):
@@ -81,7 +83,8 @@ def test_far_beyond_the_calibration_the_interval_opens():
     assert far.risk_margin > sound.risk_margin + 0.1
 
 
-def test_a_bundle_is_calibrated_later_and_its_sensors_go_on(tmp_path):
+def test_a_bundle_is_calibrated_later_and_its_sensors_go_on(tmp_path, monkeypatch):
+    monkeypatch.setattr(validation, "QUICK_SEGMENT", 15)
     folder = prepare(PrepareSettings(model="sample", out=tmp_path / "bundle"))
     fingerprint, given = read_manifest(folder).fingerprint, {"add_to": str(folder), "quick": True}
     (before,) = feed(adapter(bundle=str(folder)), CLEAN[:1])

@@ -100,7 +100,7 @@ def test_a_scale_and_a_shift_of_each_group_of_tokens_are_undone(seed):
 
 @pytest.fixture(scope="module")
 def unlabelled():
-    return Adapter.from_model(own_networks.normless(), source=list(CLEAN[300:]), method="bn")
+    return Adapter.from_model(own_networks.normless(), source=list(CLEAN[300:800]), method="bn")
 
 
 @pytest.mark.parametrize("order", ["shuffled", "in runs"])

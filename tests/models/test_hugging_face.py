@@ -53,6 +53,7 @@ def saved(folder, *parts):
 
 @pytest.mark.parametrize("make", [vit, resnet, deit_with_teacher, wide_vit])
 def test_the_bundle_gives_transformers_own_logits_and_needs_the_folder_no_more(make, tmp_path):
+    torch.manual_seed(0)
     model, processor = make()
     spec = saved(tmp_path / "model", model.bfloat16(), processor)
     prepare(PrepareSettings(model=spec, out=tmp_path / "bundle"))

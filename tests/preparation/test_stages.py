@@ -14,7 +14,8 @@ from stream_tta import Adapter, PrepareSettings, RunSettings, UsageError, prepar
 from stream_tta.commands.snapshots import ExportSettings, export
 from stream_tta.methods.dplot import Dplot, DplotSettings
 from stream_tta.models.manifest import Learning, Preprocessing, read_manifest
-from stream_tta.preparation import journal
+from stream_tta.preparation import forecast, journal, stages
+from stream_tta.preparation.stages import QUICK_TRIAL_STEPS
 
 
 @pytest.fixture
@@ -35,6 +36,7 @@ def test_a_stopped_preparation_goes_on_to_the_same_bundle(given, tmp_path, monke
 
     caplog.set_level(logging.INFO)
     monkeypatch.setattr(journal, "LEAST_SECONDS", 0)
+    monkeypatch.setattr(forecast, "_ENOUGH_SECONDS", 1)
     whole = files(prepare(PrepareSettings(**given, out=tmp_path / "whole")))
     assert "Preparing will take about" in caplog.text
     settings = PrepareSettings(**given, out=tmp_path / "parted")
@@ -49,13 +51,13 @@ def test_a_stopped_preparation_goes_on_to_the_same_bundle(given, tmp_path, monke
 
 
 def test_a_method_is_added_and_the_sensors_go_on(given, tmp_path):
-    folder, stages = prepare(PrepareSettings(**given, quick=True, out=tmp_path / "b")), set()
+    folder, seen = prepare(PrepareSettings(**given, quick=True, out=tmp_path / "b")), set()
     before, model = files(folder), adapter(bundle=str(folder))
     model.save(tmp_path)
     with pytest.raises(UsageError, match="--add-to"):
         adapter(bundle=str(folder), method="eata")
-    prepare(PrepareSettings(add_to=str(folder), methods="eata"), lambda s, *_: stages.add(s))
-    assert stages == {"Weighing parameters for eata"}
+    prepare(PrepareSettings(add_to=str(folder), methods="eata"), lambda s, *_: seen.add(s))
+    assert seen == {"Weighing parameters for eata"}
     assert files(folder)["prepared.safetensors"] == before["prepared.safetensors"]
     assert feed(adapter(bundle=str(folder), method="eata"), CLEAN[:1])[0].state == "adapting"
     adapter(bundle=str(folder)).restore(tmp_path)
@@ -85,6 +87,7 @@ def test_source_images_need_no_labels(form, tmp_path):
 def test_a_rate_that_does_harm_is_lowered_but_for_the_papers_networks(
     model, lowered, tmp_path, monkeypatch, caplog
 ):
+    monkeypatch.setattr(stages, "QUICK_TRIAL_STEPS", QUICK_TRIAL_STEPS)
     monkeypatch.setattr(Dplot, "settings", DplotSettings(entropy_rate=0.3, consistency_rate=0.03))
     np.savez(source := tmp_path / "source.npz", images=CLEAN[:200], labels=TRUTHS[:200])
     settings = PrepareSettings(model=model, source=str(source), quick=True, out=tmp_path / "b")

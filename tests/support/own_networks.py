@@ -58,7 +58,8 @@ def headless():
 def grey_strip():
     """For grey images that are 48 wide and 32 high."""
     layers = [torch.nn.Conv2d(1, 4, 3), torch.nn.BatchNorm2d(4), torch.nn.ReLU()]
-    return torch.nn.Sequential(*layers, torch.nn.Flatten(), torch.nn.Linear(4 * 30 * 46, 10))
+    layers += [torch.nn.Flatten(), torch.nn.Linear(4 * 30 * 46, 16), torch.nn.Linear(16, 10)]
+    return torch.nn.Sequential(*layers)
 
 
 def transformer(depth=3):

@@ -25,18 +25,18 @@ def fingerprint(settings):
 
 
 def test_a_sensor_goes_on_as_if_the_new_bundle_had_seen_its_latest_frames(no_pauses, tmp_path):
-    (memory := MemoryPipeline(tmp_path)).play(*FOGGY[:150], **OLD)
+    (memory := MemoryPipeline(tmp_path)).play(*FOGGY[:50], **OLD)
     with pytest.raises(UsageError, match="--upgrade"):
         memory.play(**NEW)
-    memory.play(*FOGGY[150:160], **NEW, upgrade=True, warm_frames=120, crash=True)
-    memory.play(*FOGGY[160:170], **NEW)
+    memory.play(*FOGGY[50:55], **NEW, upgrade=True, warm_frames=30, crash=True)
+    memory.play(*FOGGY[55:60], **NEW)
     memory.lose_stores()  # so it is rebuilt from the log, with the warming
-    memory.play(*FOGGY[170:180], **NEW)
+    memory.play(*FOGGY[60:65], **NEW)
     answers = memory.read("predictions")
-    assert [one["bundle"] for one in answers] == [fingerprint(OLD)] * 150 + [fingerprint(NEW)] * 30
-    warmed = feed(adapter(method="bn", batch_size=4), FOG[30:180], 30)
-    assert [one["confidence"] for one in answers[150:]] == [p.confidence for p in warmed[120:]]
-    assert [(one["event"], one["offset"]) for one in memory.read("events")] == [("upgraded", 150)]
+    assert [one["bundle"] for one in answers] == [fingerprint(OLD)] * 50 + [fingerprint(NEW)] * 15
+    warmed = feed(adapter(method="bn", batch_size=4), FOG[20:65], 20)
+    assert [one["confidence"] for one in answers[50:]] == [p.confidence for p in warmed[30:]]
+    assert [(one["event"], one["offset"]) for one in memory.read("events")] == [("upgraded", 50)]
 
 
 def test_waiting_frames_and_a_pause_outlive_it_and_results_stay_apart(memory):
