@@ -1,16 +1,18 @@
 """The first release's own code, taken from the repository's history, beside today's."""
 
 import io
+import json
 import subprocess
 import sys
 import tarfile
 
 import pytest
 
-from harness import ROOT, answers, arguments, assert_same_results, read_csv
+from harness import ROOT, answers, arguments, read_csv
 from stream_tta import RunSettings, run
 from stream_tta.producer.records import opening_record, to_records
 from stream_tta.scenarios.stream import Stream
+from stream_tta.snapshots.blobs import from_chunks
 from stream_tta.snapshots.directory_store import FOLDER, DirectoryStore
 
 pytestmark = pytest.mark.full
@@ -39,8 +41,31 @@ def released(tmp_path_factory):
     return folder
 
 
-def final_states(out):
-    return DirectoryStore(out / FOLDER).readable_manifests()[0].sensors
+def final_states(store):
+    """All but what examines the frames, which that release lacks."""
+    (newest, *_), states = store.readable_manifests(), {}
+    for sensor, blob in newest.sensors.items():
+        values, tensors = from_chunks(store.read_blob(blob))
+        own = {n: t.numpy().tobytes() for n, t in tensors.items() if not n.startswith("examiner.")}
+        states[sensor] = values, own
+    return states
+
+
+def counted_then(results, then):
+    """The figures that its own results have. Later ones know less of the frames that it scored."""
+    parts = {"domains", "sensors"}
+    whole = {key: results[key] for key in then.keys() - parts - {"frames_per_second"}}
+    return whole | {
+        (part, number, key): row[key]
+        for part in parts
+        for number, row in enumerate(results[part])
+        for key in then[part][0]
+        if key != "drift"  # now also the examiner's. The network's own is in the state
+    }
+
+
+def states_in(out):
+    return final_states(DirectoryStore(out / FOLDER))
 
 
 @pytest.mark.parametrize("protocol", ["batch", "window"])
@@ -53,8 +78,9 @@ def test_predictions_and_final_states_are_the_same_bit_for_bit(
     then, now = tmp_path / "then", tmp_path / "now"
     subprocess.run([*PROGRAM, "run", *arguments(given), "--out", then], cwd=released, check=True)
     run(RunSettings(**given, out=now))
-    assert (now / "predictions.csv").read_bytes() == (then / "predictions.csv").read_bytes()
-    assert final_states(now) == final_states(then)
+    rows = read_csv(then)
+    assert [{column: row[column] for column in rows[0]} for row in read_csv(now)] == rows
+    assert states_in(now) == states_in(then)
 
 
 @pytest.mark.parametrize("ending", ["stopped", "killed"])
@@ -71,6 +97,8 @@ def test_its_pipeline_goes_on_with_no_gap_or_repeat(protocol, ending, released, 
     pipeline.feed([opening_record(stream), *to_records(shots[:200])])
     pipeline.wait_for_scored(150)
     pipeline.wait(pipeline.models)
+    asking = [*PROGRAM, "status", "--json", *arguments(pipeline.servers)]
+    then = json.loads(subprocess.check_output(asking, cwd=released))
     pipeline.feed(to_records(shots[200:311]))
     pipeline.wait(lambda: pipeline.count_streamed() > 210)
     for role in roles:
@@ -91,7 +119,7 @@ def test_its_pipeline_goes_on_with_no_gap_or_repeat(protocol, ending, released, 
         assert results["frozen_error"] == expected["frozen_error"]
         assert events <= ({"answers_changed"} if ending == "killed" else set())
     else:
-        for sensor in (*results["sensors"], *expected["sensors"]):
-            del sensor["changed"]  # which that release did not count
-        assert_same_results(results, expected)
-        assert (given, pipeline.models(), events) == (rows, final_states(settings.out), set())
+        assert counted_then(results, then) == counted_then(expected, then)
+        stores = [pipeline.store(n) for n in range(6) if pipeline.store(n).readable_manifests()]
+        states = dict(pair for store in stores for pair in final_states(store).items())
+        assert (given, states, events) == (rows, states_in(settings.out), set())
