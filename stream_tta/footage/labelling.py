@@ -28,21 +28,24 @@ class SensorLabels:
         self.unused = {row.line for row in rows}
         self._single: dict[int, LabelRow] = {}
         self._ranges: list[LabelRow] = []
-        numbers, bounds = _numbers_by_name(names if rows else ()), []
-        for row in rows:
+        files, bounds = _files_by_name(names if rows else ()), []
+        spans = [_span(row.id) for row in rows]
+        by_name = any(_file(files, str(n), names) is not None for span in spans for n in span)
+        self._numbers = [*map(_number_in, names)] if by_name else None
+        """If any of the table's numbers is a file's name, none counts frames from the first."""
+        for row, span in zip(rows, spans, strict=True):
+            name = _plain(row.id)
+            name = str(span[0]) if len(span) == 1 and name not in files else name
             if row.period:
                 self._ranges.append(row)
                 bounds.append(_bounds(*row.period))
-            elif (number := numbers.get(_plain(row.id))) is not None:
+            elif (number := _file(files, name, names)) is not None:
                 self._single[number] = row
-            elif span := re.fullmatch(
-                r"(\d{1,15})(?:[.,]0+| *(?:-|\u2013|\.\.) *(\d{1,15}))?", row.id
-            ):
-                if span[2] is None:
-                    self._single[int(span[1])] = row
-                else:
-                    self._ranges.append(row)
-                    bounds.append([(int(span[1]), int(span[2]) + 1), _ALWAYS, _ALWAYS])
+            elif len(span) == 2:
+                self._ranges.append(row)
+                bounds.append([(span[0], span[1] + 1), _ALWAYS, _ALWAYS])
+            elif span and not by_name:
+                self._single[span[0]] = row
         self._starts, self._ends = np.array(bounds, float).reshape(-1, 3, 2).transpose(2, 0, 1)
         self.timed = any(row.period for row in rows)
         self.usable = bool(self._single or self._ranges)
@@ -51,7 +54,7 @@ class SensorLabels:
     def find(self, number: int, elapsed: int, time: int) -> LabelRow | None:
         found = []
         if self._ranges:
-            place = np.array([number, elapsed, time])
+            place = np.array([self._numbers[number] if self._numbers else number, elapsed, time])
             within = ((self._starts <= place) & (place < self._ends)).all(1)
             found = [self._ranges[index] for index in np.flatnonzero(within)]
         found += [self._single[number]] if number in self._single else []
@@ -78,17 +81,38 @@ def _plain(name: str) -> str:
     return unicodedata.normalize("NFC", name).casefold().replace("\\", "/").removeprefix("./")
 
 
-def _numbers_by_name(names: Iterable[str]) -> dict[str, int]:
-    """A file also goes by its name without folders or suffix, unless another does so too."""
-    whole: dict[str, int] = {}
+def _span(id: str) -> list[int]:
+    """Its number, or the two ends of its range, or nothing."""
+    found = re.fullmatch(r"(\d{1,15})(?:[.,]0+| *(?:-|\u2013|\.\.) *(\d{1,15}))?", id)
+    return [int(end) for end in found.groups() if end] if found else []
+
+
+def _number_in(name: str) -> int:
+    """-1 for a file that is not named by a number."""
+    return int(stem) if re.fullmatch(r"\d{1,15}", stem := PurePosixPath(name).stem) else -1
+
+
+def _file(files: Mapping[str, set[int]], name: str, names: Sequence[str]) -> int | None:
+    first, *others = sorted(files.get(name, ())) or [-1]
+    if others:
+        raise UsageError(
+            f"The label's id {name[:50]!r} could be {names[first]!r} or {names[others[0]]!r}. "
+            "Give each file's path."
+        )
+    return None if first < 0 else first
+
+
+def _files_by_name(names: Iterable[str]) -> dict[str, set[int]]:
+    """A file also goes by its name without folders or suffix."""
+    whole: dict[str, set[int]] = {}
     short = defaultdict(set)
     for number, name in enumerate(names):
         path = PurePosixPath(_plain(name))
-        whole[str(path)] = number
+        whole[str(path)] = {number}
         # A spreadsheet drops the zeros of 00042.
         for alias in (path.name, path.stem, path.stem.lstrip("0") or "0"):
             short[alias].add(number)
-    return {alias: own.pop() for alias, own in short.items() if len(own) == 1} | whole
+    return {**short, **whole}
 
 
 def read_labels(

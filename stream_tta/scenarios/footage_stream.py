@@ -34,6 +34,8 @@ class FootageStream:
         self._settings, self._cameras, self._fit = settings, cameras, fit
         self._start = parse_duration(settings.from_ or 0)
         self.endless = cameras[0].recording.endless
+        if self.endless and self._start:
+            raise UsageError("A camera's stream starts now. Leave out --from, or give a recording.")
         self.sensors: Sequence[str] = [camera.name for camera in cameras]
         lengths = [camera.recording.length or 0 for camera in cameras]
         self.length = sum(lengths) if all(lengths) else None

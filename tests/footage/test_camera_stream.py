@@ -57,6 +57,12 @@ def test_a_wrong_password_is_refused_and_not_repeated(rtsp, tmp_path):
     assert "nocret" not in result.stderr
 
 
+def test_a_stream_cannot_start_later(rtsp, tmp_path):
+    assert_refused(
+        cli("run", "--from", "1h", bundle=TINY, footage=rtsp.url, out=tmp_path), "--from"
+    )
+
+
 class MotionJpeg(BaseHTTPRequestHandler):
     """Thirty frames as fast as they can go, and then the connection is closed."""
 

@@ -15,6 +15,8 @@ def truths(tmp_path_factory):
     write_images(folder / "gate", numbered(4), [f"00{n + 7}.jpg" for n in range(4)], times)
     write_video(folder / "dock.mp4", numbered(10))
     write_images(folder / "roof", numbered(2))
+    for day in ("monday", "tuesday"):
+        write_images(folder / "shed" / day, numbered(1), ["1.jpg"])
 
     def read(text):
         (folder / "labels.csv").write_text(text)
@@ -47,6 +49,13 @@ def test_ranges_give_way_to_later_ones_and_to_single_frames(truths):
     assert found == {f"dock {n}": c for n, c in {1: 1, 2: 1, 3: 9, 4: 2, 5: 2, 9: 4}.items()}
 
 
+def test_numbers_that_name_files_are_never_also_counted_from_the_first(truths, caplog):
+    assert truths("id,sensor,truth\n7.0,gate,3\n2,gate,4") == {"gate 007.jpg": 3}
+    assert "no frame played: 1, the first on line 3" in caplog.text
+    assert truths("id,sensor,truth\n2-8,gate,3") == {"gate 007.jpg": 3, "gate 008.jpg": 3}
+    assert truths("id,sensor,truth\n2-3,gate,3") == {"gate 009.jpg": 3, "gate 0010.jpg": 3}
+
+
 def test_rows_that_find_no_frame_are_pointed_out(truths, caplog):
     assert truths("id,sensor,truth\n1,dock,1\n99,dock,1\nx.jpg,gate,1") == {"dock 1": 1}
     assert "no frame played: 2, the first on line 3" in caplog.text
@@ -58,6 +67,7 @@ def test_rows_that_find_no_frame_are_pointed_out(truths, caplog):
         ("id,truth\n1,1", "names none"),
         ("id,sensor,truth\n1,gat,1", "gate"),
         ("id,sensor,truth\nx.jpg,gate,1", "first frame of 'gate' is '007.jpg'"),
+        ("id,sensor,truth\n1,shed,1", "could be 'monday/1.jpg' or 'tuesday/1.jpg'"),
         ("start,end,sensor,truth\n1:30,2:00,dock,1", "ambiguous"),
         ("start,end,sensor,truth\n2,1,dock,1", "not after its start"),
         ("start,end,sensor,truth\n0,1,roof,1", "--fps"),
