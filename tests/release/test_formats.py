@@ -10,13 +10,14 @@ from urllib.request import urlopen
 import msgpack
 import numpy as np
 import pytest
+import requests
 
 from adapting import CLEAN, feed
 from harness import ROOT
-from in_memory import NOISE, MemoryPipeline
+from in_memory import NOISE, MemoryPipeline, png
 from joining import answered, say
 from routes import served
-from stream_tta import Adapter, UsageError
+from stream_tta import Adapter, ServeSettings, UsageError, serve
 from stream_tta.adaptation.live import caution, exposure, learner
 from stream_tta.evaluator.history import History
 from stream_tta.evaluator.join import Join
@@ -195,3 +196,16 @@ def test_a_frame_that_the_first_release_scored_in_time_is_corrected_in_the_histo
         join.scored[number] = join.scored[number]._replace(place=-1)  # which it did not keep
     say(join, records.Label(id="5", truth=1, late=True))
     assert [one.wrong for one in join.history.sensors["cam"]] == [0] * 5 + [1] + [0] * 3
+
+
+def test_a_servers_log_is_replayed_and_goes_on_as_then(tmp_path, free_port):
+    folder = shutil.copytree(V1.parent / "v2/server", tmp_path / "state")
+    then = json.loads((folder / "answers.json").read_text())
+    given = {"bundle": str(V1 / "bundle"), "method": "bn", "state": folder}
+    with served(free_port(), serve, ServeSettings, **given) as url:
+        # The first four were answered before it was killed, and are in no snapshot.
+        ours = [
+            requests.post(f"{url}sensors/cam/frames?id={n}&time={n}", png(NOISE[n])).json()
+            for n in (4, 5, 0)
+        ]
+    assert_as_then(ours, [then[4], then[5], then[0]])
