@@ -71,6 +71,7 @@ def pytest_collection_modifyitems(config, items):
             item.add_marker(pytest.mark.server)
         if "full" in item.fixturenames:
             item.add_marker(pytest.mark.lengthens)
+    items.sort(key=lambda item: not item.get_closest_marker("first"))
     if not config.getoption("--full"):
         items[:] = [item for item in items if not item.get_closest_marker("full")]
 

@@ -210,6 +210,7 @@ def test_frozen_workers_killed_evaluators_and_restarted_servers(
 
 
 @pytest.mark.full
+@pytest.mark.first
 def test_200_faults_of_every_kind_in_one_run(
     on_own_servers, own_broker, own_redis, tmp_path, monkeypatch
 ):
