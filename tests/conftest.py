@@ -36,10 +36,11 @@ hypothesis.settings.register_profile(
 )
 hypothesis.settings.load_profile("quick")
 
-# The tests' settings are their own, whatever the developer's shell has.
-_SHARED_DATA = os.environ.get("STREAM_TTA_TEST_DATA")
-for variable in [name for name in os.environ if name.startswith("STREAM_TTA_")]:
-    del os.environ[variable]
+# The tests' settings are their own, whatever the developer's shell has. The data's folder is no
+# setting, and stays for the processes that share out the tests.
+for variable in set(os.environ) - {"STREAM_TTA_TEST_DATA"}:
+    if variable.startswith("STREAM_TTA_"):
+        del os.environ[variable]
 
 # One thread here and in every child: bit-for-bit comparisons need the same number everywhere,
 # and several processes share the cores.
@@ -94,9 +95,9 @@ def _brief_preparations():
 
 @pytest.fixture(scope="session")
 def cifar10():
-    if not _SHARED_DATA:
+    if not (folder := os.environ.get("STREAM_TTA_TEST_DATA")):
         pytest.skip("STREAM_TTA_TEST_DATA is not set")
-    return Path(_SHARED_DATA) / "cifar10"
+    return Path(folder) / "cifar10"
 
 
 @pytest.fixture(scope="session")
