@@ -4,12 +4,16 @@ As it comes, it reads aborted records, assigns equal partitions of two topics to
 processes, starts from its own commits, and drops fetched records when a partition is paused.
 This one reads committed records from the ledger's positions, and only what the ledger wants.
 An event costs Faust several times what a record costs us, so each holds a partition's whole fetch.
+
+Predictions are held back until the labels and events that were in the log before them have been
+handed on. So an alert goes by the same labels in a backlog as it did at the time, no prediction
+gives up on an unread label, and a retirement comes before the answers for a new sensor of its name.
 """
 
 import asyncio
 import logging
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 from aiokafka import AIOKafkaConsumer
@@ -23,6 +27,13 @@ from stream_tta.transport.cluster import Cluster, heartbeat_options
 from stream_tta.transport.log import Incoming, Topic
 
 _FETCH_SECONDS = 0.2
+
+
+@dataclass
+class _HeldPredictions:
+    records: list[Any]
+    fetched_at: int
+    due: bool = False
 
 
 class ExactTransport(stock.Transport):
@@ -67,15 +78,26 @@ class _Thread(stock.AIOKafkaConsumerThread):
 
         await self.call_thread(seek)
 
-    async def reached_end(self, place: TP) -> int | None:
-        """The partition's end, unless it may hold records that we have not fetched."""
+    async def fetched_at(self, place: TP) -> int:
+        """When the broker last answered for the partition, in milliseconds."""
+
+        async def ask() -> int | None:
+            consumer = self._ensure_consumer()
+            return consumer.last_poll_timestamp(place) if place in consumer.assignment() else None
+
+        return await self.call_thread(ask) or 0
+
+    async def reached_end(self, place: TP, since: int = 0) -> int | None:
+        """The partition's end, unless it may have had records by `since` that we have not taken."""
 
         async def compare() -> int | None:
             consumer = self._ensure_consumer()
             if place not in consumer.assignment():
                 return 0
             end: int | None = consumer.last_stable_offset(place)
-            return None if end is None or await consumer.position(place) < end else end
+            if end is None or consumer.last_poll_timestamp(place) < since:
+                return None
+            return None if await consumer.position(place) < end else end
 
         reached: int | None = await self.call_thread(compare)
         return reached
@@ -98,6 +120,7 @@ class _Consumer(stock.Consumer):
     transport: ExactTransport
     _thread: _Thread
     _sought: frozenset[TP] = frozenset()
+    _held: Mapping[TP, _HeldPredictions] = {}
 
     def _new_consumer_thread(self) -> _Thread:
         return _Thread(self, loop=self.loop, beacon=self.beacon)
@@ -124,15 +147,32 @@ class _Consumer(stock.Consumer):
             for place in active_partitions or ()
             if (offset := ledger.wanted_from(topics[place.topic], place.partition)) is not None
         }
-        for place in list(wanted):
-            labels = TP(self.transport.cluster.named(Topic.LABELS), place.partition)
-            ahead = place != labels and ledger.predictions_ahead(place.partition)
-            if (
-                ahead
-                and labels in wanted
-                and (labels not in self._sought or await self._thread.reached_end(labels) is None)
-            ):
-                del wanted[place]
+        held = {place: one for place, one in self._held.items() if place in self._sought}
+        due = {place: held.pop(place) for place in wanted if place in held and held[place].due}
+        self._held = held
+        if due:  # in a round of their own, since Faust shuffles the topics within one
+            return {place: [_as_one(one.records)] for place, one in due.items()}
+        fetched = await self._fetch(
+            {place: at for place, at in wanted.items() if place not in held}
+        )
+        for place in [place for place in fetched if topics[place.topic] is Topic.PREDICTIONS]:
+            held[place] = _HeldPredictions(fetched.pop(place), await self._thread.fetched_at(place))
+        for place, one in held.items():
+            one.due = await self._others_read(place.partition, one.fetched_at)
+        return {place: [_as_one(records)] for place, records in fetched.items()}
+
+    async def _others_read(self, partition: int, since: int) -> bool:
+        """Whether its labels and events have been taken, as far as the ledger wants them."""
+        ledger = self.transport.ledger
+        for name, topic in self.transport.topics.items():
+            if topic is Topic.PREDICTIONS or ledger.wanted_from(topic, partition) is None:
+                continue
+            if await self._thread.reached_end(TP(name, partition), since) is None:
+                return False
+        return True
+
+    async def _fetch(self, wanted: Mapping[TP, int]) -> dict[TP, list[Any]]:
+        ledger, topics = self.transport.ledger, self.transport.topics
         if not wanted:  # to aiokafka, no partitions means all of them
             await asyncio.sleep(_FETCH_SECONDS)
             return {}
@@ -146,9 +186,7 @@ class _Consumer(stock.Consumer):
         for place in () if fetched else wanted:
             if topics[place.topic] is Topic.PREDICTIONS:
                 ledger.fetched[place.partition] = await self._thread.reached_end(place) or 0
-        # A retirement comes before any prediction for a new sensor of that name.
-        places = sorted(fetched, key=lambda place: topics[place.topic] is not Topic.EVENTS)
-        return {place: [_as_one(fetched[place])] for place in places if fetched[place]}
+        return {place: records for place, records in fetched.items() if records}
 
 
 def _as_one(records: list[Any]) -> Any:

@@ -59,10 +59,6 @@ class Join:
     def position(self, topic: Topic) -> int:
         return self.totals.positions.get(topic, 0)
 
-    @property
-    def predictions_ahead(self) -> bool:
-        return self.waiting.predictions_ahead(self._clock)
-
     def feed(self, topic: Topic, record: Incoming) -> Match | None:
         """Take in a record, unless it has been taken in before."""
         if record.offset < self.position(topic):

@@ -71,9 +71,6 @@ class Ledger:
             return None
         return join.position(topic)
 
-    def predictions_ahead(self, partition: int) -> bool:
-        return partition in self._joins and self._joins[partition].predictions_ahead
-
     def feed(self, topic: Topic, record: Incoming) -> None:
         if join := self._joins.get(record.partition):
             join.feed(topic, record)

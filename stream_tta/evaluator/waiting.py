@@ -72,11 +72,6 @@ class WaitingRoom:
         most = self._horizon // 2
         return len(self._early) >= (most if self._guesses else min(LEAD, most))
 
-    def predictions_ahead(self, now: int) -> bool:
-        """Whether unread labels should come first, before predictions give up on them."""
-        oldest = next(iter(self._guesses.values()), None)
-        return oldest is not None and now - oldest.since >= self._horizon // 2
-
     def label_for(self, key: Key) -> Truth | None:
         return self._early.get(key) or self._overdue.get(key)
 

@@ -15,9 +15,9 @@ def label(number):
     return b"cam", Label(id=str(number), truth=0).pack()
 
 
-def prediction(number, answer=0):
+def prediction(number, answer=0, **more):
     fields = {"sensor": "cam", "time": 0, "confidence": 1.0, "frozen_label": 1, "model_version": 0}
-    return b"cam", Prediction(id=str(number), label=answer, **fields).pack()
+    return b"cam", Prediction(id=str(number), label=answer, **fields, **more).pack()
 
 
 def test_the_evaluator_holds_early_labels_back_and_counts_nothing_aborted(pipeline):
@@ -41,15 +41,28 @@ def test_the_evaluator_holds_early_labels_back_and_counts_nothing_aborted(pipeli
     ]
 
 
+def bulky_labels(count):
+    """Each takes a fetch of its own, so the predictions arrive before the labels behind them."""
+    note = {"version": 1, "id": "x", "truth": 0, "note": bytes(900_000)}
+    return [(b"cam", msgpack.packb(note))] * count
+
+
 def test_predictions_wait_for_unread_labels_but_not_for_absent_ones(pipeline):
-    # Labels so bulky that the predictions would pass the horizon before they were all fetched.
-    bulky = [(b"cam", msgpack.packb({"version": 1, "id": "x", "truth": 0, "note": bytes(900_000)}))]
-    pipeline.send("labels", *bulky * 60, label(0))
+    pipeline.send("labels", *bulky_labels(60), label(0))
     pipeline.abort("labels", *label(1))  # the topic ends in a marker
     pipeline.send("predictions", *map(prediction, range(30_000)))
     pipeline.start("evaluator", horizon=20_000)
     pipeline.wait(lambda: pipeline.status()["answered"] == 30_000)
     assert pipeline.status()["frames"] == 1
+
+
+def test_a_backlog_raises_no_alert_that_its_labels_refute(pipeline):
+    pipeline.send("labels", *bulky_labels(10), *map(label, range(200)))
+    pipeline.send("predictions", *(prediction(n, risk=0.5, risk_margin=0.2) for n in range(200)))
+    pipeline.start("evaluator")
+    assert pipeline.wait_for_scored(200)["alerts"] == []
+    pipeline.send("predictions", *(prediction(n, risk=0.99) for n in range(200, 500)))
+    assert [one["kind"] for one in pipeline.wait(lambda: pipeline.status()["alerts"])] == ["error"]
 
 
 def test_an_older_account_from_a_former_owner_is_put_right(pipeline):
