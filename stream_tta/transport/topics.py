@@ -35,12 +35,15 @@ class Survey(NamedTuple):
 
 
 # For some seconds after a broker dies, the cluster still lists it, and a request may go there.
-@retry(
+_past_dead_brokers = retry(
     retry=retry_if_exception_type(errors.RetriableError),
     wait=wait_fixed(0.05),
     stop=stop_after_delay(CONNECT_SECONDS),
     reraise=True,
 )
+
+
+@_past_dead_brokers
 def survey(cluster: Cluster, admin: Any) -> Survey:
     cluster.find_frames_topic(admin)
     topics = {cluster.named(topic): topic for topic in Topic}
@@ -66,6 +69,7 @@ def _no_such_topic(admin: Any, flag: str, name: str) -> KafkaFaultError:
     return KafkaFaultError("Topics", f"Kafka has no topic {name!r}, which {flag} names.{hint}")
 
 
+@_past_dead_brokers
 def check_predictions_topic(cluster: Cluster, admin: Any) -> None:
     """The user's own, if there is one."""
     if (name := cluster.predictions_topic) is None:
@@ -137,6 +141,7 @@ def _complete(cluster: Cluster, admin: Any, partitions: int) -> Survey:
     return found
 
 
+@_past_dead_brokers
 def check_topics(cluster: Cluster, admin: Any, found: Survey) -> list[str]:
     """Refuse topics that lose records by design, and return warnings of lesser risks."""
     names = {cluster.named(topic): topic for topic in found.partitions}
@@ -169,6 +174,7 @@ def check_topics(cluster: Cluster, admin: Any, found: Survey) -> list[str]:
     return warnings
 
 
+@_past_dead_brokers
 def count_brokers(admin: Any) -> int:
     return len(admin.describe_cluster()["brokers"])
 

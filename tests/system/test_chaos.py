@@ -10,6 +10,7 @@ from functools import cache
 
 import numpy as np
 import pytest
+from kafka.net.manager import KafkaConnectionManager
 
 import servers
 from adapting import CLEAN
@@ -26,6 +27,7 @@ from stream_tta.snapshots.store import KEPT_SNAPSHOTS
 from stream_tta.transport.log import Outgoing, Topic
 from stream_tta.transport.reading import read_topic
 from stream_tta.transport.records import Command
+from stream_tta.transport.topics import ensure_topics
 
 
 def pytest_generate_tests(metafunc):
@@ -265,6 +267,20 @@ def test_200_faults_of_every_kind_in_one_run(
     )
 
 
+def start_with_bad_luck(cluster, dead):
+    """Every other request goes to the dead broker, for as long as the cluster lists it."""
+    choose, unlucky = KafkaConnectionManager.least_loaded_node, itertools.cycle([False, True])
+
+    def steer(manager):
+        listed = dead in [broker.node_id for broker in manager.cluster.brokers()]
+        return dead if listed and next(unlucky) else choose(manager)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(KafkaConnectionManager, "least_loaded_node", steer)
+        for _ in range(3):
+            assert ensure_topics(cluster, 6) == 6
+
+
 def test_the_loss_of_one_broker_in_three(undisturbed, full, own_redis, name, tmp_path, free_port):
     ports = {node: (free_port(), free_port()) for node in (1, 2, 3)}
     replicated = {
@@ -299,6 +315,7 @@ def test_the_loss_of_one_broker_in_three(undisturbed, full, own_redis, name, tmp
             pipeline.wait(lambda: all("Holding" in p.log.read_text() for p in pipeline.processes))
             pipeline.wait(all_in_sync)
             broker.stop(kill=True)
+            start_with_bad_luck(pipeline.cluster, dead=brokers.index(broker) + 1)
 
         # At full length each broker is lost in turn, and so the coordinators are too.
         faults = [f for b in brokers for f in (lambda b=b: lose(b), b.start)]
