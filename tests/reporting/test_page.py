@@ -2,8 +2,8 @@
 
 import json
 import re
-import subprocess
-import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from urllib.error import HTTPError
 from urllib.request import Request, urlopen
 
@@ -12,11 +12,12 @@ import pytest
 from playwright.sync_api import expect
 
 from browser import PHONE, curves, fits_its_window, visiting
-from harness import arguments, assert_refused, cli, read_csv
+from harness import assert_refused, cli, read_csv
 from routes import check, scrape, served
 from stream_tta import CompareSettings, RunSettings, UsageError, compare, run
 from stream_tta.commands.dashboard import DashboardSettings, dashboard
 from stream_tta.data import open_data
+from stream_tta.experiments import run_page
 from stream_tta.sample import SAMPLE_BUNDLE
 from stream_tta.transport.records import Command, Frame, Label
 
@@ -186,20 +187,34 @@ def test_a_report_of_nothing_is_refused(redis_url, name, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-def test_a_run_is_watched_to_its_end_and_leaves_the_same_page(browser, tmp_path):
+def test_a_run_is_watched_to_its_end_and_leaves_the_same_page(
+    browser, tmp_path, caplog, monkeypatch
+):
+    def wait_for_the_browser(results):
+        if results["answered"]:
+            under_way.set()
+            seen.wait(120)
+
+    monkeypatch.setattr(run_page, "_LAST_LOOK_SECONDS", 60)  # however busy the machine is
+    caplog.set_level("INFO", "stream_tta")
     scenario = f"duration = '200s'\nframe_rate = '1/s'\nsensors = {json.dumps(NASTY)}\n"
     (tmp_path / "s.toml").write_text(scenario + "[[effects]]\neffect = 'fog'\nseverity = 4\n")
-    given = {"bundle": "sample", "data": "sample", "scenario": tmp_path / "s.toml", "out": tmp_path}
-    given |= {"method": "bn", "batch_size": 20, "speed": 25, "dashboard": True, "port": 0}
-    command = [sys.executable, "-m", "stream_tta", "run", *arguments(given)]
-    with subprocess.Popen(
-        command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True
-    ) as process:
-        url = process.stderr.readline().split()[-1]
-        with visiting(browser, url) as page:
+    given = {
+        "bundle": "sample",
+        "data": "sample",
+        "scenario": f"{tmp_path}/s.toml",
+        "out": tmp_path,
+    }
+    given |= {"method": "bn", "batch_size": 20, "speed": 100, "dashboard": True, "port": 0}
+    under_way, seen = threading.Event(), threading.Event()
+    with ThreadPoolExecutor() as pool:
+        running = pool.submit(run, RunSettings(**given), wait_for_the_browser)
+        assert under_way.wait(120), running.exception(0)
+        with visiting(browser, re.search(r"The dashboard is at (\S+)", caplog.text)[1]) as page:
             expect(page.locator("#connection")).to_have_text("Live")
+            seen.set()
             expect(page.locator("#connection")).to_have_text("Finished")
-            assert process.wait(60) == 0
+            running.result(60)
             tiles, drawn = page.locator("#tiles").inner_text(), curves(page)
     results = json.loads((tmp_path / "results.json").read_text())
     with visiting(browser, (tmp_path / "report.html").as_uri()) as page:

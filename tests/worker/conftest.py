@@ -23,7 +23,7 @@ def fail(monkeypatch):
     """Makes a method raise, before it has done its work or after it has done some."""
 
     def arm(owner, name, moment, times=1):
-        real, failures = getattr(owner, name), SimpleNamespace(left=times, count=0)
+        real, failures = getattr(owner, name), SimpleNamespace(left=times, count=0, calls=0)
 
         def strike(now):
             if now == moment and failures.left:
@@ -31,6 +31,7 @@ def fail(monkeypatch):
                 raise (LogError if name in ("poll", "commit") else StoreError)("injected")
 
         def failing(self, *arguments):
+            failures.calls += 1
             strike("before")
             outcome = real(self, *arguments)
             if outcome.records if name == "poll" else arguments[0]:

@@ -20,11 +20,13 @@ def test_the_clients_are_made_anew_whenever_a_call_fails(line, expected, fail, n
     faults = [(step, moment) for step in ("poll", "commit") for moment in ("before", "after")]
     with line.working(**MODEL, snapshot_interval=0) as wait:
         wait(lambda: saved(line) == [0])
-        for number, fault in enumerate(faults, start=1):
-            failures = fail(KafkaLog, *fault)
+        for number, (step, moment) in enumerate(faults, start=1):
+            failures = fail(KafkaLog, step, moment)
+            if step == "poll":  # or one that is under way could take the frames, and not fail
+                wait(lambda own=failures: own.calls)
             send(line, 6 * number - 6, 6 * number)
             wait(lambda end=6 * number: saved(line) == [end])
-            wait(lambda own=failures: own.count == 1)  # a poll may have been under way already
+            assert failures.count == 1
     assert answers(line.read("predictions")) == answers(line.streamed(1)) == expected
 
 
