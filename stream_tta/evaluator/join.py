@@ -81,7 +81,7 @@ class Join:
             check_manifest(label.manifest)
             self.totals.replay = label.manifest
         if isinstance(label, Skip):
-            self._skip(records.read_name("key", record.key), label.reason)
+            self._skip(records.read_name("key", record.key), label)
         if not isinstance(label, Label):
             return None
         key = (records.read_name("key", record.key), label.id)
@@ -118,12 +118,19 @@ class Join:
             for part in (self.waiting, self.scored, self.history):
                 part.forget(sensor)
 
-    def _skip(self, sensor: str, reason: str) -> None:
+    def _skip(self, sensor: str, skip: Skip) -> None:
         counts = self.totals.skipped.setdefault(sensor, {})
-        counts[reason] = counts.get(reason, 0) + 1
-        if reason == "damaged":
-            (vitals := self.totals.vitals_of(sensor)).damaged += 1
-            self.totals.alerts.check_readable(sensor, vitals, vitals.time)
+        counts[skip.reason] = counts.get(skip.reason, 0) + 1
+        if skip.reason != "damaged":
+            return
+        vitals, alerts = self.totals.vitals_of(sensor), self.totals.alerts
+        time = vitals.time if skip.time is None else skip.time
+        if skip.position is not None and skip.position != vitals.damaged_position + 1:
+            vitals.damaged = 0  # the frames between were read, whether or not they are answered yet
+            alerts.check_readable(sensor, vitals, time)
+        vitals.damaged += 1
+        vitals.damaged_position, vitals.damaged_time = skip.position or 0, skip.time or 0
+        alerts.check_readable(sensor, vitals, time)
 
     def _prediction(self, record: Incoming) -> Match | None:
         answer, departures = records.unpack(record.value, Prediction), self.totals.departures

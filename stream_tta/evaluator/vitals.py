@@ -90,9 +90,14 @@ class Vitals:
     damaged: int = 0
     refused: int = 0
     """Frames in a row that its producer, and that the worker, could not read."""
+    damaged_position: int = 0
+    damaged_time: int = 0
+    """Of the last that its producer could not read. Earlier frames may be answered after that."""
 
     def add_answer(self, score: Score, answer: Prediction) -> None:
-        self.time, self.damaged = answer.time, 0
+        if not self.time <= answer.time < self.damaged_time:  # a clock that is set back starts anew
+            self.damaged = 0
+        self.time = answer.time
         if (number := score.place // RECENT_FRAMES) not in self.latest:
             self.latest[number] = Evidence()
             _trim(self.latest)

@@ -46,7 +46,8 @@ def to_records(shots: Iterable[Shot]) -> list[Outgoing]:
                 label = Label(id=frame_id, truth=shot.truth, **domain, window=shot.window)
                 records.append(Outgoing(Topic.LABELS, key, label.pack()))
         if shot.loss:
-            records.append(Outgoing(Topic.LABELS, key, Skip(reason=shot.loss).pack()))
+            skip = Skip(reason=shot.loss, position=shot.position, time=shot.time)
+            records.append(Outgoing(Topic.LABELS, key, skip.pack()))
         if shot.ends_segment:
             records.append(Outgoing(Topic.FRAMES, key, Flush().pack()))
     return records

@@ -145,6 +145,10 @@ class Skip(Record):
 
     kind: Literal["skip"] = "skip"
     reason: Literal["damaged", "overrun", "outage"]
+    position: Count | None = None
+    """The lost frame's number among the sensor's frames. It shows which were lost in a row."""
+    time: Time | None = None
+    """The lost frame's, in milliseconds."""
 
 
 class Choice(TypedDict):

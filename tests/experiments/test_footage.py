@@ -128,3 +128,24 @@ def test_folders_that_are_none_of_the_classes_are_refused(tmp_path):
         write_images(tmp_path / "yard" / camera, CLEAN[:3])
     with pytest.raises(UsageError, match=f"{CLASSES[0]}.*--footage"):
         run(RunSettings(bundle=TINY, data=str(tmp_path / "yard"), out=tmp_path / "out"))
+
+
+@pytest.mark.parametrize(
+    ("damaged", "alerts"),
+    [
+        (range(2, 30, 3), []),
+        (range(10, 15), ["firing", "resolved"]),
+        ([*range(10, 15), 20], ["firing", "resolved"]),
+        (range(25, 30), ["firing"]),
+    ],
+)
+def test_only_damaged_frames_in_a_row_make_a_camera_unreadable(tmp_path, damaged, alerts):
+    write_images(tmp_path / "gate", CLEAN[:30])
+    for number in damaged:
+        (tmp_path / f"gate/img{number}.jpg").write_bytes(b"")
+    given = {"footage": str(tmp_path / "gate"), "method": "source", "out": tmp_path / "out"}
+    results = run(RunSettings(**MODEL, **given))
+    assert [(one["kind"], one["state"]) for one in results["alerts"]] == [
+        ("unreadable", state) for state in alerts
+    ]
+    assert (results["sensors"][0]["state"] == "unreadable") == (alerts == ["firing"])
