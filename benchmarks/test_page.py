@@ -93,7 +93,7 @@ def test_200_sensors_and_a_million_predictions(pipeline, browser, free_port, fig
         server.terminate()
     first, second = np.array(visits).transpose(1, 0, 2)
     figure("The page of 200 sensors: until its figures show, s", first[:, 0].max())
-    figure("  until all is drawn, s", first.max(), at_most=2)
+    figure("  until all is drawn, s", first.max(), at_most=1.5)
     figure("  on a second visit, s", second.max())
     figure("  the evaluator's state, MB", size)
 

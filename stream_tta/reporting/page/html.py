@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 from jinja2 import Environment
-from plotly.offline import get_plotlyjs
 from pydantic_core import to_json
 
 from stream_tta.reporting.page.terms import TERMS
@@ -22,7 +21,7 @@ _POLICY = (
 
 def scripts() -> dict[str, str]:
     own = "\n".join(map(_read, ("place.js", "zoom.js", "charts.js", "sensors.js", "page.js")))
-    return {"page.js": own, "plotly.js": get_plotlyjs()}
+    return {"page.js": own, "plotly.js": _read("vendor/plotly-basic.min.js")}
 
 
 def as_json(content: Mapping[str, Any]) -> bytes:
