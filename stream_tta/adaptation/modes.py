@@ -63,13 +63,16 @@ def composer(
     trainer = Trainer(new_method, compute_thread("trainer", threads, niceness=10))
     tracking = compute_thread("tracking", threads, niceness=2)
 
+    def new_caution() -> Caution:
+        return Caution(new_drift(), example.bundle.manifest.least_frozen_weight)
+
     def live_mode(sensor: str, status: SensorStatus) -> Mode:
         network = MeanNetwork(method := new_method())
         learner = Learner(method, UpdateSchedule(sensor, status), trainer)
         phase = tracking_phase_of(sensor)
         conditions = Conditions(
             ConditionStatistics(network.model.network, layers, MOST),
-            lambda: Condition(Group.at_phase(phase), Caution(new_drift()), learner.new_memory()),
+            lambda: Condition(Group.at_phase(phase), new_caution(), learner.new_memory()),
         )
         tracker = Tracker(network.model, layers, tracking)
         return LiveMode(status, network, conditions, tracker, learner, least)

@@ -79,3 +79,8 @@ def _describe(manifest: Manifest) -> None:
             f"{trial['error']:.1f}% error, and the frozen model {trial['frozen_error']:.1f}%."
             + ("" if trial["labelled"] else " Its answers to the clean images stood in for labels.")
         )
+        if weight := manifest.least_frozen_weight:
+            print(
+                f"Both together had {trial['blended_error']:.1f}%, so the frozen model will keep "
+                f"at least {weight:.0%} of each answer in live mode."
+            )

@@ -72,7 +72,7 @@ def save_bundle(bundle: Bundle, folder: Path) -> Manifest:
         isinstance(inputs.size, tuple),
     ]
     news += [manifest.config, manifest.learning != Learning(), Headed.HEAD in weights]
-    news += alignments(bundle.model)
+    news += [manifest.least_frozen_weight, *alignments(bundle.model)]
     manifest = manifest.model_copy(update={"files": hashes, "version": VERSION if any(news) else 1})
     checkup = {n.partition(".")[2]: t for n, t in bundle.prepared.items() if n not in fixed}
     return save_additions(manifest, {CHECKUP: checkup} if checkup else {}, folder)

@@ -24,9 +24,9 @@ class _Part(BaseModel):
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)
 
 
-def _new(default: Any) -> Any:
+def _new(default: Any, **bounds: Any) -> Any:
     """A field that version 1 lacks. It is written only where it is used."""
-    return Field(default=default, exclude_if=lambda value: value == default)
+    return Field(default=default, exclude_if=lambda value: value == default, **bounds)
 
 
 class Preprocessing(_Part):
@@ -100,6 +100,8 @@ class Manifest(_Part):
     config: dict[str, Any] | None = _new(None)
     """What the architecture is built from, if its name does not say."""
     learning: Learning = _new(Learning())
+    least_frozen_weight: float = _new(0, ge=0, le=1)
+    """The share of a live answer that the frozen model keeps, however the sensor has changed."""
     additions: dict[str, str] = _new({})
     """Like `files`, for methods that were added later. No sensor's state depends on them."""
 
@@ -134,7 +136,7 @@ class Manifest(_Part):
         facts += inputs.model_dump(
             include={"interpolation", "squash", "whole_pixels", "colours"}, exclude_defaults=True
         ).items()
-        facts += self.model_dump(include={"learning"}).items()
+        facts += self.model_dump(include={"learning", "least_frozen_weight"}).items()
         text = json.dumps([*facts, self.selected_blocks, self.files], sort_keys=True)
         return hashlib.sha256(text.encode()).hexdigest()[:16]
 

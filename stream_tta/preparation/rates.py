@@ -27,6 +27,7 @@ DAMAGE = ("speckle_noise", "gaussian_blur", "spatter")
 SEVERITY = 4
 BATCH_SIZE = 32
 LOWERINGS = (1, 0.1, 0.01, 0)
+FROZEN_WEIGHTS = (0.5, 0.25)
 _PAPERS = ("cifar-resnet", "robustbench:")
 
 
@@ -40,6 +41,9 @@ class Trial(NamedTuple):
     """The factor on the rates that it has settled on."""
     harms: float
     """1 if the frozen model is clearly better all the same."""
+    frozen_weight: float
+    """The frozen model's share in the blend that it has settled on."""
+    blended_error: float
 
 
 def suited_learning(model: Classifier) -> Learning:
@@ -63,7 +67,11 @@ def lowered(bundle: Bundle, factor: float) -> Bundle:
 def try_default_method(
     bundle: Bundle, source: SourceData, steps: int, seed: int, progress: OnProgress
 ) -> Trial:
-    """Lower the rates until learning is not clearly worse than batch statistics alone."""
+    """Lower the rates until learning is not clearly worse than batch statistics alone.
+
+    Then see whether the two models together are clearly better than the adapted one. A network
+    that was trained on heavily augmented images often errs on other frames once it is adapted.
+    """
     generator = torch.Generator().manual_seed(seed)
     drawn = replace(source, batch_size=BATCH_SIZE).endless(generator)
     batches = [
@@ -77,7 +85,8 @@ def try_default_method(
         answers = torch.cat(logits).argmax(1).cpu()
         return answers != truths[: len(answers)]
 
-    frozen, plain = (wrong([*map(one, stream)]) for one in (model, adaptable_copy(model)))
+    theirs = [*map(model, stream)]
+    frozen, plain = wrong(theirs), wrong([*map(adaptable_copy(model), stream)])
     for factor in (1,) if bundle.manifest.architecture.startswith(_PAPERS) else LOWERINGS:
         method, answers = Dplot(lowered(bundle, factor), batch_size=BATCH_SIZE), []
         for done, images in enumerate(stream, start=1):
@@ -87,8 +96,12 @@ def try_default_method(
         adapted, at_last = wrong(answers), wrong([method.glance(one) for one in stream])
         if not (_clearly_worse(adapted, plain) or _clearly_worse(at_last, plain)):
             break
-    before, after = (100 * one.double().mean().item() for one in (frozen, adapted))
-    return Trial(len(truths), before, after, factor, _clearly_worse(adapted, frozen))
+    blends = {w: wrong([*torch._foreach_lerp(answers, theirs, w)]) for w in FROZEN_WEIGHTS}
+    better = {w: blend for w, blend in blends.items() if _clearly_worse(adapted, blend)}
+    weight, best = min(better.items(), key=lambda one: int(one[1].sum()), default=(0, adapted))
+    before, after, blended = (100 * one.double().mean().item() for one in (frozen, adapted, best))
+    harms = _clearly_worse(adapted, frozen)
+    return Trial(len(truths), before, after, factor, harms, weight, blended)
 
 
 def _damaged(source: SourceData, batch: list[int], step: int, steps: int) -> np.ndarray:

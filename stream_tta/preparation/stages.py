@@ -186,6 +186,7 @@ class Stages:
         found = self._stage("trial", lambda: _numbers(*rates.try_default_method(*given)))
         trial = rates.Trial(*found["numbers"].tolist())
         self.bundle = rates.lowered(self.bundle, trial.lowering)
+        self._revise(least_frozen_weight=trial.frozen_weight)
         if trial.lowering < 1:
             message = "Learning did harm in a trial, so its rates are multiplied by %g."
             log.warning(message, trial.lowering)
@@ -199,6 +200,7 @@ class Stages:
             "labelled": self._images.labelled,
             "frozen_error": trial.frozen_error,
             "error": trial.error,
+            "blended_error": trial.blended_error,
         }
 
     def _prepare(self, key: str, kind: type[Method]) -> Mapping[str, Tensor]:

@@ -8,13 +8,13 @@ import torch
 from PIL import Image
 
 import own_networks
-from adapting import CLEAN, TRUTHS, adapter, error, feed
+from adapting import CLEAN, TRUTHS, adapter, corrupted, error, feed
 from harness import read_csv
 from stream_tta import Adapter, PrepareSettings, RunSettings, UsageError, prepare, run
 from stream_tta.commands.snapshots import ExportSettings, export
 from stream_tta.methods.dplot import Dplot, DplotSettings
 from stream_tta.models.manifest import Learning, Preprocessing, read_manifest
-from stream_tta.preparation import forecast, journal, stages
+from stream_tta.preparation import forecast, journal, rates, stages
 from stream_tta.preparation.stages import QUICK_TRIAL_STEPS
 
 
@@ -95,6 +95,22 @@ def test_a_rate_that_does_harm_is_lowered_but_for_the_papers_networks(
     trial = manifest.preparation["trial"]
     assert (manifest.learning != Learning()) == lowered == ("did harm" in caplog.text)
     assert (trial["error"] < trial["frozen_error"]) == lowered
+
+
+@pytest.mark.parametrize("frozen_knows", [True, False])
+def test_the_frozen_model_keeps_a_share_only_if_the_two_are_better_together(
+    frozen_knows, tmp_path, monkeypatch
+):
+    """The adapted model is unsure of everything. The frozen one sees well, or sees noise."""
+    monkeypatch.setattr(stages, "QUICK_TRIAL_STEPS", 2)
+    monkeypatch.setattr(Dplot, "step", lambda _, images: torch.zeros(len(images), 10))
+    monkeypatch.setattr(rates, "corrupt", lambda pixels, *_: pixels * frozen_knows)
+    np.savez(source := tmp_path / "source.npz", images=CLEAN[:64], labels=TRUTHS[:64])
+    settings = PrepareSettings(model="sample", source=str(source), quick=True, out=tmp_path / "b")
+    manifest = read_manifest(folder := prepare(settings))
+    assert (manifest.least_frozen_weight, manifest.version) == ((0, 1), (0.5, 2))[frozen_knows]
+    noisy = feed(adapter(bundle=str(folder), method="bn"), corrupted(CLEAN[:70], "impulse_noise"))
+    assert noisy[-1].frozen_weight == pytest.approx(manifest.least_frozen_weight, abs=0.2)
 
 
 def test_a_backbone_is_given_a_head_that_survives_an_export(tmp_path):

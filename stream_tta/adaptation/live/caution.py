@@ -21,9 +21,9 @@ class Caution(nn.Module):
     frames: Tensor
     """Those behind it, each counted for as much as is left of it."""
 
-    def __init__(self, drift: Drift) -> None:
+    def __init__(self, drift: Drift, least_weight: float = 0) -> None:
         super().__init__()
-        self.drift = drift
+        self.drift, self._least_weight = drift, least_weight
         self.register_buffer("dissent", torch.zeros(()))
         self.register_buffer("frames", torch.tensor(float(LEAST_FRAMES)))
 
@@ -50,4 +50,4 @@ class Caution(nn.Module):
     def frozen_weight(self) -> float:
         drift = max(0, (self.drift.read() or 0) - CLEAN_DRIFT)
         dissent = (float(self.dissent) - CLEAN_DISSENT) / (FULL_DISSENT - CLEAN_DISSENT)
-        return 1 - min(1.0, max(drift / (drift + EVEN_DRIFT), dissent))
+        return 1 - min(1.0 - self._least_weight, max(drift / (drift + EVEN_DRIFT), dissent))
