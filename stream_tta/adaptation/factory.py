@@ -56,7 +56,7 @@ class SensorFactory:
         )
         self._standards = Standards.read(self.bundle.prepared)
         self.advice = Advice(len(manifest.classes))
-        self._naming = Naming(manifest.classes, manifest.fingerprint, given.top_k)
+        self.naming = Naming(manifest.classes, manifest.fingerprint, given.top_k)
         self.transfers = Transfers(model, pinned=given.pinned)
 
     def new_method(self) -> Method:
@@ -67,7 +67,7 @@ class SensorFactory:
     def new(self, name: str, saved: SensorState | None = None) -> Sensor:
         batcher = Batcher(self.settings.answered_together, self.bundle.manifest.preprocessing)
         examiner = Examiner(self._standards, self.settings, self._frozen.classes)
-        shared = self._frozen, self.transfers, self.advice, self._naming
+        shared = self._frozen, self.transfers, self.advice, self.naming
         sensor = Sensor(name, self._compose, batcher, examiner, *shared)
         if saved:
             sensor.restore(saved)

@@ -14,7 +14,7 @@ class Naming(NamedTuple):
 
     def top(self, probabilities: Tensor) -> Sequence[list[dict[str, Any]] | None]:
         """Each answer's likeliest classes. Of equals, the first is the answer's own."""
-        if self.top_k is None:
+        if not self.top_k:
             return [None] * len(probabilities)
         ordered = probabilities.sort(dim=1, descending=True, stable=True)
         scores, labels = (part[:, : self.top_k].tolist() for part in ordered)

@@ -35,6 +35,7 @@ def evaluate(settings: EvaluateSettings, stop: threading.Event | None = None) ->
     from stream_tta.monitoring.health import HealthCheck, monitored
     from stream_tta.monitoring.webhook import post_alert
     from stream_tta.redis_client import connect_redis
+    from stream_tta.snapshots.manifest import last_saved
     from stream_tta.snapshots.redis_store import newest_snapshots
     from stream_tta.transport.alert_events import alert_record
     from stream_tta.transport.cluster import Cluster
@@ -42,9 +43,7 @@ def evaluate(settings: EvaluateSettings, stop: threading.Event | None = None) ->
     from stream_tta.transport.topics import ensure_topics, may_read
 
     def workers_format() -> str:
-        saved = newest_snapshots(client, settings.name).values()
-        newest = max(saved, key=lambda manifest: manifest.created, default=None)
-        return newest.record_format if newest else "msgpack"
+        return last_saved(newest_snapshots(client, settings.name).values()).record_format
 
     def to_events(partition: int, alert: Alert) -> None:
         events.send(alert_record(partition, alert, settings.record_format or workers_format()))

@@ -1,6 +1,7 @@
 import logging
 import threading
 
+from stream_tta.settings import ModelSettings, Settings, flag
 from stream_tta.settings.serving import ServeSettings as ServeSettings
 from stream_tta.stopping import stop_event
 
@@ -23,6 +24,9 @@ def serve(settings: ServeSettings, stop: threading.Event | None = None) -> None:
     else:
         from stream_tta.serving.in_front import PipelineWorkers
 
+        own = ModelSettings.model_fields.keys() - Settings.model_fields.keys()
+        if idle := ", ".join(map(flag, sorted(own & settings.model_fields_set))):
+            log.warning("The pipeline's workers choose the model, so this ignores %s.", idle)
         workers = PipelineWorkers(settings)
     desk = Desk(workers.send, settings.max_waiting, settings.answer_timeout)
     routes = [Mount("", make_app(desk, settings))]

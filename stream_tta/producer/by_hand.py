@@ -1,5 +1,6 @@
 """What an operator sends into a running pipeline: labels from a file, and commands to a sensor."""
 
+import logging
 import uuid
 from collections.abc import Sequence
 from contextlib import closing
@@ -17,7 +18,10 @@ from stream_tta.transport.records import Action, BadRecordError, Command, Label,
 from stream_tta.transport.topics import count_partitions
 from stream_tta.transport.transactions import Transactions
 
+log = logging.getLogger(__name__)
+
 _RECORDS_AT_ONCE = 5000
+_MOST_WARNINGS = 5
 
 
 def send_labels(
@@ -40,6 +44,11 @@ def send_labels(
         labels.append((row.sensor, key_of(row.sensor), value))
     count_partitions(cluster := Cluster(settings), [Topic.LABELS])
     roster = find_sensors(settings, cluster, names := {name for name, *_ in labels})
+    for name in sorted(names - roster.places.keys())[:_MOST_WARNINGS]:
+        try:
+            roster.check(name)
+        except UsageError as error:  # a label may come before its frame
+            log.warning("%s Its labels will wait for their frames.", error)
     places = {name: roster.place_of(name) for name in names}
     send(cluster, [Outgoing(Topic.LABELS, key, value, places[n]) for n, key, value in labels])
     return len(labels)

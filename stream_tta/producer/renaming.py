@@ -41,7 +41,9 @@ def rename(settings: SendSettings, old: str, new: str, *, replace: bool) -> int:
         requests = Flush(), Command(action="snapshot")
         send(cluster, [Outgoing(Topic.FRAMES, old_key, r.pack(), places[0]) for r in requests])
         made, blob = _copy(source, target, old, asked)
-    adoption = Adoption(former_name=old, settings=made, chunks=blob)
+    adoption = Adoption(
+        former_name=old, former_partition=places[0], former_offset=asked, settings=made, chunks=blob
+    )
     retirement = Outgoing(Topic.FRAMES, old_key, Command(action="retire").pack(), places[0])
     send(cluster, [retirement, Outgoing(Topic.FRAMES, new_key, adoption.pack(), places[1])])
     return places[1]

@@ -4,6 +4,7 @@ import time
 import zlib
 from collections.abc import Collection, Mapping
 from contextlib import suppress
+from itertools import islice
 from typing import NamedTuple
 
 from stream_tta.errors import StoreError, UsageError, nearest_name
@@ -32,7 +33,7 @@ def chosen_partition(settings: SendSettings, partitions: int) -> int | None:
 
 
 class Roster(NamedTuple):
-    places: Mapping[str, int]
+    places: dict[str, int]
     complete: bool
     """Whether no other sensor can exist."""
     partitions: int
@@ -45,7 +46,7 @@ class Roster(NamedTuple):
             return self.chosen
         if sensor in self.places:
             return self.places[sensor]
-        known = list(self.places.items())[:50]
+        known = list(islice(self.places.items(), 50))
         likeliest = max(
             [default_partition, librdkafkas_partition],
             key=lambda rule: sum(rule(name.encode(), self.partitions) == n for name, n in known),
@@ -60,8 +61,11 @@ class Roster(NamedTuple):
             )
 
 
-def find_sensors(settings: SendSettings, cluster: Cluster, wanted: Collection[str]) -> Roster:
-    """Among the snapshots, and in the records since. With no Redis, that is among all records."""
+def find_sensors(settings: SendSettings, cluster: Cluster, wanted: Collection[str] = ()) -> Roster:
+    """Among the snapshots, and in the records since. With no Redis, that is among all records.
+
+    With none `wanted`, it looks for all.
+    """
     try:
         partitions = count_partitions(cluster, [Topic.FRAMES])
     except KafkaFaultError:  # one who only sends labels need not see the frames topic
@@ -93,7 +97,7 @@ def _search(
         kept = cluster.beginning_offsets(Topic.FRAMES, max(starts) + 1)
         while unread := [n for n, start in starts.items() if ends[n] > max(start, kept[n])]:
             found = {name for own in known.values() for name, present in own.items() if present}
-            if found >= set(wanted) or time.monotonic() > deadline:
+            if (wanted and found >= set(wanted)) or time.monotonic() > deadline:
                 return False
             for number in unread:
                 first = max(starts[number], ends[number] - span)

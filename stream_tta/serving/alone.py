@@ -18,7 +18,8 @@ from stream_tta.settings import ModelSettings
 from stream_tta.settings.serving import ServeSettings
 from stream_tta.snapshots.directory_store import FOLDER, DirectoryStore
 from stream_tta.transport.journal import JournalledLog
-from stream_tta.transport.log import OUTPUTS, Incoming, Outgoing
+from stream_tta.transport.log import OUTPUTS, Incoming, Outgoing, Topic
+from stream_tta.transport.records import Event, unpack
 from stream_tta.worker.loop import Worker
 from stream_tta.worker.partition_task import Policy
 
@@ -81,6 +82,9 @@ class OwnWorker:
             worker.step()
             for topic in OUTPUTS:
                 for output in log.topics.take(topic):
+                    news = unpack(output.value, Event) if topic is Topic.EVENTS else None
+                    if news and news.event == "retire":
+                        log.erase(output.key or b"", news.offset)
                     deliver(output)
             if time.monotonic() - trimmed > _TRIM_SECONDS:
                 log.trim(min((one.offset for one in self._store.readable_manifests()), default=0))

@@ -88,7 +88,8 @@ def make_app(desk: Desk, settings: ServeSettings) -> FastAPI:
         except UsageError as error:
             refuse(413 if isinstance(error, RecordTooLargeError) else 503, str(error))
         if reason := outcome.get("reason"):
-            refuse(_STATUS_OF_REASON.get(reason.partition(":")[0], 422), f"{reason}.")
+            status = _STATUS_OF_REASON.get(reason.partition(":")[0], 422)
+            refuse(status, reason if reason.endswith((".", "?")) else f"{reason}.")
         return outcome
 
     @app.post(

@@ -32,7 +32,7 @@ class AdaptationSettings(Compute):
     """Let the unadapted model answer alongside."""
     shadow: bool = False
     """Publish the unadapted model's answer. The adapted one is only scored."""
-    top_k: int | None = Field(default=None, ge=1, le=100)
+    top_k: int | None = Field(default=None, ge=0, le=100)
     """List so many of the likeliest classes in each prediction."""
     flip: bool = True
     """Let methods mirror images, if the bundle does."""

@@ -9,11 +9,11 @@ from pydantic import Field, SecretStr, field_validator, model_validator
 
 from stream_tta.errors import UsageError
 from stream_tta.settings.model import ModelSettings
-from stream_tta.settings.servers import Hosted, KafkaSettings
+from stream_tta.settings.servers import Hosted, SendSettings
 from stream_tta.settings.worker import Kept
 
 
-class ServeSettings(Kept, KafkaSettings, Hosted, ModelSettings):
+class ServeSettings(Kept, SendSettings, Hosted, ModelSettings):
     state: Path | None = Field(default=None, title="DIR")
     """Answer in this process, with --bundle, and keep the models in this folder."""
     name: str = ""

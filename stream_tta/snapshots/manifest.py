@@ -54,7 +54,9 @@ class SnapshotManifest(BaseModel):
     bundle_names: dict[str, str] = {}
     """Of the bundles before the present one, by their fingerprints."""
     record_format: str = "msgpack"
-    """Of the worker's outputs, which the evaluator's alerts follow."""
+    predictions_topic: str | None = None
+    top_k: int | None = None
+    """Of the worker's outputs. Later workers keep them, and alerts follow the format."""
 
     def chunks(self) -> set[str]:
         return {chunk for blob in self.sensors.values() for chunk in blob}
@@ -106,7 +108,12 @@ def describe_dead_letters(letters: Sequence[Mapping[str, Any]]) -> str:
     )
 
 
+def last_saved(manifests: Iterable[SnapshotManifest]) -> SnapshotManifest:
+    """If there is none, an empty one."""
+    empty = SnapshotManifest(offset=0, settings={})
+    return max(manifests, key=lambda manifest: manifest.created, default=empty)
+
+
 def newest_about(manifests: Iterable[SnapshotManifest]) -> dict[str, Any]:
     """The settings of the worker that saved last."""
-    newest = max(manifests, key=lambda manifest: manifest.created, default=None)
-    return newest.about if newest else {}
+    return last_saved(manifests).about

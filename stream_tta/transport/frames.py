@@ -60,7 +60,7 @@ def pixels_in(frame: Frame, value: bytes | None, depth: int | None, least_side: 
     top, bottom = np.clip([y, y + height], 0, rows)
     if left >= right or top >= bottom:
         raise BadRecordError(f"bad region: {frame.region} holds nothing of {columns}x{rows} pixels")
-    if max(frame.region) <= 1 and not all(float(one).is_integer() for one in frame.region):
+    if max(frame.region) <= 1:
         raise BadRecordError(f"bad region: {frame.region} seems to be in shares, and not in pixels")
     return pixels[int(top) : math.ceil(bottom), int(left) : math.ceil(right)].copy()
 

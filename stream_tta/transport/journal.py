@@ -10,6 +10,7 @@ import msgpack
 from stream_tta.errors import StoreError, brief, check_version
 from stream_tta.transport.log import Commit, Incoming, Outgoing, Topic
 from stream_tta.transport.memory import MemoryLog, MemoryTopics
+from stream_tta.transport.records import Flush
 
 VERSION = 1
 _SET_UP = f"""
@@ -45,11 +46,24 @@ class JournalledLog(MemoryLog):
             database.execute("REPLACE INTO committed VALUES (0, ?, ?)", commit)
         super().commit(records, offsets)
 
+    def erase(self, key: bytes, before: int) -> None:
+        """A retired sensor's frames. A replay needs their offsets, but would only retire it."""
+        own = (one for one in self.read(0, 0, before) if one.key == key)
+        rows = [
+            (msgpack.packb(r._replace(value=Flush().pack(), headers=())), r.offset) for r in own
+        ]
+        self._forget("UPDATE frames SET record = ? WHERE position = ?", rows)
+
+    def _forget(self, statement: str, rows: Sequence[Sequence[object]]) -> None:
+        with self._errors():
+            with self._database as database:
+                database.executemany(statement, rows)
+            database.execute("PRAGMA wal_checkpoint(TRUNCATE)")  # which has copies of them
+
     def trim(self, offset: int) -> None:
         """Delete the frames below it."""
         if offset > self.earliest(0):
-            with self._errors(), self._database as database:
-                database.execute("DELETE FROM frames WHERE position < ?", [offset])
+            self._forget("DELETE FROM frames WHERE position < ?", [[offset]])
             self.topics.delete_before(Topic.FRAMES, 0, offset)
 
     def close(self) -> None:

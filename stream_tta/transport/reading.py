@@ -40,8 +40,10 @@ def read_frames(cluster: Cluster, partition: int, start: int, end: int) -> Itera
     place = cluster.place(Topic.FRAMES, partition)
     try:
         with closing(cluster.consumer(skip_deleted=True)) as consumer:
-            start = max(start, consumer.beginning_offsets([place])[place])
-            yield from read_span(consumer, place, start, end)
+            if partition in (consumer.partitions_for_topic(place.topic) or [partition]):
+                start = max(start, consumer.beginning_offsets([place])[place])
+                end = min(end, consumer.end_offsets([place])[place])
+                yield from read_span(consumer, place, start, end)
     except (KafkaError, OSError) as error:
         raise LogError(brief(error)) from error
 

@@ -115,6 +115,9 @@ class Adoption(Record):
     settings: dict[str, JsonValue]
     """Those under which the model was made."""
     chunks: list[Name] = Field(min_length=1)
+    former_partition: int = Field(default=0, ge=0, lt=2**31)
+    former_offset: int = Field(default=0, ge=0, lt=2**63)
+    """Its frames under the former name lie before this. They warm it for an upgrade."""
 
 
 class Label(Record):

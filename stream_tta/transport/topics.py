@@ -162,7 +162,8 @@ def check_topics(cluster: Cluster, admin: Any, found: Survey) -> list[str]:
     if cluster.frames_topic and 0 < frames < labels:
         warnings.append(
             f"{cluster.named(Topic.LABELS)} has more partitions than {cluster.frames_topic}. "
-            "A producer of labels must itself choose the partition that has their frames."
+            "A producer of labels must itself choose the partition that has their frames. For a "
+            "new pipeline, take another --name, and give --frames-topic to each role."
         )
     if unread := [name for name, config in configs.items() if not config]:
         warnings.append(

@@ -129,7 +129,7 @@ class Dispatcher:
         action = command.action
         if name not in self.sensors and not (action == "retire" and name in self.dead_letters):
             hint = nearest_name(name, self.sensors)
-            raise _UnknownSensorError(f"unknown sensor: none here has sent a frame.{hint}"[:-1])
+            raise _UnknownSensorError(f"unknown sensor: none here has sent a frame.{hint}")
         if action == "snapshot":
             self.snapshot_wanted = True
         elif action == "retire":

@@ -11,7 +11,9 @@ from stream_tta.adaptation.factory import SensorFactory
 from stream_tta.errors import StoreError
 from stream_tta.feeds.redis_store import RedisFeeds
 from stream_tta.redis_client import RedisPartition
+from stream_tta.settings import flag
 from stream_tta.settings.worker import WorkerSettings
+from stream_tta.snapshots.manifest import last_saved
 from stream_tta.snapshots.redis_store import RedisStore, newest_snapshots
 from stream_tta.transport.cluster import Cluster
 from stream_tta.transport.kafka_log import KafkaLog
@@ -28,6 +30,16 @@ _STANDBY_SECONDS = 5
 
 _Saved = dict[int, tuple[int, SettingsHistory]]
 """The offset and the settings of each partition's newest snapshot."""
+
+
+def with_outputs_kept(given: WorkerSettings, client: Redis) -> WorkerSettings:
+    """The pipeline's readers must not lose their answers because a new worker lacks a flag."""
+    last = last_saved(newest_snapshots(client, given.name).values())
+    unsaid = {"predictions_topic", "record_format", "top_k"} - given.model_fields_set
+    kept = last.model_dump(include=unsaid, exclude_defaults=True)
+    for name, value in kept.items():
+        log.info("Keeping %s %s, as the last worker had it.", flag(name), value)
+    return given.model_copy(update=kept)
 
 
 class Member:

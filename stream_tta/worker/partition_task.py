@@ -59,6 +59,7 @@ class Policy(NamedTuple):
     thumbnails: bool = True
     warm_frames: int = 1000
     record_format: str = "msgpack"
+    predictions_topic: str | None = None
 
 
 class PartitionTask:
@@ -246,6 +247,8 @@ class PartitionTask:
                 last_answer=self._dispatcher.last_answer,
                 bundle_names=self._bundle_names,
                 record_format=self._policy.record_format,
+                predictions_topic=self._policy.predictions_topic,
+                top_k=self._factory.naming.top_k,
             )
             self.writer.add(capture=Capture(manifest, changed))
             self._last_capture = time.monotonic()

@@ -117,7 +117,7 @@ class Recovery:
                 event="upgraded", partition=self._number, offset=change, message=message
             )
         else:
-            fix = "Use the same settings, add --upgrade to move on to these"
+            fix = "Use the same settings, move a pipeline on with 'worker --upgrade'"
             self._refuse(f"was made with {' and '.join(misfits)}", fix)
         sensors = self._new_cache()
         for name, blob in snapshot.sensors.items():

@@ -1,5 +1,6 @@
 """`serve`, alone and in front of a pipeline."""
 
+import shutil
 import subprocess
 import sys
 import time
@@ -11,9 +12,13 @@ import requests
 
 from adapting import CLEAN, adapter, corrupted, feed
 from harness import TINY, arguments, assert_refused, cli
-from in_memory import NOISE, png
+from in_memory import FRAMES, NOISE, png
 from routes import served
 from stream_tta import ServeSettings, UsageError, serve
+from stream_tta.producer import by_hand
+from stream_tta.transport.cluster import default_partition
+from stream_tta.transport.log import Outgoing, Topic
+from stream_tta.transport.reading import read_topic
 from stream_tta.transport.topics import ensure_topics
 
 PICTURE = png(NOISE[0])
@@ -51,6 +56,45 @@ def test_an_id_is_answered_alike_and_learned_from_once_also_after_a_restart(alon
     assert first + later == [{"version": 1} | expected[n].model_dump() for n in (0, 1, 0, 2, 1, 3)]
     with pytest.raises(UsageError, match="--start-afresh"), alone(method="tent"):
         pass
+
+
+def test_a_retired_sensors_images_leave_the_log_and_the_others_replay(alone, tmp_path):
+    def on_disk():
+        return any(PICTURE[200:300] in f.read_bytes() for f in tmp_path.glob("state/log.sqlite*"))
+
+    with alone(snapshot_interval=3600) as url:
+        assert all([post(url, sensor="gone").ok, post(url, png(NOISE[1]), id=1, time=100).ok])
+        assert on_disk()
+        assert requests.delete(f"{url}sensors/gone").ok
+        assert not on_disk()
+        shutil.copytree(tmp_path / "state", tmp_path / "killed")
+    with alone(state=tmp_path / "killed") as url:
+        assert requests.delete(f"{url}sensors/gone").status_code == 404
+        expected = feed(adapter(bundle=TINY, method="bn"), NOISE[1:3], 1)[1]
+        assert post(url, png(NOISE[2]), id=2, time=200).json()["confidence"] == expected.confidence
+
+
+def test_a_request_reaches_the_model_wherever_another_producer_has_put_it(pipeline, free_port):
+    ensure_topics(pipeline.cluster, 3)
+    places = {name: (default_partition(name.encode(), 3) + 1) % 3 for name in ("early", "late")}
+
+    def send(name):
+        by_hand.send(
+            pipeline.cluster, [Outgoing(Topic.FRAMES, name.encode(), FRAMES[0], places[name])]
+        )
+
+    send("early")
+    with (
+        serving(free_port(), **pipeline.servers) as url,
+        pipeline.working(bundle=TINY, method="bn", mode="live") as wait,
+    ):
+        assert post(url, sensor="early").ok
+        send("late")
+        wait(lambda: len(pipeline.read("predictions")) == 3)
+        assert post(url, sensor="early").ok  # so the server has heard the answers until now
+        assert post(url, sensor="late").ok
+    frames = read_topic(pipeline.cluster, Topic.FRAMES)
+    assert {(one.key.decode(), one.partition) for one in frames} == set(places.items())
 
 
 def test_bad_requests_are_refused_by_name_and_touch_no_model(alone):
@@ -91,7 +135,7 @@ def test_a_token_guards_it_and_the_rate_is_limited(alone, tmp_path):
 
 
 def test_with_no_worker_it_answers_503_and_lets_no_backlog_grow(line, free_port):
-    with serving(free_port(), **line.on_kafka, max_waiting=2, answer_timeout=3) as url:
+    with serving(free_port(), **line.servers, max_waiting=2, answer_timeout=3) as url:
         with ThreadPoolExecutor() as pool:
             late = list(pool.map(lambda n: post(url, id=n), range(2)))
         late.append(post(url, id=2))
@@ -107,7 +151,7 @@ def test_eight_clients_get_an_adapters_answers_through_kills(pipeline, form, fre
     model = {"bundle": "sample", "batch_size": 32, "threads": 1}
     port, count = free_port(), 400 if full else 40
     url, frames, done = f"http://127.0.0.1:{port}/", corrupted(CLEAN[:count], "fog"), []
-    place = model | {"state": pipeline.folder / "state"} if form == "alone" else pipeline.on_kafka
+    place = model | {"state": pipeline.folder / "state"} if form == "alone" else pipeline.servers
     command = [sys.executable, "-m", "stream_tta", "serve", *arguments(place | {"port": port})]
     starts = [lambda: pipeline.launch("serve", [*command, "--answer-timeout", "5"])]
     if form == "in front":

@@ -55,13 +55,15 @@ def test_json_through_topics_of_3_and_5_partitions_and_a_kill(pipeline, name, tm
     send(range(20, 60))
     worker.kill()
     assert pipeline.count_streamed(3) < 300
-    pipeline.start("worker", **model, **theirs)
+    # It keeps the predictions' topic, their format and the scores.
+    pipeline.start("worker", bundle=TINY, method="bn", mode="live", frames_topic=f"in-{name}")
 
     # These find the topic, and the partitions that kcat has chosen.
     (table := tmp_path / "labels.csv").write_text(
-        "id,sensor,truth\n" + "".join(f"7,cam-{n},{TRUTHS[7]}\n" for n in range(5))
+        "id,sensor,truth\n" + "".join(f"7,cam-{n},{TRUTHS[7]}\n" for n in range(6))
     )
-    assert cli("labels", table, **pipeline.servers).returncode == 0
+    sent = cli("labels", table, **pipeline.servers)
+    assert (sent.returncode, sent.stderr.count("Unknown sensor 'cam-5'")) == (0, 1)
     assert cli("sensor", "retire", "cam-4", **pipeline.servers).returncode == 0
     kcat("-P", "-t", theirs["frames_topic"], "-K|", lines=['cam-0|{"image": "?"}'])
     pipeline.wait(lambda: (s := pipeline.status())["frames"] == 5 and len(s["sensors"]) == 4)

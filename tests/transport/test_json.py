@@ -106,12 +106,13 @@ def test_headers_come_back_though_the_frame_waits_through_a_restart(memory):
 
 def test_a_region_is_answered_as_its_crop_would_be(memory):
     whole = np.concatenate([NOISE[1], NOISE[0]], 1)
-    boxes = [32, 0, 32, 32], [32.4, -5, 90, 90], [64, 0, 9, 9], [0.5, 0, 0.5, 1]
+    boxes = [32, 0, 32, 32], [32.4, -5, 90, 90], [64, 0, 9, 9], [0.5, 0, 0.5, 1], [0, 0, 1, 1]
     memory.send(frame(NOISE[0]), *(records.Frame(image=png(whole), region=b).pack() for b in boxes))
     memory.send(png(whole), headers=[("region", b"32, 0, 32, 32")])
     memory.send(png(NOISE[0]), headers=[("region", b"eu-west-1")])
     memory.play(**ALONE)
     confidences = [one["confidence"] for one in memory.read("predictions")]
     assert confidences == confidences[:1] * 5
-    outside, shares = (letter["reason"] for letter in memory.read("dead-letters"))
-    assert ("holds nothing of 64x32" in outside, "not in pixels" in shares) == (True, True)
+    outside, *shares = (letter["reason"] for letter in memory.read("dead-letters"))
+    assert "holds nothing of 64x32" in outside
+    assert ["not in pixels" in reason for reason in shares] == [True, True]

@@ -9,7 +9,8 @@ from in_memory import FRAMES, MemoryPipeline, factory, frame
 from joining import results
 from routes import check
 from stream_tta import UsageError
-from stream_tta.transport.records import Command, Label
+from stream_tta.transport.log import Outgoing, Topic
+from stream_tta.transport.records import Adoption, Command, Label
 from stream_tta.transport.topics import ensure_topics
 from stream_tta.worker.generation import Generation, SupersededError
 from stream_tta.worker.settings_history import SettingsHistory
@@ -37,6 +38,17 @@ def test_a_sensor_goes_on_as_if_the_new_bundle_had_seen_its_latest_frames(no_pau
     warmed = feed(adapter(method="bn", batch_size=4), FOG[20:65], 20)
     assert [one["confidence"] for one in answers[50:]] == [p.confidence for p in warmed[30:]]
     assert [(one["event"], one["offset"]) for one in memory.read("events")] == [("upgraded", 50)]
+
+
+def test_a_renamed_sensor_is_warmed_on_the_frames_of_its_former_name(no_pauses, tmp_path):
+    memory = MemoryPipeline(tmp_path, partitions=2)
+    memory.topics.append(Outgoing(Topic.FRAMES, b"old", one, 0) for one in FOGGY[:45])
+    former = {"former_name": "old", "former_partition": 0, "former_offset": 45}
+    memory.play(Adoption(**former, settings={}, chunks=["0"]).pack(), *FOGGY[45:50], **OLD)
+    memory.play(*FOGGY[50:60], **NEW, upgrade=True, warm_frames=30)
+    warmed = feed(adapter(method="bn", batch_size=4), FOG[20:60], 20)
+    answers = memory.read("predictions")[5:]
+    assert [one["confidence"] for one in answers] == [p.confidence for p in warmed[30:]]
 
 
 def test_waiting_frames_and_a_pause_outlive_it_and_results_stay_apart(memory):
