@@ -15,8 +15,10 @@ KEPT = 1000
 USUAL_LIMIT = 25
 """Of the error, in per cent."""
 LEAST_FRAMES = 100
+EARLIEST = 0.8
+"""Of the limit: an estimate that is lower raises no alert, however unsure it is."""
 RECOVERED = 0.8
-"""Of the limit: an error that hovers about it is one alert."""
+"""Of the error that raises an alert: one that hovers about it is one alert."""
 DEGRADED, SOUND = 0.7, 0.2
 """Shares of the recent frames that have a diagnosis."""
 SILENT_GAPS = 5
@@ -69,11 +71,15 @@ class AlertLog(BaseModel):
         about = f"{'Roughly' if recent.rough else 'About'} {error:.0f}% of"
         about = "Under 1% of" if error < 1 else about
         wrong = f"{about} the answers for {sensor!r} are wrong"
-        if error > limit:
+        # A failing camera that is missed costs more than an early visit. So the estimate is given
+        # about one standard deviation, which labels shrink.
+        alarming = max(EARLIEST * limit, limit - 100 * (estimate.high - estimate.error) / 2)
+        if error > alarming:
             cause = f" Its frames look {recent.diagnosis}." if recent.diagnosis else ""
-            message = f"{wrong}, over the limit of {limit:g}%.{cause}"
+            over = "over" if error > limit else "and the truth may be over"
+            message = f"{wrong}, {over} the limit of {limit:g}%.{cause}"
             self.fire("error", sensor, time, message, salt)
-        elif error <= RECOVERED * limit:
+        elif error <= RECOVERED * alarming:
             self.resolve("error", sensor, time, f"{wrong}, within the limit again.")
         if recent.faulty >= DEGRADED:
             harm = "" if recent.diagnosis == "stuck" else f" {about} its answers are wrong."

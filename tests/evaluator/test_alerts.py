@@ -37,6 +37,14 @@ def test_an_error_that_hovers_about_the_limit_is_one_alert_whenever_the_evaluato
     assert fired["id"].split("-")[0] == resolved["id"].split("-")[0]
 
 
+@pytest.mark.parametrize(
+    ("risk", "margin", "fires"), [(0.205, 0.08, True), (0.205, 0.01, False), (0.19, 0.4, False)]
+)
+def test_an_unsure_estimate_alerts_a_little_below_the_limit(risk, margin, fires):
+    firing = results(play(Join(10**4), (300, {"risk": risk, "risk_margin": margin})))["firing"]
+    assert ["may be over" in one["message"] for one in firing] == [True] * fires
+
+
 def test_a_camera_is_degraded_only_if_its_fault_lasts():
     sound, dark = {"risk": 0.1}, {"risk": 0.1, "diagnosis": "dark"}
     join = play(Join(10**4), (300, sound), (100, dark), (300, sound))
