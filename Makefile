@@ -13,7 +13,7 @@ install: .venv/installed
 .venv/installed: pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed. Name one: make PYTHON=python3.11")'
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --editable '.[dev,hf,onnx,robustbench]'
+	$(BIN)/python -m pip install --editable '.[dev,hf,robustbench]'
 	$(BIN)/python -m pip install --no-deps robustbench==1.1.1
 	touch $@
 

@@ -1,6 +1,6 @@
 """Checks the GPU against the CPU, and resuming there, and then benchmarks two large networks.
 
-    python benchmarks/gpu_check.py [--device cuda] [--part agreement|speed] [--per-segment N]
+    python benchmarks/gpu_check.py [--device cuda] [--part agreement|live|speed] [--per-segment N]
 
 It needs no servers and no network. With --device cpu it checks what can be checked there.
 """
@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 
 from stream_tta import (
     Adapter,
@@ -28,13 +29,22 @@ from stream_tta.adaptation.factory import SensorFactory
 from stream_tta.commands.bench import BenchSettings, bench
 from stream_tta.data import open_clean_data
 from stream_tta.models.devices import find_device
+from stream_tta.speed.capacity import measure_capacity
+from stream_tta.speed.workload import Workload
 
 WAYS: dict[str, dict[str, Any]] = {
     "float32": {},
     "bf16, pinned": {"precision": "bf16", "pinned": True},
     "bf16, pinned, compiled": {"precision": "bf16", "pinned": True, "compile": True},
 }
+LIVE_WAYS: dict[str, dict[str, Any]] = {
+    "live": {},
+    "live, training stream": {"training_stream": True},
+    "live, training stream, graphs": {"training_stream": True, "engine": "cuda-graphs"},
+}
 POINTS = 0.3
+LIVE_POINTS = 1
+"""Rounding changes which frames live mode learns from."""
 CONFIDENCE = 1e-3
 """How far a resumed sensor's confidence may be from an uninterrupted one's."""
 SPEEDUP = 3
@@ -58,6 +68,40 @@ def agreement(device: str, per_segment: int, scratch: Path) -> Verdicts:
         if device != "cpu":
             wait = _wait_in_step(ModelSettings(bundle="sample", device=device, **way))
             yield not wait, f"{name}: the step {wait or 'never waits for the GPU'}"
+
+
+def live(device: str, per_segment: int, scratch: Path) -> Verdicts:
+    """The sample, and a small transformer with random weights."""
+    given: dict[str, Any] = {"source": "sample", "quick": True, "out": scratch / "vit"}
+    vit = str(prepare(PrepareSettings(model="python:networks:small_vit", device=device, **given)))
+
+    def error(**given: Any) -> float:
+        given |= {"data": "sample", "per_segment": per_segment, "out": scratch / "run"}
+        return float(run(RunSettings(bundle="sample", mode="live", **given))["error"])
+
+    wanted = error(device="cpu")
+    on_cpu = _confidences(ModelSettings(bundle=vit, device="cpu", mode="live"))
+    for name, way in list(LIVE_WAYS.items())[: 1 if device == "cpu" else None]:
+        found = error(device=device, **way)
+        words = f"{name}: error {found:.2f}, on the CPU {wanted:.2f}"
+        yield abs(found - wanted) <= LIVE_POINTS, words
+        gap = abs(
+            _confidences(ModelSettings(bundle=vit, device=device, mode="live", **way)) - on_cpu
+        )
+        yield gap.max() <= CONFIDENCE, f"{name}: a transformer is within {gap.max():.1g} of the CPU"
+        for kind, bundle in (("the sample", "sample"), ("a transformer", vit)):
+            settings = ModelSettings(bundle=bundle, device=device, mode="live", **way)
+            gap = _resume_gap(settings, scratch / f"{name} {kind}")
+            yield gap <= CONFIDENCE, f"{name}: {kind} resumes to within {gap:.1g}"
+            rate = measure_capacity(Workload(settings, "sample", None), 5)["frames_per_second"]
+            print(f"        {name}, {kind}: {rate:,.0f} frames a second", flush=True)
+    gap = _resume_gap(ModelSettings(bundle=vit, device=device), scratch / "vit batch")
+    yield gap <= CONFIDENCE, f"batch mode: a transformer resumes to within {gap:.1g}"
+
+
+def _confidences(settings: ModelSettings) -> NDArray[Any]:
+    data, one = open_clean_data("sample"), Adapter(settings)
+    return np.array([p.confidence for n in range(100) for p in one.feed(data.read(n), time=n)])
 
 
 def _resume_gap(settings: ModelSettings, folder: Path) -> float:
@@ -114,7 +158,7 @@ def speed(device: str, scratch: Path) -> Verdicts:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", default="cuda")
-    parser.add_argument("--part", choices=["agreement", "speed"])
+    parser.add_argument("--part", choices=["agreement", "live", "speed"])
     parser.add_argument("--per-segment", type=int, default=1000)
     given, failed = parser.parse_args(), False
     try:
@@ -124,6 +168,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         parts = {
             "agreement": agreement(given.device, given.per_segment, Path(scratch)),
+            "live": live(given.device, given.per_segment, Path(scratch)),
             "speed": speed(given.device, Path(scratch)),
         }
         for part in [given.part] if given.part else parts:

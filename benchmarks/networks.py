@@ -1,5 +1,6 @@
 """Networks with seeded random weights, for measuring speed with no download."""
 
+import timm
 import torch
 from torch import Tensor, nn
 from torchvision import models
@@ -12,6 +13,12 @@ def trivial() -> nn.Module:
 def resnet50() -> nn.Module:
     torch.manual_seed(0)
     return _sized(models.resnet50(), 224)
+
+
+def small_vit() -> nn.Module:
+    torch.manual_seed(0)
+    shape = {"img_size": 32, "patch_size": 8, "embed_dim": 64, "depth": 4, "num_heads": 4}
+    return _sized(timm.create_model("vit_tiny_patch16_224", num_classes=10, **shape), 32)
 
 
 def wrn_28_10() -> nn.Module:

@@ -4,12 +4,15 @@ from collections.abc import Mapping
 
 from torch import Tensor
 
+from stream_tta.adaptation.arrays import Array
 from stream_tta.adaptation.batching import Frame, WholeBatch
+from stream_tta.adaptation.checkup.measures import Look
 from stream_tta.adaptation.collapse import CollapseJudge
-from stream_tta.adaptation.drift import FrozenAnswer
+from stream_tta.adaptation.drift import FrozenPass
 from stream_tta.adaptation.guard import Guard
 from stream_tta.adaptation.schedule import UpdateSchedule
 from stream_tta.adaptation.sensor import Outcome
+from stream_tta.adaptation.shelf import bytes_of
 from stream_tta.adaptation.standalone import Answerer, Standalone
 from stream_tta.adaptation.state import SensorStatus, Tuning
 from stream_tta.errors import UsageError
@@ -20,6 +23,8 @@ from stream_tta.models.sharing import copied, unshared
 
 
 class BatchMode:
+    would_wait = False
+
     def __init__(
         self,
         status: SensorStatus,
@@ -34,20 +39,25 @@ class BatchMode:
         self.guard = Guard(status, method.bundle.model, lambda _: method.reset())
 
     def answer(
-        self, batch: list[Frame], images: Tensor, frozen: FrozenAnswer | None, tuning: Tuning
+        self,
+        batch: list[Frame],
+        images: Tensor,
+        look: Look,
+        frozen: FrozenPass | None,
+        tuning: Tuning,
     ) -> Outcome:
         version, lesson, skipped = self._status.model_version, self._context.add(images), False
         if self._status.paused:
             with stored_statistics(modules_of(self._method)):
-                return Outcome(self._method.predict(images).softmax(1), version)
+                return Outcome(_fetched(self._method.predict(images)), version)
         if lesson is not None and self._method.learns:
             skipped = self._schedule.skips_batch(tuning)
             if not skipped and self._schedule.claim_update(batch[-1].time, tuning):
                 logits = self._step(lesson, self._context.rates(tuning.learning_rate_scale))
                 collapsed = self._judge.finds_collapse(self._status, lesson, logits)
-                return Outcome(logits.softmax(1)[-len(batch) :], version, collapsed=collapsed)
+                return Outcome(_fetched(logits)[-len(batch) :], version, collapsed=collapsed)
         logits = self._context.predict(self._method, images, cheaply=skipped)
-        return Outcome(logits.softmax(1), version)
+        return Outcome(_fetched(logits), version)
 
     def _step(self, images: Tensor, rates: float) -> Tensor:
         method, source = self._method, self._method.bundle.model
@@ -75,3 +85,10 @@ class BatchMode:
     def load_state_dict(self, state: Mapping[str, Tensor]) -> None:
         self._method.load_state_dict(section(state, "method"))
         scatter(self._context.parts, state)
+
+    def bytes_in_memory(self) -> int:
+        return bytes_of(unshared(self.state_dict(), self._method.bundle.model))
+
+
+def _fetched(logits: Tensor) -> Array:
+    return logits.softmax(1).numpy(force=True)

@@ -3,15 +3,20 @@
 Nothing that adapts has a part in it, so adaptation cannot hide a dirty lens.
 """
 
+import threading
 from collections.abc import Mapping
+from functools import cached_property
 from itertools import islice
 from typing import NamedTuple
 
+import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-from stream_tta.methods.class_statistics import Expectation, divergence
+from stream_tta.adaptation.arrays import Array, ArrayState, follow, mean
+from stream_tta.methods.class_statistics import Expectation, divergence, of_sensor
 from stream_tta.models.classifier import Classifier
+from stream_tta.models.engines import Engines
 from stream_tta.models.norms import Probe
 
 LAYERS = 3
@@ -21,63 +26,100 @@ LEAST_FRAMES = 20
 
 
 class FrozenAnswer(NamedTuple):
-    probabilities: Tensor
-    moments: Tensor | None
+    probabilities: Array
+    moments: Array | None
     """Of the first layers' inputs, with their channels side by side."""
+
+
+class FrozenPass:
+    """It may still be under way on the device."""
+
+    def __init__(self, row: Tensor, frames: int, classes: int) -> None:
+        self._row, self._shape = row, (frames, classes)
+
+    def fetch_with(self, other: Tensor) -> Tensor:
+        """Bring both to the host in one wait."""
+        if not other.is_cpu:
+            self._row, other = torch.cat([self._row, other]).cpu().tensor_split([len(self._row)])
+        return other
+
+    @cached_property
+    def answer(self) -> FrozenAnswer:
+        row, count = self._row.cpu(), self._shape[0] * self._shape[1]
+        moments = row.numpy()[count:].reshape(2, -1) if len(row) > count else None
+        return FrozenAnswer(row[:count].view(self._shape).softmax(1).numpy(), moments)
+
+
+class _InOneRow(Probe):
+    def forward(self, images: Tensor) -> Tensor:  # type: ignore[override]
+        logits, moments = super().forward(images)
+        joined = [torch.cat(list(moments.values()), 1).flatten()] if moments else []
+        return torch.cat([logits.flatten(), *joined])
+
+
+class _Source(NamedTuple):
+    """The `Expectation` of the first layers' channels, side by side."""
+
+    mean: Array
+    variance: Array
+    by_class: Array | None
 
 
 class FrozenModel:
     """The source model, which also says what its first layers saw."""
 
     def __init__(
-        self, model: Classifier, expected: Mapping[str, Expectation], classes: int
+        self,
+        model: Classifier,
+        expected: Mapping[str, Expectation],
+        classes: int,
+        engines: Engines | None = None,
     ) -> None:
-        watched = dict(islice(expected.items(), LAYERS))
-        self._probe, self.classes, self._device = Probe(model, watched), classes, model.device
-        self._expected: Expectation | None = None
-        """Of those layers' channels, side by side."""
-        if watched:
-            means, variances, tables = zip(*watched.values(), strict=True)
-            by_class = None if tables[0] is None else torch.cat(tables, 2)
-            self._expected = Expectation(torch.cat(means), torch.cat(variances), by_class)
+        """`engines` is for frames that come one at a time."""
+        self._model, self._watched = model, dict(islice(expected.items(), LAYERS))
+        self.classes, self._of_thread = classes, threading.local()
+        self.engine, self._engine = (engines or Engines(model)).make(self._new_probe())
+        self._source: _Source | None = None
+        if self._watched:
+            columns = zip(*self._watched.values(), strict=True)
+            self._source = _Source._make(
+                None if own[0] is None else torch.cat(own, -1).numpy(force=True) for own in columns
+            )
+
+    def _new_probe(self) -> _InOneRow:
+        return _InOneRow(self._model, self._watched)
 
     def new_drift(self) -> "Drift":
-        return Drift(self._expected, self.classes).to(self._device)
+        return Drift(self._source, self.classes)
 
-    @torch.inference_mode()
-    def answer(self, images: Tensor) -> FrozenAnswer:
-        logits, moments = self._probe(images)
-        joined = torch.cat(list(moments.values()), 1) if moments else None
-        return FrozenAnswer(logits.softmax(1), joined)
+    def start(self, images: Tensor) -> FrozenPass:
+        if not hasattr(own := self._of_thread, "run"):
+            own.run = self._engine(self._new_probe())
+        return FrozenPass(own.run(images), len(images), self.classes)
 
 
-class Drift(nn.Module):
+class Drift(ArrayState):
     """One sensor's moving averages."""
 
-    moments: Tensor
-    classes: Tensor
-    weight: Tensor
-    """The frames in the averages, each counted for as much as is left of it."""
-
-    def __init__(self, expected: Expectation | None, classes: int) -> None:
-        super().__init__()
-        self._expected = expected
-        self.register_buffer("moments", torch.zeros(2, len(expected.mean) if expected else 0))
-        self.register_buffer("classes", torch.zeros(classes))
-        self.register_buffer("weight", torch.zeros(()))
+    def __init__(self, source: _Source | None, classes: int) -> None:
+        self._source = source
+        self.moments = np.zeros((2, len(source.mean) if source else 0), np.float32)
+        self.classes = np.zeros(classes, np.float32)
+        self.weight = 0.0
+        """The frames in the averages, each counted for as much as is left of it."""
 
     def add(self, answer: FrozenAnswer) -> None:
         probabilities, moments = answer
-        if moments is None or not (moments.sum() + probabilities.sum()).isfinite():
+        if moments is None or not (np.isfinite(moments).all() and np.isfinite(probabilities).all()):
             return
         frames = len(probabilities)
-        share = frames / self.weight.mul_(0.5 ** (frames / HALF_LIFE)).add_(frames)
-        self.moments.lerp_(moments, share)
-        self.classes.lerp_(probabilities.mean(0), share)
+        self.weight = 0.5 ** (frames / HALF_LIFE) * self.weight + frames
+        follow(self.moments, moments, frames / self.weight)
+        follow(self.classes, mean(probabilities, 0), frames / self.weight)
 
     def read(self) -> float | None:
         """Near 0 for frames like the source's, whatever their classes."""
-        if self._expected is None or self.weight < LEAST_FRAMES:
+        if (source := self._source) is None or self.weight < LEAST_FRAMES:
             return None
-        ours = self._expected.of_sensor(self.moments, self.classes)
-        return divergence(*ours, self._expected.mean, self._expected.variance).item()
+        ours = of_sensor(self.moments, self.classes, source.by_class)
+        return float(divergence(*ours, source.mean, source.variance))

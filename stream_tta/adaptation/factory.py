@@ -24,6 +24,7 @@ from stream_tta.models.devices import (
     naming_memory_settings,
     select_device,
 )
+from stream_tta.models.engines import TORCH, Engines, choose_engine
 from stream_tta.models.transfers import Transfers
 from stream_tta.settings import ModelSettings
 
@@ -50,9 +51,13 @@ class SensorFactory:
             }
         )
         expected = expectations(model, self.bundle.prepared)
-        self._frozen = FrozenModel(model, expected, len(manifest.classes))
+        wanted = choose_engine(given.engine, model) if given.mode == "live" else TORCH
+        engines = Engines(model, wanted, self.threads, given.cache)
+        self._frozen = FrozenModel(model, expected, len(manifest.classes), engines)
         self._compose = composer(
-            self.settings, example, self.new_method, expected, self._frozen.new_drift, self.threads
+            *(self.settings, example, self.new_method, expected, self._frozen.new_drift),
+            engines._replace(name=self._frozen.engine),
+            training_stream=given.training_stream,
         )
         self._standards = Standards.read(self.bundle.prepared)
         self.advice = Advice(len(manifest.classes))
@@ -88,6 +93,7 @@ class SensorFactory:
             "method_settings": asdict(constants) if constants else {},
             "device": str(self.bundle.model.device),
             **self._given.model_dump(include={"precision", "compile"}),
+            "engine": self._frozen.engine,
             "threads": self.threads,
             "torch": str(torch.__version__),
         }

@@ -3,12 +3,13 @@
 import math
 from collections.abc import Callable, Mapping
 
-import torch
+import numpy as np
 from torch import Tensor, nn
 
+from stream_tta.adaptation.arrays import Array, ArrayState
+from stream_tta.adaptation.shelf import Held
 from stream_tta.adaptation.state import SensorStatus
 from stream_tta.models.classifier import Classifier
-from stream_tta.models.sharing import copied
 
 HEALTHY = 0.7
 COLLAPSED = 0.4
@@ -20,14 +21,11 @@ TRUSTED_DRIFT = 0.05
 _TALLIED = 100
 
 
-class Tally(nn.Module):
+class Tally(ArrayState):
     """Finds a model that gives one answer to frames in which the frozen model sees many classes."""
 
-    counts: Tensor
-
     def __init__(self, classes: int) -> None:
-        super().__init__()
-        self.register_buffer("counts", torch.zeros(2, classes, dtype=torch.int64))
+        self.counts = np.zeros((2, classes), np.int64)
 
     def collapsed(self, label: int, frozen_label: int) -> bool:
         """Count a frame. There is a verdict after every hundred."""
@@ -35,8 +33,8 @@ class Tally(nn.Module):
         self.counts[1, frozen_label] += 1
         if self.counts[0].sum() < _TALLIED:
             return False
-        ours, frozen = (self.counts.amax(1) / _TALLIED).tolist()
-        self.counts.zero_()
+        ours, frozen = (self.counts.max(1) / _TALLIED).tolist()
+        self.counts[:] = 0
         # Strict, since blur alone can leave the frozen model with a quarter on a one-class camera.
         return bool(ours >= 0.95 and frozen <= 1 / self.counts.shape[1] + 0.1)
 
@@ -48,11 +46,11 @@ class Guard:
         self,
         status: SensorStatus,
         source: Classifier,
-        restore: Callable[[Mapping[str, Tensor]], None],
+        restore: Callable[[Mapping[str, Held]], None],
         tally: Tally | None = None,
     ) -> None:
         """`restore` puts the model into a checkpoint's state or, given none, the bundle's."""
-        self.checkpoint: dict[str, Tensor] = {}
+        self.checkpoint: Mapping[str, Held] = {}
         """The last healthy state before the one that answers."""
         self._status, self._source, self._restore, self._tally = status, source, restore, tally
         self._objection: str | None = None
@@ -61,7 +59,7 @@ class Guard:
         self._restore(self.checkpoint)
         self.checkpoint = {}  # so that a second rollback goes further
         if self._tally:
-            self._tally.counts.zero_()
+            self._tally.counts[:] = 0
         self._status.health = None
         self._status.model_version += 1
 
@@ -73,13 +71,15 @@ class Guard:
             self._object("its step was not finite")
         return sound
 
-    def admits_update(self, score: float, sound: bool, present: Mapping[str, Tensor]) -> bool:
-        """Whether an update of this health may take the place of the present state."""
+    def admits_update(
+        self, score: float, sound: bool, keep: Callable[[], Mapping[str, Held]]
+    ) -> bool:
+        """Whether an update of this health may take the place of the state that `keep` copies."""
         status = self._status
         healthy = status.health is None or status.health >= HEALTHY
         if sound and score >= COLLAPSED:
             if healthy:
-                self.checkpoint = copied(present, self._source)
+                self.checkpoint = keep()
             status.health = score
             status.model_version += 1
             return True
@@ -96,7 +96,7 @@ class Guard:
             self._object("its answer was not finite")
         return at_fault
 
-    def compare(self, adapted: Tensor, frozen: Tensor, drift: float | None) -> None:
+    def compare(self, adapted: Array, frozen: Array, drift: float | None) -> None:
         """Hear both models' probabilities for a frame that was learned from."""
         trusted = (drift or 0) < TRUSTED_DRIFT
         if self._tally and trusted and self._tally.collapsed(*map(_label, (adapted, frozen))):
@@ -113,7 +113,7 @@ class Guard:
         self._objection = self._objection or reason
 
 
-def _label(probabilities: Tensor) -> int:
+def _label(probabilities: Array) -> int:
     return int(probabilities.argmax())
 
 

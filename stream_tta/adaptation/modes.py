@@ -13,20 +13,23 @@ from stream_tta.adaptation.collapse import CollapseJudge
 from stream_tta.adaptation.drift import Drift
 from stream_tta.adaptation.live.caution import Caution
 from stream_tta.adaptation.live.conditions import Condition, Conditions
+from stream_tta.adaptation.live.differences import Differences
 from stream_tta.adaptation.live.exposure import least_brightness
 from stream_tta.adaptation.live.group import Group
-from stream_tta.adaptation.live.learner import Learner, Trainer
-from stream_tta.adaptation.live.mean_network import MeanNetwork
+from stream_tta.adaptation.live.learner import Learner
+from stream_tta.adaptation.live.mean_network import MeanNetwork, Views, weights_of
 from stream_tta.adaptation.live.mode import LiveMode
 from stream_tta.adaptation.live.recogniser import MOST
 from stream_tta.adaptation.live.statistics import ConditionStatistics
 from stream_tta.adaptation.live.tracking import Tracker, tracked_layers
+from stream_tta.adaptation.live.trainer import Trainer
 from stream_tta.adaptation.schedule import UpdateSchedule, tracking_phase_of
 from stream_tta.adaptation.sensor import Composer, Mode
 from stream_tta.adaptation.state import SensorStatus, StateSettings
 from stream_tta.errors import UsageError
 from stream_tta.methods.base import Method
 from stream_tta.methods.class_statistics import Expectation
+from stream_tta.models.engines import Engines
 from stream_tta.models.threads import compute_thread
 from stream_tta.settings import ModelSettings
 
@@ -42,7 +45,9 @@ def composer(
     new_method: Callable[[], Method],
     expected: Mapping[str, Expectation],
     new_drift: Callable[[], Drift],
-    threads: int,
+    engines: Engines,
+    *,
+    training_stream: bool,
 ) -> Composer:
     model, size = example.bundle.model, settings.batch_size
 
@@ -60,15 +65,19 @@ def composer(
 
     _check_for_live(example, settings)
     layers, least = tracked_layers(model, expected), least_brightness(model, expected)
-    trainer = Trainer(new_method, compute_thread("trainer", threads, niceness=10))
-    tracking = compute_thread("tracking", threads, niceness=2)
+    differences = Differences(model)
+    training, tracking = (compute_thread(name, engines.threads) for name in ("trainer", "tracking"))
+    trainer = Trainer(example, new_method, differences, training, own_stream=training_stream)
+    first, views = weights_of(example, differences), Views(model, mirrors=example.mirrors)
+    views.take(first, differences.source)
+    _, engine = engines.make(views)
 
     def new_caution() -> Caution:
         return Caution(new_drift(), example.bundle.manifest.least_frozen_weight)
 
     def live_mode(sensor: str, status: SensorStatus) -> Mode:
-        network = MeanNetwork(method := new_method())
-        learner = Learner(method, UpdateSchedule(sensor, status), trainer)
+        network = MeanNetwork(example, first, differences, engine)
+        learner = Learner(UpdateSchedule(sensor, status), trainer)
         phase = tracking_phase_of(sensor)
         conditions = Conditions(
             ConditionStatistics(network.model.network, layers, MOST),

@@ -3,7 +3,9 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from torch import Tensor
+import numpy as np
+
+from stream_tta.adaptation.arrays import Array
 
 
 class Naming(NamedTuple):
@@ -12,12 +14,12 @@ class Naming(NamedTuple):
     """Its fingerprint."""
     top_k: int | None
 
-    def top(self, probabilities: Tensor) -> Sequence[list[dict[str, Any]] | None]:
+    def top(self, probabilities: Array) -> Sequence[list[dict[str, Any]] | None]:
         """Each answer's likeliest classes. Of equals, the first is the answer's own."""
         if not self.top_k:
             return [None] * len(probabilities)
-        ordered = probabilities.sort(dim=1, descending=True, stable=True)
-        scores, labels = (part[:, : self.top_k].tolist() for part in ordered)
+        order = np.argsort(-probabilities, kind="stable")[:, : self.top_k]
+        labels, scores = order.tolist(), np.take_along_axis(probabilities, order, 1).tolist()
         return [
             [
                 {"label": label, "class_name": self.classes[label], "score": score}

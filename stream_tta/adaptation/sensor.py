@@ -10,13 +10,16 @@ import torch
 from torch import Tensor
 
 from stream_tta.adaptation.advice import Advice
+from stream_tta.adaptation.arrays import Array
 from stream_tta.adaptation.batching import Batcher, Frame
-from stream_tta.adaptation.checkup.examiner import Examiner
+from stream_tta.adaptation.checkup.examiner import FRAMES, Examiner
+from stream_tta.adaptation.checkup.measures import Look, look_at
 from stream_tta.adaptation.checkup.risk import Signs
 from stream_tta.adaptation.collapse import describe_collapse
-from stream_tta.adaptation.drift import FrozenAnswer, FrozenModel
+from stream_tta.adaptation.drift import FrozenModel, FrozenPass
 from stream_tta.adaptation.guard import Guard
 from stream_tta.adaptation.naming import Naming
+from stream_tta.adaptation.shelf import Captured, Held, at_hand, bytes_of
 from stream_tta.adaptation.standalone import Standalone
 from stream_tta.adaptation.state import PAUSED, SET_ASIDE, SensorState, SensorStatus, Tuning
 from stream_tta.errors import UsageError, brief
@@ -61,14 +64,14 @@ class AnsweredBatch(NamedTuple):
     """Whether an update took effect."""
     news: dict[str, str]
     """What has happened to the sensor, by the name of its event: the rest of a sentence."""
-    probabilities: Tensor
+    probabilities: Array
     """Of the answers that are published."""
     signs: Signs
     """From which their risks were estimated."""
 
 
 class Outcome(NamedTuple):
-    probabilities: Tensor
+    probabilities: Array
     model_version: int
     """Of the weights that gave them."""
     passed_over: str | None = None
@@ -83,8 +86,17 @@ class Mode(Protocol):
 
     guard: Guard
 
+    @property
+    def would_wait(self) -> bool:
+        """Whether the next frame needs an update that is still being computed."""
+
     def answer(
-        self, batch: list[Frame], images: Tensor, frozen: FrozenAnswer | None, tuning: Tuning
+        self,
+        batch: list[Frame],
+        images: Tensor,
+        look: Look,
+        frozen: FrozenPass | None,
+        tuning: Tuning,
     ) -> Outcome:
         """Answer, and learn unless the sensor is paused."""
 
@@ -94,7 +106,9 @@ class Mode(Protocol):
     def abandon(self) -> None:
         """Give up any work in the background."""
 
-    def state_dict(self) -> dict[str, Tensor]: ...
+    def bytes_in_memory(self) -> int: ...
+
+    def state_dict(self) -> Mapping[str, Held]: ...
 
     def load_state_dict(self, state: Mapping[str, Tensor]) -> None: ...
 
@@ -174,6 +188,19 @@ class Sensor:
         """The position of the oldest unanswered frame."""
         return self._batcher.waiting[0].position if self._batcher.waiting else None
 
+    @property
+    def would_wait(self) -> bool:
+        """Whether its next frame would have to wait for an update."""
+        return bool(self._mode and self._mode.would_wait)
+
+    def bytes_in_memory(self) -> int:
+        """Of its tensors and frames."""
+        held = sum(frame.pixels.nbytes for frame in self._batcher.waiting)
+        if self._mode:
+            with self._containing_failure():
+                held += self._mode.bytes_in_memory()
+        return held + bytes_of(self._unloaded)
+
     def is_waiting(self, frame_id: str) -> bool:
         return any(frame.id == frame_id for frame in self._batcher.waiting)
 
@@ -184,16 +211,19 @@ class Sensor:
     def _answer(self, batch: list[Frame], tuning: Tuning) -> AnsweredBatch:
         self.wake()
         status, version = self.status, self.status.model_version
-        images = self._transfers.to_device([frame.pixels for frame in batch])
-        heard, frozen, drift = None, None, None
-        if tuning.frozen:
-            self._drift.add(heard := self._ask_frozen(images))
-            frozen, drift = _sound(heard.probabilities), self._drift.read()
-        outcome, rolled_back = self._adapt(batch, images, heard, drift, tuning) or (
-            Outcome((heard or self._ask_frozen(images)).probabilities, status.model_version),
-            None,
+        pixels = [frame.pixels for frame in batch]
+        images = self._transfers.to_device(pixels)
+        asked = self._ask_frozen(images) if tuning.frozen else None
+        look = look_at(np.stack(pixels[-FRAMES:]))
+        outcome = self._adapt(batch, images, look, asked, tuning) or Outcome(
+            (asked or self._ask_frozen(images)).answer.probabilities, status.model_version
         )
+        frozen, drift = None, None
+        if asked:
+            self._drift.add(asked.answer)
+            frozen, drift = _sound(asked.answer.probabilities), self._drift.read()
         adapted = _sound(outcome.probabilities)
+        rolled_back = self._judge(outcome, frozen, drift)
         state = PAUSED if status.paused else outcome.passed_over or "adapting"
         state = SET_ASIDE if status.failure else state
         news = {"guard_rollback": f"is rolled back: {rolled_back}"} if rolled_back else {}
@@ -204,10 +234,10 @@ class Sensor:
             news["set_aside"] = f"is set aside ({status.failure}). {until}"
         status.failure_told = bool(status.failure)
 
-        pixels, adapting = [one.pixels for one in batch], not (status.paused or status.failure)
-        found = self._examiner.examine(pixels, adapted, frozen, drift, adapting=adapting)
+        adapting = not (status.paused or status.failure)
+        found = self._examiner.examine(look, adapted, frozen, drift, adapting=adapting)
         published = frozen if tuning.shadow and frozen is not None else adapted
-        confidences, labels = published.max(1)
+        confidences, labels = published.max(1), published.argmax(1)
         nothing = [None] * len(batch)
         rows = zip(
             batch,
@@ -236,29 +266,36 @@ class Sensor:
         updated = status.model_version > version and not rolled_back
         return AnsweredBatch(batch, answers, updated, news, published, found.signs)
 
-    def _ask_frozen(self, images: Tensor) -> FrozenAnswer:
+    def _ask_frozen(self, images: Tensor) -> FrozenPass:
         with self._containing_failure():
-            return self._frozen.answer(images)
-        return FrozenAnswer(images.new_full((len(images), self._frozen.classes), torch.nan), None)
+            return self._frozen.start(images)
+        shape = len(images), self._frozen.classes
+        return FrozenPass(torch.full(shape, torch.nan).flatten(), *shape)
 
     def _adapt(
         self,
         batch: list[Frame],
         images: Tensor,
-        heard: FrozenAnswer | None,
-        drift: float | None,
+        look: Look,
+        asked: FrozenPass | None,
         tuning: Tuning,
-    ) -> tuple[Outcome, str | None] | None:
-        """The mode's answer and the guard's verdict, unless the sensor is set aside."""
+    ) -> Outcome | None:
+        """The mode's answer, unless the sensor is set aside."""
         if mode := self._mode:
             with self._containing_failure():
-                outcome = mode.answer(batch, images, heard, tuning)
+                outcome = mode.answer(batch, images, look, asked, tuning)
                 if (shape := outcome.probabilities.shape) != (len(batch), self._frozen.classes):
                     raise ValueError(f"its answer to {len(batch)} frames has shape {list(shape)}")
-                if heard and not (self.status.paused or outcome.passed_over):
-                    adapted, frozen = _sound(outcome.probabilities), _sound(heard.probabilities)
-                    mode.guard.compare(adapted, frozen, drift)
-                return outcome, mode.guard.verdict()
+                return outcome
+        return None
+
+    def _judge(self, outcome: Outcome, frozen: Array | None, drift: float | None) -> str | None:
+        """Why the guard has stepped in, if it has."""
+        if mode := self._mode:
+            with self._containing_failure():
+                if frozen is not None and not (self.status.paused or outcome.passed_over):
+                    mode.guard.compare(_sound(outcome.probabilities), frozen, drift)
+                return mode.guard.verdict()
         return None
 
     def obey(self, action: Literal["freeze", "resume", "reset", "rollback"]) -> None:
@@ -299,10 +336,10 @@ class Sensor:
     @naming_memory_settings()
     def capture(self) -> SensorState:
         """A copy of the whole state, which later steps leave alone."""
-        tensors = dict(self._unloaded)
+        tensors: dict[str, Held] = dict(self._unloaded)
         if self._mode:
             with self._containing_failure():
-                tensors = self._mode.state_dict()
+                tensors = dict(self._mode.state_dict())
         tensors |= prefixed("drift", self._drift.state_dict())
         tensors |= prefixed("examiner", self._examiner.state_dict())
         if waiting := self._batcher.waiting:
@@ -313,7 +350,7 @@ class Sensor:
             values["baggage"] = [frame.baggage for frame in waiting]
         if self.notes:
             values["notes"] = dict(self.notes)
-        return SensorState(values, self._transfers.to_host(tensors))
+        return SensorState(values, Captured(tensors, self._transfers.to_host(at_hand(tensors))))
 
     def restore(self, state: SensorState) -> None:
         """For a new sensor."""
@@ -333,6 +370,6 @@ class Sensor:
             self.wake()
 
 
-def _sound(probabilities: Tensor) -> Tensor:
+def _sound(probabilities: Array) -> Array:
     """A frame to which a network has no finite answer gets even odds."""
-    return probabilities.nan_to_num(1 / probabilities.shape[1])
+    return np.where(np.isnan(probabilities), 1 / probabilities.shape[1], probabilities)

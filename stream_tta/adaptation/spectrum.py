@@ -2,8 +2,10 @@
 
 from functools import cache
 
-import torch
-from torch import Tensor
+import numpy as np
+from scipy import fft, linalg
+
+from stream_tta.adaptation.arrays import Array, mean
 
 RING_EDGES = (0.05, 0.1, 0.16, 0.22, 0.3, 0.38, 0.46, 0.55)
 """In cycles a pixel."""
@@ -13,35 +15,46 @@ _ROUNDING = 1 / (12 * 255**2)
 """The power of rounding to 8 bits. Less than that means nothing."""
 
 
-def spectrum(pixels: Tensor) -> Tensor:
-    """Logarithms of the grey image's power in each ring, of the colour's, and of the brightness.
+def planes_of(pixels: Array) -> Array:
+    """A batch of frames as grey, red, green and blue, from 0 to 1: (frames, 4, height, width)."""
+    planes = np.empty((len(pixels), 4, *pixels.shape[1:3]), np.float32)
+    np.divide(pixels.transpose(0, 3, 1, 2), np.float32(255), out=planes[:, 1:])
+    planes[:, 0] = mean(planes[:, 1:], 1)
+    return planes
 
-    It takes one frame, or a batch.
-    """
-    image = pixels.movedim(-1, -3) / 255
-    window, averages = _window_and_rings(*image.shape[-2:])
-    grey = image.mean(-3, keepdim=True)
-    planes = torch.cat([grey, image - grey], -3)
-    waves = torch.fft.rfft2((planes - planes.mean((-2, -1), keepdim=True)) * window)
-    power = (waves.real.square() + waves.imag.square()).flatten(-2) @ averages
-    rings = torch.cat([power[..., 0, :], power[..., 1:, :].mean(-2)], -1) + _ROUNDING
-    return torch.cat([rings, grey.mean((-2, -1)) + 1 / 255], -1).log().double()
+
+def spectra_of(planes: Array) -> Array:
+    """Logarithms of the grey image's power in each ring, of the colour's, and of the brightness."""
+    window, averages = _window_and_rings(*planes.shape[2:])
+    levels = mean(planes, (2, 3))
+    centred = planes - levels[:, :, None, None]
+    centred[:, 1:] -= centred[:, :1]
+    centred *= window
+    waves = fft.rfft2(centred).reshape(len(planes), 4, -1)
+    power = waves.real**2 + waves.imag**2
+    power[:, 1] = mean(power[:, 1:], 1)
+    # Unlike a matrix product, this starts no threads.
+    rings = np.einsum("npk,rk->npr", power[:, :2], averages).reshape(len(planes), -1)
+    spectra: Array = np.concatenate([rings + _ROUNDING, levels[:, :1] + 1 / 255], 1, dtype=float)
+    return np.log(spectra, out=spectra)
 
 
 @cache
-def _window_and_rings(height: int, width: int) -> tuple[Tensor, Tensor]:
+def _window_and_rings(height: int, width: int) -> tuple[Array, Array]:
     """A Hann window of unit power, and the matrix that averages over each ring."""
-    window = torch.outer(*(torch.hann_window(side + 1)[1:] for side in (height, width)))
-    radius = torch.hypot(torch.fft.fftfreq(height)[:, None], torch.fft.rfftfreq(width))
-    members = torch.eye(RINGS)[torch.bucketize(radius.flatten(), torch.tensor(RING_EDGES))]
-    return window / window.norm(), members / members.sum(0).clamp(min=1)
+    window = np.outer(*(np.hanning(side + 2)[1:-1] for side in (height, width)))
+    radius = np.hypot(fft.fftfreq(height)[:, None], fft.rfftfreq(width)).astype(np.float32)
+    rings = np.searchsorted(np.array(RING_EDGES, np.float32), radius.ravel())
+    members = np.arange(RINGS)[:, None] == rings
+    averages = members / members.sum(1, keepdims=True).clip(min=1)
+    return (window / np.sqrt((window**2).sum())).astype(np.float32), averages.astype(np.float32)
 
 
 @cache
-def natural_covariance() -> Tensor:
+def natural_covariance() -> Array:
     """Roughly how spectra vary among photographs: neighbouring rings rise and fall together."""
-    rings = torch.arange(RINGS, dtype=torch.float64)
-    grey = 0.7 * 0.87 ** (rings[:, None] - rings).abs() + 0.04 * torch.eye(RINGS)
+    rings = np.arange(RINGS)
+    grey = 0.7 * 0.87 ** abs(rings[:, None] - rings) + 0.04 * np.eye(RINGS)
     grey[0, 0] += 0.4
-    covariance: Tensor = torch.block_diag(grey, 2.5 * grey, grey.new_tensor(0.1))
+    covariance: Array = linalg.block_diag(grey, 2.5 * grey, 0.1)
     return covariance

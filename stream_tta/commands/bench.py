@@ -9,12 +9,11 @@ from stream_tta.progress import OnProgress, silent
 from stream_tta.reporting.speed import speed_report
 from stream_tta.reporting.terminal import TerminalView, show
 from stream_tta.settings import ModelSettings
-from stream_tta.settings.common import Cached
 
 _LONGEST_CYCLE = 100_000
 
 
-class BenchSettings(Cached, ModelSettings):
+class BenchSettings(ModelSettings):
     data: str = "sample"
     """Clean images for the frames. Only live mode's speed depends on what they show."""
     rounds: int = Field(default=7, ge=1, le=1000)
@@ -24,7 +23,7 @@ class BenchSettings(Cached, ModelSettings):
 
 
 def bench(settings: BenchSettings, progress: OnProgress = silent) -> dict[str, Any]:
-    from stream_tta.speed.capacity import measure_capacity
+    from stream_tta.speed.capacity import frozen_rate, measure_capacity
     from stream_tta.speed.contestants import compare_steps
     from stream_tta.speed.workload import Workload
 
@@ -39,7 +38,12 @@ def bench(settings: BenchSettings, progress: OnProgress = silent) -> dict[str, A
     step = compare_steps(papers, settings.rounds, progress)
     progress("Running a sensor", 0, 1)
     sensor = settings.model_dump(include={"method", "mode", "adapt_every", "sensor_rate"})
-    return step | {"sensor": sensor} | measure_capacity(work, settings.sensor_rate)
+    found = step | {"sensor": sensor} | measure_capacity(work, settings.sensor_rate)
+    if settings.mode == "live":
+        progress("Running the frozen model", 0, 1)
+        found["live_frames_per_second"] = found["frames_per_second"]
+        found["frozen_frames_per_second"] = frozen_rate(work)
+    return found
 
 
 def main(settings: BenchSettings, *, as_json: AsJson = False) -> None:

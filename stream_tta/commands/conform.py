@@ -1,12 +1,11 @@
 import sys
 
-from stream_tta.settings.common import Cached
 from stream_tta.settings.model import Compute
 
 BATCH_SIZE = 16
 
 
-class ConformSettings(Cached, Compute):
+class ConformSettings(Compute):
     method: str
     """The method to check, as for 'stream-tta run'."""
     bundle: str = "sample"

@@ -2,6 +2,7 @@ import json
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -26,7 +27,7 @@ class ExportSettings(RedisSettings):
     format: Literal["torch", "onnx"] = "torch"
     """torch, for each of the method's networks, or onnx, for all that makes an answer."""
     bundle: str | None = Field(default=None, min_length=1)
-    """For onnx: the sensors' bundle, if it is not where it was when they ran."""
+    """The sensors' bundle, if it is not where it was when they ran."""
     condition: int | None = Field(default=None, ge=0)
     """For onnx: which of a live sensor's conditions to export. By default, its latest."""
     sensor: str | None = None
@@ -85,7 +86,8 @@ def export(settings: ExportSettings) -> None:
 
     usual = settings.run / "export" if settings.run else CHECKPOINTS / settings.name
     onnx = OnnxWriter(settings.bundle, settings.condition)
-    write, out = onnx if settings.format == "onnx" else write_torch, settings.out or usual
+    write = onnx if settings.format == "onnx" else partial(write_torch, settings.bundle)
+    out = settings.out or usual
     with _stores(settings) as stores, TerminalView() as view:
         sensors = find_sensors(stores, str(settings.run or settings.name), settings.sensor)
         files = export_sensors(sensors, write, out.expanduser(), view.progress)

@@ -1,9 +1,12 @@
 """What each class does to the norm layers' inputs, so that it can be told from a sensor's part."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from types import ModuleType
+from typing import Any, NamedTuple, TypeVar
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from stream_tta.methods.source_data import SourceData
@@ -16,6 +19,8 @@ DOUBT = 2
 """A class's moments are pulled to those of all classes as if by so many images."""
 EPSILON = 1e-5
 
+Values = TypeVar("Values", Tensor, NDArray[Any])
+
 
 class Expectation(NamedTuple):
     """One layer's input on clean images."""
@@ -25,26 +30,30 @@ class Expectation(NamedTuple):
     by_class: Tensor | None
     """Each class's mean and mean square, once normalised by those: (2, classes, channels)."""
 
-    def of_sensor(self, moments: Tensor, classes: Tensor) -> tuple[Tensor, Tensor]:
-        """The mean and variance that all classes would have, from the moments of these.
 
-        `classes` is the share of each. A sensor that scales its images scales the classes'
-        differences too, so the classes' part of the mean is in units of the sensor's deviation.
-        """
-        mean, variance = moments[0], (moments[1] - moments[0].square()).clamp(min=0)
-        if self.by_class is None:
-            return mean, variance
-        offset, square = classes @ self.by_class
-        variance = variance / (square - offset.square()).clamp(min=0.01)
-        return mean - offset * variance.sqrt(), variance
+def of_sensor(moments: Values, classes: Values, by_class: Values | None) -> tuple[Values, Values]:
+    """The mean and variance that all classes would have, from the moments of these.
+
+    `classes` is the share of each. A sensor that scales its images scales the classes'
+    differences too, so the classes' part of the mean is in units of the sensor's deviation.
+    """
+    library, mean = _library_of(moments), moments[0]
+    variance = library.clip(moments[1] - mean**2, 0, None)
+    if by_class is None:
+        return mean, variance
+    offset, square = library.einsum("c,mcn->mn", classes, by_class)
+    variance = variance / library.clip(square - offset**2, 0.01, None)
+    return mean - offset * variance**0.5, variance
 
 
-def divergence(
-    mean: Tensor, variance: Tensor, other_mean: Tensor, other_variance: Tensor
-) -> Tensor:
+def divergence(mean: Values, variance: Values, other_mean: Values, other_variance: Values) -> Any:
     """How far apart two sets of statistics are: for small gaps, the mean KL divergence."""
     a, b = variance + EPSILON, other_variance + EPSILON
-    return ((mean - other_mean).square() / (a + b) + (a / b).log().square() / 4).mean()
+    return ((mean - other_mean) ** 2 / (a + b) + _library_of(a).log(a / b) ** 2 / 4).mean()
+
+
+def _library_of(values: object) -> ModuleType:
+    return torch if isinstance(values, Tensor) else np
 
 
 @torch.no_grad()

@@ -1,6 +1,7 @@
 """Turns the parts of a method into flat, named tensors, and back."""
 
 from collections.abc import Mapping
+from typing import TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -9,6 +10,7 @@ from torch.optim import Optimizer
 Part = nn.Module | Optimizer | torch.Generator | Tensor
 """A tensor is changed in place, or through `.data` if its shape is to change."""
 Parts = Mapping[str, Part]
+T = TypeVar("T")
 
 
 def gather(parts: Parts) -> dict[str, Tensor]:
@@ -39,11 +41,11 @@ def scatter(parts: Parts, state: Mapping[str, Tensor]) -> None:
                 part.set_state(state[name].clone())
 
 
-def prefixed(prefix: str, state: Mapping[str, Tensor]) -> dict[str, Tensor]:
+def prefixed(prefix: str, state: Mapping[str, T]) -> dict[str, T]:
     return {f"{prefix}.{name}": tensor for name, tensor in state.items()}
 
 
-def section(state: Mapping[str, Tensor], prefix: str) -> dict[str, Tensor]:
+def section(state: Mapping[str, T], prefix: str) -> dict[str, T]:
     """The tensors under `prefix`, named without it."""
     start = f"{prefix}."
     return {name.removeprefix(start): t for name, t in state.items() if name.startswith(start)}

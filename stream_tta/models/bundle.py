@@ -99,10 +99,15 @@ def _write_manifest(manifest: Manifest, folder: Path) -> None:
     (folder / MANIFEST).write_text(manifest.model_dump_json(indent=2) + "\n", encoding="utf-8")
 
 
+def source_weights(name: str) -> dict[str, Tensor]:
+    folder = locate_bundle(name)
+    return _read_tensors(folder / SOURCE, read_manifest(folder))
+
+
 def load_bundle(name: str, device: torch.device) -> Bundle:
     folder = locate_bundle(name)
     manifest = read_manifest(folder)
-    weights = _read_tensors(folder / SOURCE, manifest)
+    weights = source_weights(name)
     architecture, outputs = (
         find_architecture(manifest.architecture, manifest.config),
         len(manifest.classes),

@@ -74,7 +74,7 @@ class Classifier(nn.Module):
 
 def to_images(pixels: Pixels, device: torch.device) -> Tensor:
     """A batch of 8-bit images as the channels-last tensor that a classifier takes."""
-    return scaled(torch.tensor(pixels, device=device))
+    return scaled(torch.tensor(pixels).to(device, non_blocking=True))
 
 
 def scaled(pixels: Tensor) -> Tensor:

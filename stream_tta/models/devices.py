@@ -30,7 +30,7 @@ _CAUSES = {
 """By what PyTorch says."""
 _FIX = (
     "Lower --batch-size, or use --precision bf16. "
-    "With many sensors, lower --idle-timeout or start more workers."
+    "With many sensors, lower --memory-budget or start more workers."
 )
 
 
@@ -92,6 +92,12 @@ def describe_processor(device: torch.device) -> str:
     if device.type == "cuda":
         return torch.cuda.get_device_name(device)
     return f"{platform.machine()} {torch.backends.cpu.get_cpu_capability()}"
+
+
+def memory_of(device: torch.device) -> int:
+    if device.type == "cuda":
+        return torch.cuda.mem_get_info(device)[1]
+    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
 
 
 def is_machine_fault(error: Exception) -> bool:

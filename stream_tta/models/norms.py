@@ -112,22 +112,26 @@ def _twin_of(model: Classifier) -> Classifier:
     return copy.deepcopy(model, {id(t): t for t in (*model.parameters(), *model.buffers())})
 
 
-class Probe:
+class Probe(nn.Module):
     """Runs a model, and notes the moments of some layers' inputs, in the order that they run."""
 
     def __init__(self, model: Classifier, names: Iterable[str]) -> None:
-        self._twin = _twin_of(model)
+        super().__init__()
+        self.twin, self._names = _twin_of(model), list(names)
         self._moments: dict[str, Tensor] = {}
-        for name in names:
-            layer = self._twin.network.get_submodule(name)
+        for name in self._names:
+            layer = self.twin.network.get_submodule(name)
             layer.register_forward_pre_hook(partial(self._note, name))
+
+    def extra_repr(self) -> str:
+        return ", ".join(self._names)
 
     def _note(self, name: str, layer: nn.Module, inputs: tuple[Tensor, ...]) -> None:
         self._moments[name] = channel_moments(layer, inputs[0])
 
-    def __call__(self, images: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
-        self._moments = {}
-        return self._twin(images), self._moments
+    def forward(self, images: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
+        self._moments.clear()
+        return self.twin(images), dict(self._moments)
 
 
 def norm_layers(model: Classifier) -> list[str]:

@@ -12,14 +12,6 @@ def share_untrained(twin: nn.Module, source: nn.Module) -> None:
             ours.data = theirs.data
 
 
-def share_like(twin: nn.Module, example: nn.Module, source: nn.Module) -> None:
-    """Let `twin` share what `example` does."""
-    triples = zip(twin.parameters(), example.parameters(), source.parameters(), strict=True)
-    for ours, model, theirs in triples:
-        if model.data_ptr() == theirs.data_ptr():
-            ours.data = theirs.data
-
-
 def unshared(state: Mapping[str, Tensor], source: nn.Module) -> dict[str, Tensor]:
     """The part of a state that can change."""
     shared = {parameter.data_ptr() for parameter in source.parameters()}

@@ -1,7 +1,5 @@
 """How many CPU threads PyTorch computes on. Ours is set without changing anyone else's."""
 
-import os
-import sys
 import threading
 import weakref
 from collections.abc import Callable, Iterator
@@ -30,15 +28,9 @@ def using_threads(count: int | None) -> Iterator[None]:
         _set_own(before)
 
 
-def compute_thread(name: str, count: int, niceness: int = 0) -> ThreadPoolExecutor:
-    """It does one job at a time, on so many threads."""
-    return ThreadPoolExecutor(1, name, _set_up, (count, niceness))
-
-
-def _set_up(count: int, niceness: int) -> None:
-    _set_own(count)
-    if sys.platform == "linux":  # where it is the thread that gives way, and not the whole process
-        os.nice(niceness)
+def compute_thread(name: str, count: int) -> ThreadPoolExecutor:
+    """It does one job at a time, on so many threads. Answers wait for it, so it is not niced."""
+    return ThreadPoolExecutor(1, name, _set_own, (count,))
 
 
 class Deputy:

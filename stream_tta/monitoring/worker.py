@@ -18,6 +18,7 @@ class WorkerMetrics:
         self.registry = registry = CollectorRegistry()
         counter = partial(Counter, namespace=_PREFIX, registry=registry)
         self._frames = counter("frames", "Frames answered.")
+        self._skipped = counter("skipped_frames", "Frames skipped for --max-staleness.")
         self._updates = counter("updates", "Updates that have taken effect.")
         self._rollbacks = counter("rollbacks", "Rollbacks by the guard.")
         self._dead_letters = counter("dead_letters", "Records that could not be used.")
@@ -32,6 +33,7 @@ class WorkerMetrics:
         topics = [record.topic for record in pending.records]
         self._frames.inc(topics.count(Topic.PREDICTIONS))
         self._dead_letters.inc(topics.count(Topic.DEAD_LETTERS))
+        self._skipped.inc(pending.frames_skipped)
         self._updates.inc(pending.updates)
         self._rollbacks.inc(pending.rollbacks)
         for sent in pending.triggers:

@@ -3,12 +3,14 @@
 import math
 from collections.abc import Iterable
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from stream_tta.adaptation.arrays import Array
 from stream_tta.adaptation.batching import Frame
 from stream_tta.adaptation.checkup.appearance import Appearance
-from stream_tta.adaptation.checkup.measures import measure
+from stream_tta.adaptation.checkup.measures import look_at
 from stream_tta.adaptation.checkup.risk import ROUGH, ROUGH_UNADAPTED, Calibration, Signs
 from stream_tta.adaptation.checkup.standards import Standards
 from stream_tta.adaptation.drift import FrozenModel
@@ -32,17 +34,16 @@ _UNFORESEEN = 0.025
 def measure_standards(bundle: Bundle, images: SourceData, seed: int) -> Standards:
     classes = len(bundle.manifest.classes)
     batches = images.sample(torch.Generator().manual_seed(seed), LOOKED_AT)
-    parts = [measure(torch.from_numpy(images.pixels(batch))) for batch in batches]
-    labels = images.labels[[index for batch in batches for index in batch]]
-    measures, marks = map(torch.cat, zip(*parts, strict=True))
-    appearance = Appearance.of_images(measures, marks, labels, classes)
+    chosen = [index for batch in batches for index in batch]
+    labels = images.labels[chosen]
+    appearance = Appearance.of_images(look_at(images.pixels(chosen)), labels, classes)
 
     frozen = FrozenModel(bundle.model, expectations(bundle.model, bundle.prepared), classes)
     commonest = labels.bincount().argsort(descending=True, stable=True)[:DRIFT_CLASSES]
     alike = [(images.labels == label).nonzero()[:DRIFT_FRAMES, 0].tolist() for label in commonest]
     readings = [0.0]
     for batch in (batches[0][:DRIFT_FRAMES], *(own for own in alike if len(own) == DRIFT_FRAMES)):
-        (drift := frozen.new_drift()).add(frozen.answer(images.load(batch)))
+        (drift := frozen.new_drift()).add(frozen.start(images.load(batch)).answer)
         readings.append(drift.read() or 0)
     return Standards(appearance, torch.tensor(max(readings)))
 
@@ -61,9 +62,9 @@ def calibrate(
             frame = None if pixels is None else Frame("", position, position, pixels)
             batches += sensor.take(frame, factory.settings.tuning)
             position += 1
-        given = torch.tensor([(a.label, a.frozen_label) for b in batches for a in b.answers])
+        given = np.array([(a.label, a.frozen_label) for b in batches for a in b.answers])
         signs = _joined(batch.signs for batch in batches)
-        segments.append((signs, given != torch.from_numpy(truths)[:, None]))
+        segments.append((signs, given != truths[:, None]))
         progress(f"Calibrating {settings.method}, {settings.mode}", done, len(SEGMENTS))
     sensor.close()
     if sensor.status.failure:
@@ -72,9 +73,9 @@ def calibrate(
     return fit(segments, rough, min(len(images.labels), len(SEGMENTS) * length))
 
 
-def fit(segments: list[tuple[Signs, Tensor]], rough: Calibration, images: int) -> Calibration:
+def fit(segments: list[tuple[Signs, Array]], rough: Calibration, images: int) -> Calibration:
     """Each segment has its signs, and whether the adapted and the frozen answers were wrong."""
-    signs, wrong = _joined(own for own, _ in segments), torch.cat([own for _, own in segments])
+    signs, wrong = _joined(own for own, _ in segments), np.vstack([own for _, own in segments])
     open_to_frozen = signs.differs & wrong[:, 0]
     fitted = rough._replace(
         of_error=_regress(signs.of_error, wrong[:, 0], rough.of_error),
@@ -82,25 +83,23 @@ def fit(segments: list[tuple[Signs, Tensor]], rough: Calibration, images: int) -
             signs.of_frozen[open_to_frozen], ~wrong[open_to_frozen, 1], rough.of_frozen
         ),
     )
-    gaps = [
-        _angle(torch.stack(fitted.risks(own), 1)) - _angle(truth.double())
-        for own, truth in segments
-    ]
+    gaps = [_angle(fitted.risks(own).T) - _angle(truth) for own, truth in segments]
     # What chance within a segment does not explain, and what so few images leave open.
-    spread = torch.stack(gaps).square().mean(0).max().item() - 1 / (8 * len(segments[0][1]))
+    spread = np.square(gaps).mean(0).max() - 1 / (8 * len(segments[0][1]))
     variance = max(0, spread) + 1 / (4 * images) + _UNFORESEEN**2
     return fitted._replace(margin=torch.tensor(2 * math.sqrt(variance)).double())
 
 
-def _angle(outcomes: Tensor) -> Tensor:
-    return outcomes.mean(0).sqrt().asin()
+def _angle(outcomes: Array) -> Array:
+    return np.asarray(np.arcsin(np.sqrt(outcomes.mean(0))))
 
 
 def _joined(parts: Iterable[Signs]) -> Signs:
-    return Signs._make(map(torch.cat, zip(*parts, strict=True)))
+    return Signs._make(map(np.concatenate, zip(*parts, strict=True)))
 
 
-def _regress(signs: Tensor, outcomes: Tensor, start: Tensor) -> Tensor:
+def _regress(given: Array, happened: Array, start: Tensor) -> Tensor:
+    signs, outcomes = torch.from_numpy(given), torch.from_numpy(happened)
     weights = start.clone().requires_grad_()
     optimiser = torch.optim.LBFGS([weights], max_iter=200, line_search_fn="strong_wolfe")
 

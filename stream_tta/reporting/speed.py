@@ -31,6 +31,8 @@ def speed_report(measured: Mapping[str, Any]) -> Group:
         f"second. Sensors at {sensor['sensor_rate']:g} a second: {measured['sensors']:,}, with no "
         f"slack. Each has {measured['state_bytes'] / 1e6:,.1f} MB of state.",
     ]
+    if alone := measured.get("frozen_frames_per_second"):
+        lines.append(f"The frozen model alone, in ONNX Runtime on the CPU, answers {alone:,.1f}.")
     if not measured["updates"]:
         lines.append(
             "No update fell within that measurement. If the method learns, give --data images of "

@@ -27,12 +27,16 @@ class Seeded(Settings):
 
 class Cached(Settings):
     cache: Path | None = None
-    """The folder for what is downloaded. By default, stream-tta in the user's cache folder."""
+    """The folder for downloads and exported graphs. By default, stream-tta in the user's cache."""
 
 
 class Decoded(Settings):
     bit_depth: int | None = Field(default=None, ge=8, le=16)
     """How many bits the camera uses in a 16-bit image, such as 12. By default, all."""
+
+
+class Common(Cached, Decoded, Seeded):
+    """Of whatever reads images."""
 
 
 class Paced(Settings):

@@ -5,10 +5,10 @@ from typing import Literal, Self
 from pydantic import Field, model_validator
 
 from stream_tta.errors import UsageError
-from stream_tta.settings.common import Decoded, Seeded
+from stream_tta.settings.common import Common
 
 
-class Compute(Decoded, Seeded):
+class Compute(Common):
     device: str = "auto"
     """auto (a GPU where there is one), cpu, cuda or cuda:N."""
     threads: int | None = Field(default=None, ge=1, le=1024)
@@ -48,6 +48,11 @@ class AdaptationSettings(Compute):
     """float32 or bf16: the arithmetic of the networks that learn."""
     compile: bool = False
     """Compile DPLOT's passes for the full batch. It takes minutes at the start, and is for GPUs."""
+    engine: Literal["auto", "onnxruntime", "torch", "cuda-graphs"] = "auto"
+    """What answers in live mode: onnxruntime, torch, or on a GPU cuda-graphs. auto takes ONNX
+    Runtime on a CPU, for the models that it speeds up."""
+    training_stream: bool = False
+    """In live mode on a GPU, learn on a CUDA stream of its own, which answers do not wait for."""
     pinned: bool = False
     """Copy frames to a GPU, and snapshots from it, through pinned memory and beside the step."""
     reuse_memory: bool = False

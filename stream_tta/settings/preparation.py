@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, Field, PositiveFloat
 from pydantic_settings import NoDecode
 
-from stream_tta.settings.common import Cached, Names
+from stream_tta.settings.common import Names
 from stream_tta.settings.model import Compute
 
 
@@ -30,7 +30,7 @@ _Channels = BeforeValidator(_channels)
 Side = Annotated[int, Field(ge=1, le=4096)]
 
 
-class PreparationSettings(Cached, Compute):
+class PreparationSettings(Compute):
     model: str
     """hf:NAME_OR_FOLDER, timm:NAME, torchvision:NAME, robustbench:DATASET/NAME,
     python:MODULE:FACTORY, cifar-resnet20 (any depth 6n+2), or sample."""

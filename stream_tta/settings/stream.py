@@ -7,7 +7,7 @@ from pydantic import AliasChoices, Field, field_validator, model_validator
 from stream_tta.durations import parse_duration
 from stream_tta.errors import UsageError
 from stream_tta.settings.base import flag
-from stream_tta.settings.common import Cached, Decoded, Seeded
+from stream_tta.settings.common import Common
 from stream_tta.settings.footage import FootageSettings
 from stream_tta.settings.model import AdaptationSettings, ModelSettings
 
@@ -17,7 +17,7 @@ MAX_WINDOWS = 2000
 """Of simulated time, for one sensor."""
 
 
-class StreamSettings(Cached, Decoded, Seeded):
+class StreamSettings(Common):
     data: str = Field(min_length=1)
     """sample, cifar10, cifar100, cifar10-c, cifar100-c, imagenet-c, such an archive's folder, an
     .npz file, or a folder of class folders."""

@@ -1,7 +1,10 @@
 """The settings of a worker."""
 
-from pydantic import Field
+from typing import Self
 
+from pydantic import Field, model_validator
+
+from stream_tta.errors import UsageError
 from stream_tta.settings.base import Settings
 from stream_tta.settings.common import Shown
 from stream_tta.settings.model import ModelSettings
@@ -15,6 +18,9 @@ class Kept(Settings):
     """Seconds between snapshots, and so the most work that a crash makes the worker repeat."""
     idle_timeout: float = Field(default=300, ge=0)
     """Seconds of silence after which a sensor leaves memory, until its next record."""
+    memory_budget: float | None = Field(default=None, ge=0, title="MB")
+    """What all sensors may take, before the longest silent leave memory. By default, half of the
+    machine's or the GPU's."""
     start_afresh: bool = False
     """Where a snapshot does not fit these settings, go on with unadapted models."""
 
@@ -24,5 +30,13 @@ class WorkerSettings(Kept, RedisSettings, MemberSettings, ModelSettings, Shown):
     """Move the pipeline on to this bundle, from another. Its sensors are warmed first."""
     warm_frames: int = Field(default=1000, ge=0, le=100_000)
     """So many of each sensor's latest frames, at most, warm it for an upgrade."""
+    max_staleness: float | None = Field(default=None, ge=0, le=1e6, title="SECONDS")
+    """In live mode, skip a frame if its sensor has already sent one that is so much later."""
     record_format: RecordFormat = Field(default="msgpack", title="FORMAT")
     """msgpack or json: that of the predictions, events and dead letters. Both are always read."""
+
+    @model_validator(mode="after")
+    def _skips_only_live(self) -> Self:
+        if self.max_staleness is not None and self.mode != "live":
+            raise UsageError("--max-staleness is for live mode. Add --mode live, or leave it out.")
+        return self

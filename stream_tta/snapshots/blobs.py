@@ -6,6 +6,7 @@ the interpreter's lock for long, or from doubling the state in memory.
 """
 
 from collections.abc import Iterable, Iterator, Mapping
+from itertools import chain
 from typing import Any
 
 import msgpack
@@ -14,20 +15,12 @@ from torch import Tensor
 
 from stream_tta.adaptation.state import SensorState
 from stream_tta.models.bundle import tensors_to_bytes
-
-CHUNK_BYTES = 2 * 2**20 - 256
-"""Small enough that Redis keeps answering its other clients while one goes in or out. It leaves
-room for Redis's header: a full 2 MiB would be rounded up to 2.5 by the allocator."""
+from stream_tta.spill_store import CHUNK_BYTES, cut_into_chunks
 
 
 def to_chunks(state: SensorState) -> Iterator[bytes]:
-    pending = bytearray(msgpack.packb(state.values))
-    for group in _groups(state.tensors):
-        pending += msgpack.packb(tensors_to_bytes(group))
-        while len(pending) > CHUNK_BYTES:
-            yield bytes(pending[:CHUNK_BYTES])
-            del pending[:CHUNK_BYTES]
-    yield bytes(pending)
+    objects = chain([state.values], map(tensors_to_bytes, _groups(state.tensors)))
+    return cut_into_chunks(map(msgpack.packb, objects))
 
 
 def _groups(tensors: Mapping[str, Tensor]) -> Iterator[dict[str, Tensor]]:
@@ -35,7 +28,7 @@ def _groups(tensors: Mapping[str, Tensor]) -> Iterator[dict[str, Tensor]]:
     size = 0
     for name in sorted(tensors):
         group[name] = tensors[name]
-        size += tensors[name].nbytes
+        size += group[name].nbytes
         if size >= CHUNK_BYTES:
             yield group
             group, size = {}, 0

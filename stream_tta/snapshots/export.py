@@ -13,6 +13,7 @@ from stream_tta.adaptation.state import SensorState
 from stream_tta.errors import UsageError, unknown_name
 from stream_tta.files import staged_folder
 from stream_tta.models.factories import IN_MEMORY
+from stream_tta.models.manifest import locate_bundle, read_manifest
 from stream_tta.progress import OnProgress
 from stream_tta.snapshots.blobs import from_chunks
 from stream_tta.snapshots.manifest import CorruptSnapshotError, SnapshotManifest
@@ -24,6 +25,21 @@ log = logging.getLogger(__name__)
 Writer = Callable[[str, SnapshotManifest, SensorState, Path], Mapping[str, Any] | None]
 """Writes a sensor's files, whose names begin with a path. It returns what is known of them, or
 None if there is nothing to write."""
+
+
+def own_bundle(given: str | None, sensor: str, manifest: SnapshotManifest) -> str:
+    """Its name, once it is known to be the one that the sensor has adapted."""
+    name = given or str(manifest.about["bundle"])
+    try:
+        fingerprint = read_manifest(locate_bundle(name)).fingerprint
+    except UsageError as error:
+        raise UsageError(f"{error} To export, --bundle must name the sensor's.") from error
+    if fingerprint != manifest.settings["bundle"]:
+        raise UsageError(
+            f"The sensor {sensor!r} has adapted another bundle than {name} now is. "
+            "Give its own to --bundle."
+        )
+    return name
 
 
 def export_sensors(

@@ -1,11 +1,8 @@
 """Writes what answers for a sensor as an ONNX model, which says how to use it and what it suits."""
 
 import json
-import logging
-import warnings
 from collections.abc import Mapping
 from functools import cache
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -17,25 +14,24 @@ from stream_tta.adaptation.state import SensorState, StateSettings
 from stream_tta.errors import UsageError, brief
 from stream_tta.models.norms import stored_statistics
 from stream_tta.settings import ModelSettings
-from stream_tta.snapshots.export import describe_fit
+from stream_tta.snapshots.export import describe_fit, own_bundle
 from stream_tta.snapshots.manifest import SnapshotManifest
 
 _INSIDE = {"mean", "std", "colours"}
 """The steps of the preprocessing that the model takes itself."""
-_PLAINLY = {"device": "cpu", "precision": "float32", "compile": False, "pinned": False}
+_PLAINLY = {"device": "cpu", "precision": "float32", "compile": False, "engine": "torch"}
 
 
 def write_onnx(
     factory: SensorFactory, sensor: Sensor, condition: int | None, path: Path
 ) -> dict[str, Any]:
     """Returns its metadata."""
-    if find_spec("onnxscript") is None:
-        raise UsageError("ONNX needs more packages. Install them: pip install 'stream-tta[onnx]'")
+    from stream_tta.models.onnx_engine import exporting_quietly
+
     manifest = factory.bundle.manifest
     facts = sensor.standalone(factory.settings.tuning, condition)._asdict()
     answerer = facts.pop("answerer")
-    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
-    with torch.no_grad(), stored_statistics(answerer), warnings.catch_warnings(action="ignore"):
+    with torch.no_grad(), stored_statistics(answerer), exporting_quietly():
         try:
             program = torch.onnx.export(
                 *(answerer, (factory.bundle.model.blank(3),)),
@@ -81,15 +77,7 @@ class OnnxWriter:
             return None
         made = StateSettings.model_validate(manifest.settings)
         given = made.model_dump(exclude={"revision"}) | _PLAINLY
-        given |= {"bundle": self._bundle or manifest.about["bundle"], "seed": made.seed or 0}
-        try:
-            factory = self._factory(tuple(given.items()))
-        except UsageError as error:
-            raise UsageError(f"{error} To export, --bundle must name the sensor's.") from error
-        if made.bundle != factory.settings.bundle:
-            raise UsageError(
-                f"The sensor {name!r} has adapted another bundle than {given['bundle']} now is. "
-                "Give its own to --bundle."
-            )
+        given |= {"bundle": own_bundle(self._bundle, name, manifest), "seed": made.seed or 0}
+        factory = self._factory(tuple(given.items()))
         path = stem.with_name(f"{stem.name}.onnx")
         return write_onnx(factory, factory.new(name, state), self._condition, path)

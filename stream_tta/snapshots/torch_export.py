@@ -8,21 +8,26 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from stream_tta.adaptation.live.differences import completed, leans_on_bundle
 from stream_tta.adaptation.state import SensorState
 from stream_tta.methods.state import section
 from stream_tta.models.architecture import Architecture
+from stream_tta.models.bundle import source_weights
 from stream_tta.models.checkpoints import count_classes, find_weights, load_network
 from stream_tta.models.classifier import Classifier
 from stream_tta.models.manifest import Preprocessing
 from stream_tta.models.outputs import Headed
 from stream_tta.models.specs import find_architecture
-from stream_tta.snapshots.export import describe_fit, file_stem
+from stream_tta.snapshots.export import describe_fit, file_stem, own_bundle
 from stream_tta.snapshots.manifest import SnapshotManifest
 
 
 def write_torch(
-    _: str, manifest: SnapshotManifest, state: SensorState, stem: Path
+    bundle: str | None, sensor: str, manifest: SnapshotManifest, state: SensorState, stem: Path
 ) -> dict[str, Any] | None:
+    if leans_on_bundle(state.tensors):
+        source = source_weights(own_bundle(bundle, sensor, manifest))
+        state = state._replace(tensors=completed(state.tensors, source))
     about = manifest.about
     architecture = find_architecture(about["architecture"], about.get("config"))
     preprocessing = Preprocessing.model_validate(about["preprocessing"])

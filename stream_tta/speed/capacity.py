@@ -3,8 +3,13 @@
 from contextlib import closing
 from itertools import count, islice
 
+import torch
+
 from stream_tta.adaptation.batching import Frame
 from stream_tta.adaptation.factory import SensorFactory
+from stream_tta.models.bundle import load_bundle
+from stream_tta.models.classifier import to_images
+from stream_tta.models.engines import ONNX_RUNTIME, Engines
 from stream_tta.models.threads import using_threads
 from stream_tta.speed.workload import Workload, seconds_for
 
@@ -34,3 +39,18 @@ def measure_capacity(work: Workload, sensor_rate: float) -> dict[str, float]:
     rate, updates = length * len(times) / sum(times), sensor.status.model_version - before
     carried = {"frames_per_second": rate, "sensors": int(rate / sensor_rate)}
     return carried | {"updates": updates, "state_bytes": size}
+
+
+def frozen_rate(work: Workload) -> float | None:
+    """Frames a second of the unadapted model alone, in ONNX Runtime on the CPU, if it can be."""
+    settings, cpu = work.settings, torch.device("cpu")
+    bundle, threads = load_bundle(settings.bundle, cpu), settings.threads or torch.get_num_threads()
+    alone = bundle.model
+    name, engine = Engines(bundle.model, ONNX_RUNTIME, threads, settings.cache).make(alone)
+    if name != ONNX_RUNTIME:
+        return None
+    run, frames = engine(alone), work.frames(bundle.manifest.preprocessing, 20)
+    times = list[float]()
+    while sum(times) < LEAST_SECONDS:
+        times.append(seconds_for(lambda: [run(to_images(one[None], cpu)) for one in frames], cpu))
+    return len(frames) * len(times) / sum(times)

@@ -29,12 +29,9 @@ from stream_tta.transport.transactions import TIMEOUT_SECONDS, Transactions
 
 log = logging.getLogger(__name__)
 
-_POLL_SECONDS = 2
-"""Of work in a poll. A rebalance waits for it, and so does a snapshot."""
-_LEAST_RECORDS = 500
 _MOST_RECORDS = 10_000
 _FETCHED_FRAMES = 800
-"""From one partition at a time. Under a backlog, the others wait until those are answered."""
+"""From one partition at a time."""
 
 
 class _Phase(Enum):
@@ -52,7 +49,6 @@ class _Member(ConsumerRebalanceListener):  # type: ignore[misc]
         self.phase = _Phase.JOINING
         self.generation: Any = None
         self._positions_due = 0.0
-        self._last_poll = 0.0, 0
         self.consumer = cluster.consumer(Group.WORKERS, session=session, fetch_bytes=fetch_bytes)
         frames = cluster.named(Topic.FRAMES)
         self.consumer.partitions_for_topic(frames)  # or the first assignment is empty
@@ -71,17 +67,10 @@ class _Member(ConsumerRebalanceListener):  # type: ignore[misc]
         self.generation = self.consumer.group_metadata()
         self.phase = _Phase.ASSIGNED
 
-    def _appetite(self) -> int:
-        """As many records as the last poll's pace gets through in `_POLL_SECONDS`."""
-        when, count = self._last_poll
-        paced = count * _POLL_SECONDS / max(time.monotonic() - when, 1e-3)
-        return max(_LEAST_RECORDS, min(_MOST_RECORDS, 4 * count, int(paced)))
-
-    def poll(self) -> Polled:
+    def poll(self, patient: bool) -> Polled:
         # A join that completes between two polls is discarded, so joining gets longer ones.
-        patience = 1000 if self.phase is _Phase.JOINING else 200
-        fetched = self.consumer.poll(timeout_ms=patience, max_records=self._appetite())
-        self._last_poll = time.monotonic(), sum(map(len, fetched.values()))
+        patience = 1000 if self.phase is _Phase.JOINING else 200 if patient else 1
+        fetched = self.consumer.poll(timeout_ms=patience, max_records=_MOST_RECORDS)
         if self.phase is _Phase.JOINING:
             return Polled(rebalancing=True)
         places = self.consumer.assignment()
@@ -90,7 +79,7 @@ class _Member(ConsumerRebalanceListener):  # type: ignore[misc]
             assignment = frozenset(place.partition for place in places)
             log.info("Holding partitions: %s.", ", ".join(map(str, sorted(assignment))) or "none")
             return Polled(assignment)
-        if fetched and time.monotonic() < self._positions_due:
+        if (fetched or not patient) and time.monotonic() < self._positions_due:
             return Polled(None, incoming(fetched))  # positions take a call each, and can wait
         self._positions_due = time.monotonic() + 1
         positions = {
@@ -123,8 +112,9 @@ class KafkaLog:
     def _place(self, partition: int) -> TopicPartition:
         return self._cluster.place(Topic.FRAMES, partition)
 
-    def poll(self) -> Polled:
-        return within(3 * REQUEST_SECONDS, self._member.poll)
+    def poll(self, patient: bool = True) -> Polled:
+        member = self._member
+        return within(3 * REQUEST_SECONDS, lambda: member.poll(patient))
 
     def origin(self) -> Origin:
         found = within(3 * REQUEST_SECONDS, lambda: follow_frames_topic(self._cluster))

@@ -109,7 +109,8 @@ class LogError(Exception):
 class WorkerLog(Protocol):
     """One worker's view: its share of the frames topic, and transactions to answer in."""
 
-    def poll(self) -> Polled: ...
+    def poll(self, patient: bool = True) -> Polled:
+        """If `patient`, it waits a moment for records."""
 
     def origin(self) -> Origin:
         """Ask after each assignment, and before any commit."""

@@ -79,7 +79,7 @@ class MemoryLog:
         self._positions: dict[int, int] | None = None
         """Of the partitions that are not paused. None until it has joined."""
 
-    def poll(self) -> Polled:
+    def poll(self, patient: bool = True) -> Polled:
         topics = self._topics
         if self._positions is None:
             topics.owner, self._positions = self, {}

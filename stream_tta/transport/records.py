@@ -254,6 +254,11 @@ class RepeatEvent(Event):
     """Of `repeated`: the frame's first answer, unless a change of bundle has lost it."""
 
 
+class SkipEvent(Event):
+    ids: list[str] = Field(default_factory=list)
+    """Of `skipped`: the frames that were too stale to answer."""
+
+
 class DeadLetter(Record):
     """Why the record at this place in the frames topic was refused. It has its key and headers."""
 

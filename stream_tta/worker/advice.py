@@ -12,6 +12,8 @@ STARVED_SECONDS = 10
 LAG_SECONDS = 5
 LAG_RISES = 6
 LEAST_LAG = 50
+BACKLOG = 1000
+REPORT_SECONDS = 60
 
 
 class Advice:
@@ -19,7 +21,8 @@ class Advice:
         self._said: set[str] = set()
         self._waiting_since: dict[int, tuple[int, float]] = {}
         self._lags: deque[int] = deque(maxlen=LAG_RISES + 1)
-        self._lag_due = 0.0
+        self._lag_due = self._backlog_due = self._skips_due = 0.0
+        self._skipped = 0
 
     def _once(self, topic: str, message: str, *values: object) -> None:
         if topic not in self._said:
@@ -41,6 +44,13 @@ class Advice:
                 STARVED_SECONDS,
             )
 
+    def watch_skipping(self, frames: int) -> None:
+        self._skipped += frames
+        if frames and time.monotonic() >= self._skips_due:
+            self._skips_due = time.monotonic() + REPORT_SECONDS
+            message = "Sensors are behind. Frames skipped for --max-staleness so far: %s."
+            log.warning(message, f"{self._skipped:,}")
+
     def watch_lag(self, measure: Callable[[], int | None]) -> None:
         if time.monotonic() < self._lag_due:
             return
@@ -48,6 +58,9 @@ class Advice:
         if lag is None:
             return
         self._lags.append(lag)
+        if lag >= BACKLOG and time.monotonic() >= self._backlog_due:
+            self._backlog_due = time.monotonic() + REPORT_SECONDS
+            log.info("The backlog is %s records. The partitions take turns.", f"{lag:,}")
         if lag < LEAST_LAG:
             self._said.discard("lag")
         elif sum(a < b for a, b in pairwise(self._lags)) >= LAG_RISES:

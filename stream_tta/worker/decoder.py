@@ -1,8 +1,7 @@
 """Reads the frames topic's records. Large ones are read ahead, while others are answered."""
 
 import os
-from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import NamedTuple
@@ -15,7 +14,6 @@ from stream_tta.transport.log import ALERT_HEADER, FRAME_HEADER, RECEIPT_HEADER,
 
 _LARGE_BYTES = 8192
 """A smaller record is read in less time than it takes to hand over."""
-_AHEAD = 256
 _MOST_THREADS = 8
 MAX_BAGGAGE_BYTES = 32 * 1024
 
@@ -35,17 +33,13 @@ class Decoder:
         self._inputs, self._bit_depth = inputs, bit_depth
         self._pool = ThreadPoolExecutor(min(_MOST_THREADS, os.cpu_count() or 1), "decoder")
 
-    def ahead(self, polled: Sequence[Incoming]) -> Iterator[tuple[Incoming, Reading]]:
-        """The records, in their order."""
-        begun: deque[tuple[Incoming, Reading]] = deque()
-        for record in polled:
-            reading: Reading = partial(self.read, record)
-            if len(polled) > 1 and len(record.value or b"") >= _LARGE_BYTES:
-                reading = self._pool.submit(reading).result
-            begun.append((record, reading))
-            if len(begun) > _AHEAD:
-                yield begun.popleft()
-        yield from begun
+    def later(self, record: Incoming) -> Reading:
+        return partial(self.read, record)
+
+    def begin(self, record: Incoming) -> Reading:
+        if len(record.value or b"") < _LARGE_BYTES:
+            return self.later(record)
+        return self._pool.submit(self.read, record).result
 
     def read(self, record: Incoming) -> Sent | records.Record:
         if not isinstance(content := read_content(record), records.Frame):

@@ -58,13 +58,17 @@ class Dispatcher:
 
     def take_pending(self) -> PendingCommit:
         pending, self._pending = self._pending, PendingCommit(self._committed)
+        pending.report_skipped()
         return pending
 
-    def deliver(self, record: Incoming, reading: Reading) -> None:
-        """After a StoreError, nothing has changed."""
+    def deliver(self, record: Incoming, reading: Reading, stale: str | None) -> None:
+        """`stale` is the id of a frame to skip. After a StoreError, nothing has changed."""
         self.sensors.note_time(record.timestamp)
         try:
             name = read_name("key", record.key)
+            if stale is not None:
+                self._pending.add_skipped(record, name, stale)
+                return
             match content := reading():
                 case Sent():
                     self._frame(record, name, content)
@@ -74,6 +78,7 @@ class Dispatcher:
                     self._adopt(record, name, content)
                 case _ if name in self.sensors:
                     self._give(record, self.sensors.fetch(name, record.offset), None)
+            self.sensors.note_use(name)
         except BadRecordError as error:
             sensor = (record.key or b"")[:MAX_NAME_LENGTH].decode(errors="replace")
             refusal = Refusal(sensor, record.partition, record.offset, str(error))

@@ -5,33 +5,41 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager, suppress
+from functools import partial
 
 from stream_tta.adaptation.factory import SensorFactory
 from stream_tta.errors import FencedError, StoreError
 from stream_tta.feeds.store import FeedStore
+from stream_tta.models.devices import memory_of
 from stream_tta.snapshots.store import SnapshotStore
+from stream_tta.spill_store import SpillStore
 from stream_tta.transport.log import WAITING, LogError, Polled, Progress, WorkerLog
 from stream_tta.worker.advice import Advice
 from stream_tta.worker.committer import Committer
 from stream_tta.worker.dead_letters import DeadLetterLog
 from stream_tta.worker.decoder import Decoder
 from stream_tta.worker.generation import Generation, SupersededError
+from stream_tta.worker.memory_budget import MemoryBudget
 from stream_tta.worker.partition_task import PartitionTask, Policy, State
 from stream_tta.worker.pending_commit import PendingCommit
+from stream_tta.worker.sensor_cache import SensorCache
 from stream_tta.worker.settings_history import Warming
-from stream_tta.worker.spill_store import SpillStore
+from stream_tta.worker.staleness import SIGHT_BYTES
 from stream_tta.worker.store_writer import Access
 from stream_tta.worker.warming import StoppedError, Warmer
 
 log = logging.getLogger(__name__)
 
-COMMIT_SECONDS = 1
-"""Answers wait no longer for the rest of their poll. It has no part in making batches."""
+ROUND_SECONDS = 0.5
+"""Of work between two polls, and so between two commits. It has no part in making batches."""
+TURN_SECONDS = 0.02
 COMMIT_RECORDS = 2500
 """Enough that a transaction's round trips are a small part of its cost."""
 RETRY_SECONDS = 1
 _TRICKLE = 20
 """A poll of no more records shows that the worker is waiting for the sensors."""
+_DECODED_AHEAD = 256
+_DOZE_SECONDS = 0.01
 _CLOSE_SECONDS = 30
 _SAVE_SECONDS = 300
 
@@ -52,10 +60,14 @@ class Worker(AbstractContextManager["Worker"]):
         self._decoder = Decoder(factory.bundle.manifest.preprocessing, factory.bit_depth)
         self._on_commit, self._dead_letters = on_commit, DeadLetterLog()
         self._committer = Committer(frames, self._committed)
-        self._spill_store, self._advice = SpillStore(), Advice()
+        megabytes, self._advice = policy.memory_budget, Advice()
+        limit = memory_of(factory.bundle.model.device) / 2 if megabytes is None else megabytes * 1e6
+        self._new_cache = partial(SensorCache, factory, SpillStore(), MemoryBudget(limit))
         self._generation = generation or Generation(factory.settings)
-        self._warmer = Warmer(factory, frames, self._spill_store, self._stop)
+        self._warmer = Warmer(factory, frames, self._new_cache, self._stop)
         self._tasks: dict[int, PartitionTask] = {}
+        self._spent: dict[PartitionTask, float] = {}
+        """Seconds, by the tasks that have work."""
         self._rebalancing = True
         self._leave_store_until = 0.0
         """After the store has failed us, and 0 while it is sound."""
@@ -75,17 +87,27 @@ class Worker(AbstractContextManager["Worker"]):
             log.warning("%s. This worker stands by.", error)
 
     def step(self) -> None:
-        """One round, through any failure of the log or the stores."""
+        """Rounds, until all that has been polled is done."""
+        self._round()
+        while self._has_work() and not self._stop.is_set():
+            self._round()
+
+    def _has_work(self) -> bool:
+        return not self._rebalancing and any(task.has_work for task in self._tasks.values())
+
+    def _round(self) -> None:
+        """It gets through any failure of the log or the stores."""
         try:
             # 1. Poll. If the partitions were assigned anew, drop those that are no longer ours.
-            polled = self._log.poll()
+            polled = self._log.poll(not self._has_work())
             if polled.rebalancing:
                 self._rebalancing = True
                 return
             if polled.assignment is not None:
                 self._reassign(polled.assignment)
-            # 2. Compute. In a long poll, earlier answers are committed meanwhile.
-            self._compute(polled)
+            # 2. Compute, for a limited time. The partitions take turns.
+            self._sort(polled)
+            self._compute()
             # 3. Commit outputs and offsets together. Only then may the stores see them.
             self._committer.commit(self._loaded())
             # 4. Restore the partitions that are new to us, and renew any claim that has gone.
@@ -96,7 +118,7 @@ class Worker(AbstractContextManager["Worker"]):
                 task.announce()
                 task.snapshot()
                 task.evict_idle()
-                task.read_on()
+                task.read_on(SIGHT_BYTES // len(self._tasks))
             # 6. Say if the settings do not suit the stream.
             self._advise(polled)
             self._dead_letters.say()
@@ -141,6 +163,7 @@ class Worker(AbstractContextManager["Worker"]):
 
     def _committed(self, pending: PendingCommit) -> None:
         self._dead_letters.add(pending.refusals)
+        self._advice.watch_skipping(pending.frames_skipped)
         self._on_commit(pending)
 
     def _loaded(self) -> list[PartitionTask]:
@@ -152,7 +175,7 @@ class Worker(AbstractContextManager["Worker"]):
         for n in sorted(assignment - self._tasks.keys()):
             stores = self._open_stores(n)
             self._tasks[n] = PartitionTask(
-                n, self._log, origin, stores, self._factory, self._policy
+                n, self._log, origin, stores, self._factory, self._decoder, self._policy
             )
         self._rebalancing = False
 
@@ -160,19 +183,41 @@ class Worker(AbstractContextManager["Worker"]):
         for task in filter(unwanted, list(self._tasks.values())):
             self._tasks.pop(task.number).close()
 
-    def _compute(self, polled: Polled) -> None:
-        began, taken = time.monotonic(), 0
-        for record, reading in self._decoder.ahead(polled.records):
-            if self._stop.is_set():
-                return
-            if taken >= COMMIT_RECORDS or time.monotonic() - began > COMMIT_SECONDS:
-                self._committer.begin(self._loaded())
-                began, taken = time.monotonic(), 0
+    def _sort(self, polled: Polled) -> None:
+        for record in polled.records:
             if task := self._tasks.get(record.partition):
-                task.apply(record, reading)
-            taken += 1
+                task.inbox.add(record)
         for number in polled.positions.keys() & self._tasks.keys():
-            self._tasks[number].move_to(polled.positions[number])
+            self._tasks[number].inbox.end = polled.positions[number]
+
+    def _compute(self) -> None:
+        """The turn goes to the partition that has had least time, and first to one that had none.
+
+        One whose sensor waits for an update is passed over.
+        """
+        least, busy = min(self._spent.values(), default=0), self._loaded()
+        self._spent = spent = {t: self._spent.get(t, 0) for t in busy if t.has_work}
+        spent |= {task: max(0, seconds - least) for task, seconds in spent.items()}
+        deadline, taken, idle = time.monotonic() + ROUND_SECONDS, 0, True
+        while task := min((t for t in spent if t.ready), key=spent.__getitem__, default=None):
+            began, idle = time.monotonic(), False
+            while not self._stop.is_set():
+                if taken >= COMMIT_RECORDS:
+                    self._committer.begin(busy)
+                    taken = 0
+                task.take_next(_DECODED_AHEAD // len(spent))
+                taken += 1
+                if not task.ready or time.monotonic() - began > TURN_SECONDS:
+                    break
+            spent[task] += time.monotonic() - began
+            if self._stop.is_set() or time.monotonic() > deadline:
+                break
+        for task in busy:
+            if not task.inbox.records:
+                spent.pop(task, None)
+                task.move_to(task.inbox.end)
+        if idle and spent:
+            self._stop.wait(_DOZE_SECONDS)
 
     def _claim(self) -> None:
         for task in [t for t in self._tasks.values() if t.writer.access is Access.UNCLAIMED]:
@@ -181,7 +226,7 @@ class Worker(AbstractContextManager["Worker"]):
                 return
             try:
                 if task.state is State.ASSIGNED:
-                    task.restore(self._spill_store, self._generation, self._warmer)
+                    task.restore(self._new_cache, self._generation, self._warmer)
                 else:
                     task.reclaim()
             except (StoreError, FencedError) as error:
@@ -195,7 +240,8 @@ class Worker(AbstractContextManager["Worker"]):
                 self._leave_store_until = 0
 
     def _advise(self, polled: Polled) -> None:
-        loaded, keeping_up = self._loaded(), len(polled.records) <= _TRICKLE
+        loaded = self._loaded()
+        keeping_up = len(polled.records) <= _TRICKLE and not self._has_work()
         # Asking Kafka can take as long as a fetch, which a worker that keeps up should not spend.
         positions = {task.number: task.position for task in loaded}
         self._advice.watch_lag(lambda: 0 if keeping_up else self._log.lag(positions))

@@ -3,9 +3,9 @@
 import logging
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, closing
 from enum import Enum, auto
-from functools import partial
 from typing import NamedTuple
 
 from stream_tta.adaptation.factory import SensorFactory
@@ -15,17 +15,19 @@ from stream_tta.feeds.store import FeedStore
 from stream_tta.snapshots.blobs import from_chunks
 from stream_tta.snapshots.manifest import SnapshotManifest
 from stream_tta.snapshots.store import SnapshotStore
-from stream_tta.transport.log import Commit, Incoming, Origin, Outgoing, Topic, WorkerLog
+from stream_tta.spill_store import Spilled
+from stream_tta.transport.log import Commit, Origin, Outgoing, Topic, WorkerLog
 from stream_tta.transport.records import Event
 from stream_tta.worker.dashboard_feed import DashboardFeed
-from stream_tta.worker.decoder import Reading
+from stream_tta.worker.decoder import Decoder
 from stream_tta.worker.dispatcher import Dispatcher
 from stream_tta.worker.generation import Generation
+from stream_tta.worker.inbox import Inbox
 from stream_tta.worker.pending_commit import PendingCommit
 from stream_tta.worker.recovery import Recovery
 from stream_tta.worker.sensor_cache import SensorCache
 from stream_tta.worker.settings_history import Warming, write_note
-from stream_tta.worker.spill_store import Spilled, SpillStore
+from stream_tta.worker.staleness import Staleness
 from stream_tta.worker.store_writer import Capture, StoreWriter
 from stream_tta.worker.warming import Warmer
 
@@ -55,6 +57,8 @@ class Policy(NamedTuple):
 
     snapshot_interval: float = math.inf
     idle_timeout: float = math.inf
+    memory_budget: float | None = None
+    max_staleness: float | None = None
     start_afresh: bool = False
     thumbnails: bool = True
     warm_frames: int = 1000
@@ -70,9 +74,12 @@ class PartitionTask:
         origin: Origin,
         stores: tuple[SnapshotStore, FeedStore],
         factory: SensorFactory,
+        decoder: Decoder,
         policy: Policy,
     ) -> None:
         self.number, self.state = number, State.ASSIGNED
+        self.inbox = Inbox(number, frames, decoder)
+        self._open_cache = ExitStack()
         self.position = 0
         """The next unread offset."""
         self.committed = Commit(0)
@@ -92,10 +99,15 @@ class PartitionTask:
         """Whether there is anything to commit."""
         return self.position > self.committed.offset
 
-    def restore(self, spill_store: SpillStore, generation: Generation, warmer: Warmer) -> None:
+    def restore(
+        self, make_cache: Callable[[float], SensorCache], generation: Generation, warmer: Warmer
+    ) -> None:
         """From ASSIGNED: claim the stores, load a snapshot, and read on from there."""
         policy, factory = self._policy, self._factory
-        new_cache = partial(SensorCache, factory, spill_store, policy.idle_timeout)
+
+        def new_cache() -> SensorCache:
+            self._open_cache.close()  # that of an attempt that has failed
+            return self._open_cache.enter_context(closing(make_cache(policy.idle_timeout)))
 
         def warming(offset: int) -> Warming:
             return warmer.ready_for(self.number) or Warming(offset, policy.warm_frames)
@@ -119,7 +131,10 @@ class PartitionTask:
             self._feeds.clear()
             self._snapshots.clear()
         self._feed.activity.go_on_from(self._feeds.activity())
-        self._log.seek(self.number, found.position)
+        self.inbox.read_from(found.position)
+        self._staleness = Staleness(
+            self.inbox, policy.max_staleness, found.note.skipped, committed.offset
+        )
         self._dispatcher = Dispatcher(
             found, committed.offset, factory, self._snapshots, self._feed.activity
         )
@@ -159,7 +174,7 @@ class PartitionTask:
         if self.state is State.ASSIGNED or self._log.committed(self.number) != self.committed:
             return False
         if intact := self.position >= self._log.earliest(self.number):
-            self._log.seek(self.number, self.position)
+            self.inbox.read_from(self.position)
         return intact
 
     def move_to(self, offset: int) -> None:
@@ -179,12 +194,31 @@ class PartitionTask:
         if self.state in _READING:
             self.position = offset
 
-    def apply(self, record: Incoming, reading: Reading) -> None:
+    @property
+    def _reading(self) -> bool:
+        """If not, what is in its inbox will be read again."""
+        return self.state in _READING and self._held_until is None
+
+    @property
+    def has_work(self) -> bool:
+        return self._reading and bool(self.inbox.records)
+
+    @property
+    def ready(self) -> bool:
+        """Whether its next record can be taken with no wait for an update, or for a poll."""
+        if not self.has_work:
+            return False
+        name = ((record := self.inbox.records[0]).key or b"").decode(errors="replace")
+        return self._staleness.can_judge(record) and not self._sensors.would_wait(name)
+
+    def take_next(self, ahead: int) -> None:
+        """So many records are decoded ahead, unless they might be skipped."""
+        record, reading = self.inbox.take(ahead if self._policy.max_staleness is None else 0)
         self.move_to(record.offset)
-        if self.state not in _READING or self._held_until is not None:
-            return  # it will be read again
+        if not self._reading:
+            return
         try:
-            self._dispatcher.deliver(record, reading)
+            self._dispatcher.deliver(record, reading, self._staleness.skips(record, self._saved))
         except StoreError as error:
             log.warning("Partition %d waits at offset %d (%s).", self.number, record.offset, error)
             self._held_until = time.monotonic() + _HELD_SECONDS
@@ -192,6 +226,10 @@ class PartitionTask:
         self.note_progress()
         self.position = record.offset + 1
         self.move_to(self.position)
+
+    @property
+    def _saved(self) -> int:
+        return published.offset if (published := self.writer.published) else 0
 
     def note_progress(self) -> None:
         if self._held_until is None:
@@ -212,8 +250,11 @@ class PartitionTask:
         pending = self._dispatcher.take_pending()
         pending.commit = self.committed
         if self.ahead:
-            pending.commit = write_note(self._settings, self.position, self.first_waiting())
+            pending.commit = self._noted(self.position)
         return pending
+
+    def _noted(self, offset: int) -> Commit:
+        return write_note(self._settings, offset, self.first_waiting(), self._staleness.stretches)
 
     def settle(self, pending: PendingCommit) -> None:
         """It is committed, so the stores may have its predictions."""
@@ -227,10 +268,8 @@ class PartitionTask:
         if self.writer.busy or self.state is State.REPLAYING or self.ahead:
             return
         published, interval = self.writer.published, self._policy.snapshot_interval
-        at_once, self._dispatcher.snapshot_wanted = (
-            at_once or self._dispatcher.snapshot_wanted,
-            False,
-        )
+        at_once |= self._dispatcher.snapshot_wanted or self._staleness.wants_snapshot(self._saved)
+        self._dispatcher.snapshot_wanted = False
         due = at_once or time.monotonic() - self._last_capture >= interval
         if published is None or (due and published.offset < self.position):
             kept, changed = self._sensors.capture(published)
@@ -256,22 +295,27 @@ class PartitionTask:
                 # Partitions that are taken up together would otherwise hold answers up together.
                 self._last_capture -= interval * (self.number * GOLDEN % 1)
 
-    def read_on(self) -> None:
-        """If it waits for a store: to save its new settings, or to give what a record needs."""
-        retuning, held = self.state is State.RETUNING, self._held_until
-        if not retuning and held is None:
+    def read_on(self, sight: int) -> None:
+        """Fetch more, unless it has enough or waits for a store.
+
+        That is to save its new settings, or to give what a record needs. With a bound on
+        staleness, enough is `sight` bytes.
+        """
+        inbox, retuning, held = self.inbox, self.state is State.RETUNING, self._held_until
+        if self._reading:
+            low = inbox.end_round() or not self._staleness.can_judge(inbox.records[0])
+            looks_ahead = self._policy.max_staleness is not None and inbox.bytes < sight
+            inbox.fetch(wanted=low or looks_ahead)
             return
         if (retuning and self.writer.published is None) or time.monotonic() < (held or 0):
-            self._log.pause(self.number)
+            inbox.fetch(wanted=False)
             return
-        if (
-            retuning and self._upgrade
-        ):  # with a note that tells the former owner that its state is stale
-            commit = write_note(self._settings, self.committed.offset, self.first_waiting())
+        if retuning and self._upgrade:
+            commit = self._noted(self.committed.offset)  # tells the former owner that it is stale
             self._prove_ownership(commit, [self._upgrade])
             self._feed.add([self._upgrade])
             self.committed, self._upgrade = commit, None
-        self._log.seek(self.number, self.position)
+        inbox.read_from(self.position)
         self.state, self._held_until = State.RUNNING if retuning else self.state, None
 
     def evict_idle(self) -> None:
@@ -287,5 +331,4 @@ class PartitionTask:
 
     def close(self) -> None:
         self.writer.close()
-        if self.state is not State.ASSIGNED:
-            self._sensors.close()
+        self._open_cache.close()

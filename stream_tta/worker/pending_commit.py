@@ -8,12 +8,21 @@ from typing import Any
 from stream_tta.adaptation.sensor import AnsweredBatch
 from stream_tta.feeds.store import StreamEntry
 from stream_tta.transport.log import FRAME_HEADER, Commit, Incoming, Outgoing, Topic
-from stream_tta.transport.records import DeadLetter, Event, Prediction, Record, RepeatEvent
+from stream_tta.transport.records import (
+    DeadLetter,
+    Event,
+    Prediction,
+    Record,
+    RepeatEvent,
+    SkipEvent,
+)
 from stream_tta.worker.dashboard_feed import SHOWN, Retired, Seen
 from stream_tta.worker.dead_letters import Refusal
 from stream_tta.worker.decoder import baggage_of
 
 log = logging.getLogger(__name__)
+
+_IDS_IN_AN_EVENT = 500
 
 
 @dataclass
@@ -29,6 +38,8 @@ class PendingCommit:
     refusals: list[Refusal] = field(default_factory=list)
     triggers: list[int] = field(default_factory=list)
     """When each record that completed a batch was sent."""
+    skipped: dict[str, list[tuple[Incoming, str]]] = field(default_factory=dict)
+    """Each sensor's stale frames, with their ids."""
     updates: int = 0
     rollbacks: int = 0
     committed_at: float = 0
@@ -76,6 +87,22 @@ class PendingCommit:
         news = "has sent a frame again"
         event = _event(RepeatEvent, record, sensor, "repeated", news, prediction=first)
         self._send(Topic.EVENTS, record, record.key, event, baggage_of(record))
+
+    def add_skipped(self, record: Incoming, sensor: str, id: str) -> None:
+        if record.offset >= self.replayed_until:
+            self.skipped.setdefault(sensor, []).append((record._replace(value=None), id))
+
+    def report_skipped(self) -> None:
+        for sensor, frames in self.skipped.items():
+            for start in range(0, len(frames), _IDS_IN_AN_EVENT):
+                records, ids = zip(*frames[start : start + _IDS_IN_AN_EVENT], strict=True)
+                news = f"is behind, and has skipped {len(ids)} of its frames"
+                event = _event(SkipEvent, records[-1], sensor, "skipped", news, ids=list(ids))
+                self._send(Topic.EVENTS, records[-1], records[-1].key, event)
+
+    @property
+    def frames_skipped(self) -> int:
+        return sum(map(len, self.skipped.values()))
 
     def add_dead_letter(self, record: Incoming, refusal: Refusal) -> None:
         if record.offset >= self.replayed_until:

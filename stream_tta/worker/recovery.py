@@ -17,6 +17,7 @@ from stream_tta.worker.forgotten_offsets import find_offset
 from stream_tta.worker.generation import Generation
 from stream_tta.worker.sensor_cache import SensorCache
 from stream_tta.worker.settings_history import Note, SettingsHistory, Warming, read_note
+from stream_tta.worker.staleness import forgets
 
 
 class Recovered(NamedTuple):
@@ -133,6 +134,12 @@ class Recovery:
             )
         if snapshot.offset < committed:
             self._check_rounding(snapshot)
+            if forgets(note.skipped, snapshot.offset):
+                self._report(
+                    "answers_changed",
+                    f"It is no longer known which frames below offset {note.skipped[0].first} "
+                    "were skipped. The replay learns from them, and leads to other models.",
+                )
             undone = snapshot.workings.get("undoes_activation", False)
             changed = snapshot.about and undone != self._factory.bundle.model.undoes_activation
             if not misfits and (changed or made.revision != wanted.revision):
@@ -166,7 +173,15 @@ class Recovery:
             f"{name} {theirs[name]} (not {ours[name]})"
             if name in ("torch", "processor")
             else as_flag(name, theirs[name], ours[name])
-            for name in ("precision", "compile", "threads", "device", "torch", "processor")
+            for name in (
+                "precision",
+                "compile",
+                "engine",
+                "threads",
+                "device",
+                "torch",
+                "processor",
+            )
             if theirs.get(name, ours[name]) != ours[name]
         ]
         if changes:

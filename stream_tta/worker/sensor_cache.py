@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Iterable, Iterator
+from functools import partial
 from itertools import chain
 from typing import NamedTuple
 
@@ -11,7 +12,8 @@ from stream_tta.adaptation.sensor import Sensor
 from stream_tta.adaptation.state import PAUSED, SensorState
 from stream_tta.snapshots.blobs import from_chunks, to_chunks, values_of
 from stream_tta.snapshots.manifest import Blob, SnapshotManifest
-from stream_tta.worker.spill_store import Spilled, SpillStore
+from stream_tta.spill_store import Spilled, SpillStore
+from stream_tta.worker.memory_budget import MemoryBudget
 
 Changed = dict[str, SensorState | Spilled]
 
@@ -30,8 +32,13 @@ class _Moment(NamedTuple):
 
 class SensorCache:
     def __init__(
-        self, factory: SensorFactory, spill_store: SpillStore, idle_timeout: float
+        self,
+        factory: SensorFactory,
+        spill_store: SpillStore,
+        budget: MemoryBudget,
+        idle_timeout: float,
     ) -> None:
+        self._budget = budget
         self._factory, self._spill_store, self._idle_timeout = factory, spill_store, idle_timeout
         self._loaded: dict[str, Sensor] = {}
         self._idle: dict[str, _Idle] = {}
@@ -54,8 +61,25 @@ class SensorCache:
         return sorted(self._idle)
 
     def load(self, name: str, chunks: Iterable[bytes]) -> None:
-        self._loaded[name] = self._factory.new(name, from_chunks(chunks))
-        self._last_heard[name] = self._now()
+        self._admit(self._factory.new(name, from_chunks(chunks)))
+
+    def _admit(self, sensor: Sensor) -> None:
+        self._idle.pop(name := sensor.name, None)
+        self._loaded[name], self._last_heard[name] = sensor, self._now()
+        self._budget.admit(sensor, partial(self.evict, name))
+
+    def _let_go(self, name: str) -> None:
+        if sensor := self._loaded.pop(name, None):
+            self._budget.release(sensor)
+            sensor.close()
+
+    def note_use(self, name: str) -> None:
+        """Others may leave memory for it, also those of other partitions."""
+        if sensor := self._loaded.get(name):
+            self._budget.note_use(sensor)
+
+    def would_wait(self, name: str) -> bool:
+        return name in self._loaded and self._loaded[name].would_wait
 
     def spill(self, name: str, chunks: Iterable[bytes]) -> None:
         spilled = Spilled(self._spill_store, chunks)
@@ -77,9 +101,8 @@ class SensorCache:
             self.evict_one()
             if name in self._idle:
                 self.load(name, self._idle[name].chunks)
-                del self._idle[name]
             else:
-                self._loaded[name] = self._factory.new(name)
+                self._admit(self._factory.new(name))
         self._last_offset[name], self._last_heard[name] = offset, self._now()
         return self._loaded[name]
 
@@ -95,8 +118,7 @@ class SensorCache:
         return bool(values_of(self._idle[name].chunks).get(PAUSED))
 
     def remove(self, name: str) -> None:
-        if sensor := self._loaded.pop(name, None):
-            sensor.close()
+        self._let_go(name)
         for table in (self._idle, self._last_offset, self._last_heard):
             table.pop(name, None)
         self._factory.advice.forget(name)
@@ -135,9 +157,9 @@ class SensorCache:
     def evict(self, name: str) -> Spilled:
         if name in self._loaded:
             self.spill(name, to_chunks(self._loaded[name].capture()))
-            self._loaded.pop(name).close()
+            self._let_go(name)
         return self._idle[name].chunks
 
     def close(self) -> None:
-        for sensor in self._loaded.values():
-            sensor.close()
+        for name in list(self._loaded):
+            self._let_go(name)

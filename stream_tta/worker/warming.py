@@ -4,19 +4,19 @@ import logging
 import math
 import threading
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import closing, suppress
 from typing import NamedTuple
 
 from stream_tta.adaptation.checkup.examiner import FRAMES, SOUND_DRIFT
 from stream_tta.adaptation.factory import SensorFactory
+from stream_tta.spill_store import Spilled
 from stream_tta.transport.frames import read_content
 from stream_tta.transport.log import Incoming, WorkerLog
 from stream_tta.transport.records import Adoption, BadRecordError, Command, Frame, read_name
 from stream_tta.worker.decoder import Decoder, Sent
 from stream_tta.worker.sensor_cache import SensorCache
 from stream_tta.worker.settings_history import Warming
-from stream_tta.worker.spill_store import Spilled, SpillStore
 
 log = logging.getLogger(__name__)
 
@@ -51,11 +51,11 @@ class Warmer:
         self,
         factory: SensorFactory,
         frames: WorkerLog,
-        spill_store: SpillStore,
+        new_cache: Callable[[float], SensorCache],
         stop: threading.Event,
     ) -> None:
         self._stop = stop
-        self._factory, self._log, self._spill_store = factory, frames, spill_store
+        self._factory, self._log, self._new_cache = factory, frames, new_cache
         self._decoder = Decoder(factory.bundle.manifest.preprocessing, factory.bit_depth)
         self._ready: dict[int, tuple[Warming, dict[str, Spilled]]] = {}
 
@@ -123,7 +123,7 @@ class Warmer:
             return {}, ()
         log.info("Warming partition %d's sensors on %s frames.", partition, f"{len(owners):,}")
         changed, tuning = set(places), self._factory.settings.tuning
-        with closing(SensorCache(self._factory, self._spill_store, math.inf)) as sensors:
+        with closing(self._new_cache(math.inf)) as sensors:
             for place, record in self._read(owners):
                 name = owners[place]
                 with suppress(BadRecordError):
@@ -132,6 +132,7 @@ class Warmer:
                             drift = batch.answers[-1].drift
                             sound = drift is not None and drift <= SOUND_DRIFT
                             (changed.discard if sound else changed.add)(name)
+                sensors.note_use(name)
                 if place == places[name][0] and name in sensors:
                     sensors.evict(name)
             return {name: sensors.evict(name) for name in list(sensors)}, changed

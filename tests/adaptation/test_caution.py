@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-import torch
 
 from adapting import CLEAN, TRUTHS, adapter, corrupted, error, feed, state
 from harness import TINY
@@ -22,8 +21,8 @@ def test_the_frozen_model_answers_until_the_sensor_changes():
 
 @pytest.mark.parametrize(("adapted", "weight"), [([0.01, 0.99], 0), ([0.495, 0.505], 1)])
 def test_with_no_drift_firm_dissent_is_evidence_and_a_near_tie_is_none(adapted, weight):
-    caution, frozen = Caution(Drift(None, 2)), FrozenAnswer(torch.tensor([[0.9, 0.1]]), None)
-    answers = [caution.temper(torch.tensor(adapted), frozen, learn=True) for _ in range(50)]
+    caution, frozen = Caution(Drift(None, 2)), FrozenAnswer(np.array([[0.9, 0.1]]), None)
+    answers = [caution.temper(np.array(adapted), frozen, learn=True) for _ in range(50)]
     assert (answers[0][1], answers[-1][1]) == (1, weight)
     assert answers[-1][0].tolist() == pytest.approx([0.9, 0.1] if weight else adapted)
 

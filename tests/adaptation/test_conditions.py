@@ -10,7 +10,7 @@ from harness import TINY
 from pictures import pictures
 from stream_tta.adaptation.live.recogniser import MOST, Recogniser
 from stream_tta.adaptation.live.statistics import ConditionStatistics
-from stream_tta.adaptation.spectrum import LENGTH, spectrum
+from stream_tta.adaptation.spectrum import LENGTH, planes_of, spectra_of
 
 
 def faulty(count, where, name="contrast"):
@@ -19,7 +19,7 @@ def faulty(count, where, name="contrast"):
 
 def sorted_into(frames):
     recogniser = Recogniser()
-    return np.array([recogniser.learn(spectrum(torch.tensor(frame)))[0] for frame in frames])
+    return np.array([recogniser.learn(spectrum)[0] for spectrum in spectra_of(planes_of(frames))])
 
 
 def test_a_condition_that_returns_is_answered_well_from_its_first_frames():
@@ -49,7 +49,7 @@ def test_frames_of_one_kind_stay_in_the_first_condition():
 def test_however_many_conditions_come_the_latest_get_a_place_of_the_same_few(seed):
     rng, recogniser, given_out = np.random.default_rng(seed), Recogniser(), []
     for centre in rng.normal(0, 6, (MOST + 4, LENGTH)):
-        points = torch.tensor(rng.normal(centre, 0.3, (30, LENGTH)))
+        points = rng.normal(centre, 0.3, (30, LENGTH))
         given_out.append([recogniser.learn(point)[0] for point in points][-1])
     assert set(given_out) == set(range(MOST))
     assert np.diff(given_out).all()
@@ -64,7 +64,7 @@ def test_new_weights_move_the_statistics_of_absent_conditions_too():
     statistics.select(0)
     doubled_and_raised = {"0.running_mean": torch.ones(1), "0.running_var": torch.full([1], 4.0)}
     before = {"0": (torch.zeros(1), torch.ones(1))}
-    statistics.take_over(network.state_dict() | doubled_and_raised, before, 0, 1.0)
+    statistics.take_over(lambda: network.load_state_dict(doubled_and_raised, False), before, 0, 1.0)
     statistics.select(1)
     torch.testing.assert_close(layer.running_mean, torch.tensor([7.0]), atol=1e-3, rtol=0)
     torch.testing.assert_close(layer.running_var, torch.tensor([4.0]), atol=1e-3, rtol=0)

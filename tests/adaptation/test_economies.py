@@ -1,5 +1,7 @@
 """What is done for speed changes no answer that it should not. benchmarks/ has the timings."""
 
+import threading
+
 import numpy as np
 import pytest
 import torch
@@ -93,3 +95,34 @@ def test_out_of_memory_names_the_setting(place, monkeypatch):
     monkeypatch.setattr(Dplot, place, exhausted)
     with pytest.raises(UsageError, match="Lower --batch-size"):
         play(adapter(), 0, 4)
+
+
+def test_a_live_sensor_stores_only_what_differs_and_holds_nothing_for_training(bundle):
+    def sizes(method):
+        factory = SensorFactory(
+            ModelSettings(bundle=TINY, method=method, mode="live", batch_size=8)
+        )
+        advance(sensor := factory.new("cam"), factory, 0, 32)
+        assert sensor.status.model_version > 0 or method == "bn"
+        kernels = [
+            t for name, t in sensor.capture().tensors.items() if t.ndim == 4 and "conv" in name
+        ]
+        return sum(t.nbytes for t in kernels), sensor.bytes_in_memory()
+
+    weights = sum(one.nbytes for one in bundle.model.parameters())
+    (unlearned, least), (learned, held) = sizes("bn"), sizes("dplot")
+    assert (unlearned, sizes("tent")[0]) == (0, 0)
+    assert learned > 5 * weights > 2 * (held - least)
+
+
+def test_a_live_frame_registers_no_hook(monkeypatch):
+    play(sensor := adapter(mode="live", method="bn", engine="torch"), 0, 1)
+    hooked, register = [], torch.nn.Module.register_forward_pre_hook
+    monkeypatch.setattr(
+        torch.nn.Module,
+        "register_forward_pre_hook",
+        lambda *given: hooked.append(threading.current_thread()) or register(*given),
+    )
+    play(sensor, 1, 45)
+    assert hooked, "tracking does, once for a group of frames"
+    assert threading.current_thread() not in hooked

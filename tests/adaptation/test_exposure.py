@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -24,11 +23,11 @@ def test_the_sources_brightness_is_read_from_the_model_and_no_class_is_too_dark(
 
 @given(st.integers(0, 255), st.integers(1, 8), st.floats(0, 0.5))
 def test_a_frame_is_never_darkened_overexposed_or_clipped(top, skew, least):
-    pixels = torch.tensor(top * np.random.default_rng(top).random((20, 20, 3)) ** skew).byte()
+    pixels = (top * np.random.default_rng(top).random((20, 20, 3)) ** skew).astype(np.uint8)
     lifted = brightened(pixels, least)
     assert (lifted >= pixels).all()
-    assert lifted.float().mean() <= max(pixels.float().mean(), 255 * least + 0.5)
-    assert (lifted[pixels < 255] == 255).sum() <= 2 * CLIPPED * pixels.numel()
+    assert lifted.mean() <= max(pixels.mean(), 255 * least + 0.5)
+    assert (lifted[pixels < 255] == 255).sum() <= 2 * CLIPPED * pixels.size
 
 
 def test_light_that_changes_with_every_frame_is_evened_out(monkeypatch):

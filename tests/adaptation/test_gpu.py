@@ -44,7 +44,7 @@ def journey(folder, device, frames=9, **settings):
 
 
 def assert_same_on_the_gpu(folder, **settings):
-    wanted = journey(folder, "cpu", **settings)
+    wanted = journey(folder, "cpu", **settings | {"engine": "torch"})
     with pretend_gpu() as gpu:
         found = journey(folder, "cuda", **settings)
     assert found == wanted
@@ -69,7 +69,13 @@ def test_every_method_answers_and_resumes_as_on_the_cpu(method, protocol, tmp_pa
 
 
 @pytest.mark.parametrize(
-    "settings", [BATCH | {"window": 4}, BATCH | {"pinned": True, "precision": "bf16"}], ids=str
+    "settings",
+    [
+        BATCH | {"window": 4},
+        BATCH | {"pinned": True, "precision": "bf16"},
+        LIVE | {"engine": "cuda-graphs", "training_stream": True, "frames": 45},
+    ],
+    ids=["window", "pinned", "graphs"],
 )
 def test_the_other_paths_do_too(settings, tmp_path):
     assert_same_on_the_gpu(tmp_path, **settings)
@@ -93,6 +99,21 @@ def test_a_bundle_is_prepared_and_run_there(tmp_path):
     wanted = error("cpu")
     with pretend_gpu():
         assert error("cuda") == wanted
+
+
+@pytest.mark.parametrize("engine", ["torch", "cuda-graphs"])
+@pytest.mark.parametrize("method", ["source", "bn", "dplot"])
+def test_a_live_frame_waits_for_the_device_once(method, engine):
+    with pretend_gpu() as gpu:
+        sensor = adapter(bundle=TINY, device="cuda", method=method, engine=engine)
+        feed(sensor, CLEAN[:1])
+        counts = []
+        for number in range(1, 45):
+            gpu.waits.clear()
+            feed(sensor, CLEAN[number : number + 1], number)
+            counts.append(len(gpu.waits))
+    # Each group of frames is tracked with one more, on another thread.
+    assert (min(counts), sum(counts) <= len(counts) + 2) == (1, True)
 
 
 def waits_in_a_step():

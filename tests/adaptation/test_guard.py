@@ -13,8 +13,9 @@ from stream_tta.adaptation import guard
 from stream_tta.adaptation.batching import Frame
 from stream_tta.adaptation.factory import SensorFactory
 from stream_tta.adaptation.guard import COLLAPSED, HEALTHY, finite, health
-from stream_tta.adaptation.live.learner import Trainer
+from stream_tta.adaptation.live.trainer import Trainer
 from stream_tta.methods.dplot import Dplot
+from stream_tta.snapshots.blobs import from_chunks, to_chunks
 
 
 def test_a_ruinous_rate_is_rolled_back_and_without_the_guard_it_ruins(monkeypatch):
@@ -36,7 +37,7 @@ def test_one_answer_to_everything_is_a_collapse_unless_the_frozen_model_gives_it
     assert feed(adapter(method="bn"), CLEAN[TRUTHS == 1][:110])[-1].rollbacks == 0
     factory = SensorFactory(ModelSettings(bundle="sample", mode="live", update_interval=1e9))
     (fresh := factory.new("cam")).wake()
-    ruined = fresh.capture()
+    ruined = from_chunks(to_chunks(fresh.capture()))
     ruined.tensors["live.linear.bias"][3] = 1000
     sensor, tuning = factory.new("cam", ruined), factory.settings.tuning
     frames = (Frame(str(n), n, n, image) for n, image in enumerate(CLEAN[:160]))

@@ -12,14 +12,13 @@ from adapting import CLEAN, TRUTHS, adapter, corrupted, error, feed, saved, stat
 from harness import TINY
 from pictures import pictures
 from stream_tta import PrepareSettings, prepare
+from stream_tta.adaptation.checkup.measures import look_at
 from stream_tta.adaptation.live import tracking
 from stream_tta.adaptation.live.memory import Memory
 from stream_tta.adaptation.live.prior import ClassPrior
 from stream_tta.adaptation.live.screen import Screen
-from stream_tta.adaptation.spectrum import spectrum
-from stream_tta.methods.class_statistics import expectations
+from stream_tta.methods.class_statistics import expectations, of_sensor
 from stream_tta.methods.dplot import Dplot
-from stream_tta.models.classifier import to_images
 from stream_tta.sample import SAMPLE_BUNDLE
 
 
@@ -86,7 +85,7 @@ def test_the_sensors_part_of_the_statistics_is_told_from_the_classes(bundle):
     first, second = bundle.prepared["classes.layer2.0.bn1"][:, 3]
     scale, shift = 0.5, 2.0  # what the sensor does to a layer's input
     moments = [scale * first + shift, scale**2 * second + 2 * scale * shift * first + shift**2]
-    mean, variance = expected.of_sensor(torch.stack(moments), torch.eye(10)[3])
+    mean, variance = of_sensor(torch.stack(moments), torch.eye(10)[3], expected.by_class)
     torch.testing.assert_close(mean, scale * expected.mean + shift, atol=1e-3, rtol=0)
     torch.testing.assert_close(variance, scale**2 * expected.variance, atol=0, rtol=1e-2)
 
@@ -105,8 +104,8 @@ def test_the_prior_acts_on_runs_and_not_on_a_shuffled_stream():
     def leaning(labels):
         prior = ClassPrior(10)
         for label in labels:
-            prior.learn(0.9 * torch.eye(10)[label] + 0.01)
-        return prior.weigh(torch.full([10], 0.1))[labels[-1]].item()
+            prior.learn(0.9 * np.eye(10)[label] + 0.01)
+        return prior.weigh(np.full(10, 0.1))[labels[-1]].item()
 
     assert leaning(TRUTHS[:300]) == pytest.approx(0.1)
     assert 0.5 < leaning(np.sort(TRUTHS[:300])) < 41 / 50
@@ -157,16 +156,18 @@ def test_blank_stuck_and_repeated_frames_are_answered_and_change_nothing():
     assert feed(model, corrupted(CLEAN[10:11], "contrast"))[0].state == "adapting"
 
 
+def faults_of(screen, frames):
+    look = look_at(frames)
+    return list(map(screen.fault, look.thumbnails, look.spectra))
+
+
 def test_a_still_scene_is_news_when_its_lens_blurs_or_its_sensor_turns_noisy():
     scene, screen = pictures(1, 224), Screen()
     scene = (
         (scene + np.random.default_rng(0).normal(0, 10, scene.shape)).clip(0, 255).astype(np.uint8)
     )
     blurred, noisy = corrupted(scene, "gaussian_blur", 1), corrupted(scene, "gaussian_noise", 1)
-    verdicts = [
-        screen.fault(to_images(frame, torch.device("cpu")), spectrum(torch.tensor(frame[0])))
-        for frame in (scene, scene, blurred, blurred, noisy)
-    ]
+    verdicts = faults_of(screen, np.concatenate([scene, scene, blurred, blurred, noisy]))
     assert verdicts == [None, "repeated", None, "repeated", None]
 
 
@@ -174,14 +175,9 @@ def test_a_fixed_camera_adapts_though_most_of_each_frame_never_changes():
     frames = np.repeat(pictures(1, 32), 200, 0)
     frames[:, :, :12] = 255
     frames[:, 8:24, 14:30] = CLEAN[:200, ::2, ::2]
-    images, screen = to_images(frames, torch.device("cpu")), Screen()
-    faults = [
-        screen.fault(x[None], spectrum(torch.tensor(f)))
-        for x, f in zip(images, frames, strict=True)
-    ]
-    assert faults.count(None) > 150
+    screen = Screen()
+    assert faults_of(screen, frames).count(None) > 150
     scenes = [
-        tracking._count_scenes(images[-20:], back)
-        for back in (torch.zeros(64), screen.background())
+        tracking._count_scenes(frames[-20:], back) for back in (np.zeros(64), screen.background())
     ]
     assert scenes[0] < tracking.FEW_SCENES < 15 < scenes[1]

@@ -21,7 +21,7 @@ RUN = ["run", "--bundle", TINY, "--data", "sample", "--per-segment", "4"]
 
 @pytest.mark.parametrize(
     ("words", "room"),
-    [(["prepare", "--model", "sample"], 10**4), (RUN, 2000), (RUN, 10**5), (RUN, 3 * 10**6)],
+    [(["prepare", "--model", "sample"], 10**4), (RUN, 2000), (RUN, 10**5), (RUN, 10**6)],
 )
 def test_it_is_named_in_a_line_and_leaves_no_output(words, room, tmp_path):
     (program := tmp_path / "limited.py").write_text(LIMITED)

@@ -18,7 +18,7 @@ from in_memory import NOISE, MemoryPipeline, png
 from joining import answered, say
 from routes import served
 from stream_tta import Adapter, ServeSettings, UsageError, serve
-from stream_tta.adaptation.live import caution, exposure, learner
+from stream_tta.adaptation.live import caution, exposure, trainer
 from stream_tta.evaluator.history import History
 from stream_tta.evaluator.join import Join
 from stream_tta.evaluator.results import summarise
@@ -83,7 +83,7 @@ def test_live_state_from_before_conditions_goes_on_with_all_that_it_had_learned(
     """With what has since been added to an answer held still, it gives the answers of then."""
     monkeypatch.setattr(caution.Caution, "frozen_weight", lambda _: 0.0)
     monkeypatch.setattr(exposure, "UNDEREXPOSED", 0)
-    monkeypatch.setattr(learner, "WELL_COVERED", 1e-9)
+    monkeypatch.setattr(trainer, "WELL_COVERED", 1e-9)
     assert_as_then(*go_on(V1 / "live"))
     monkeypatch.undo()
     ours, then = go_on(V1 / "live")

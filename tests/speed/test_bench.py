@@ -36,8 +36,9 @@ def test_the_limit_counts_a_steps_arithmetic(bundle):
     assert operations_per_frame(bundle) == expected
 
 
-def test_bench_reports_ratios_of_what_it_timed(full, monkeypatch):
-    given = {"bundle": TINY, "batch_size": 4, "rounds": 1, "sensor_rate": 2}
+@pytest.mark.parametrize("mode", ["batch", "live"])
+def test_bench_reports_ratios_of_what_it_timed(mode, full, monkeypatch):
+    given = {"bundle": TINY, "batch_size": 4, "rounds": 1, "sensor_rate": 2, "mode": mode}
     if full:
         result = cli("bench", "--json", **given)
         assert result.returncode == 0, result.stderr
@@ -50,7 +51,11 @@ def test_bench_reports_ratios_of_what_it_timed(full, monkeypatch):
     assert found["speedup"] == pytest.approx(found["baseline_seconds"] / found["step_seconds"])
     assert found["fraction_of_limit"] == found["limit_seconds"] / found["step_seconds"] > 0
     assert found["sensors"] == found["frames_per_second"] // 2
-    assert min(found[key] for key in ("updates", "peak_bytes", "baseline_peak_bytes")) > 0
+    own = "updates" if mode == "batch" else "frozen_frames_per_second"
+    assert min(found[key] for key in (own, "peak_bytes", "baseline_peak_bytes")) > 0
+    live = found["frames_per_second"] if mode == "live" else None
+    assert found.get("live_frames_per_second") == live
+    assert ("frozen model alone" in str(speed_report(found).renderables)) == (mode == "live")
     assert f"{found['speedup']:.2f} times" in str(speed_report(found).renderables)
 
 

@@ -171,9 +171,8 @@ def frames(folder):
         value = damaged_map(rng, rng.choice(sound).pack())
         text = damaged(rng, to_json(rng.choice(sound).pack()), damage_text)
         value = rng.choice([value, text, damaged(rng, rng.choice(files), damage_bytes)])
-        for _, reading in decoder.ahead([Incoming(0, 0, b"cam", value, 0)]):
-            content = reading()
-            assert not isinstance(content, Sent) or content.frame.pixels.shape == (8, 8, 3)
+        content = decoder.read(Incoming(0, 0, b"cam", value, 0))
+        assert not isinstance(content, Sent) or content.frame.pixels.shape == (8, 8, 3)
 
     return read
 

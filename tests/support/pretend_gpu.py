@@ -60,13 +60,35 @@ class _EitherKind(type):
         return _CudaGenerator() if _names_cuda(device) else _Generator()
 
 
+class _Graph(list):
+    """It repeats the operations that were captured, on the memory that they had then."""
+
+    @torch.inference_mode()
+    def replay(self):
+        for function, args, kwargs, results in self:
+            for old, new in zip(results, _tensors(function(*args, **kwargs)), strict=True):
+                if old.data_ptr() != new.data_ptr():
+                    old.copy_(new)
+
+
 class Gpu:
     """It also stands for every stream and event."""
+
+    device = CUDA
 
     def __init__(self):
         self.waits = []
         """The operations for which the host would have waited."""
         self.in_transit = []
+        self.of_thread = threading.local()
+
+    @contextmanager
+    def capture(self, graph, **_):
+        self.of_thread.graph = graph
+        try:
+            yield
+        finally:
+            self.of_thread.graph = None
 
     def synchronize(self, *_):
         while self.in_transit:
@@ -148,6 +170,11 @@ class _Rules(TorchFunctionMode):
             _check_layouts(args)
         self._gpu.waits += [name] if waits else []
         result = function(*args, **kwargs)
+        if (graph := getattr(self._gpu.of_thread, "graph", None)) is not None:
+            if waits:
+                raise DeviceError(f"{name} waits for the device, which a graph cannot")
+            held = [one.detach() if isinstance(one, torch.nn.Parameter) else one for one in args]
+            graph.append((function, held, kwargs, _tensors(result)))
         if lands:
             _place([new for new in _tensors(result) if not any(new is old for old in on_host)])
         return result
@@ -211,6 +238,10 @@ def pretend_gpu(fault=None):
             f"torch.backends.cuda.enable_{k}_sdp": noting(k)
             for k in ("flash", "mem_efficient", "cudnn")
         },
+        "torch.cuda.mem_get_info": lambda _: (2**33, 2**33),
+        "torch.cuda.CUDAGraph": _Graph,
+        "torch.cuda.graph": gpu.capture,
+        "torch.Tensor.record_stream": lambda *_: None,
         "torch.cuda.stream": nullcontext,
         "torch.cuda.synchronize": gpu.synchronize,
         **{f"torch.cuda.{n}": lambda *_, **__: gpu for n in ("Stream", "Event", "current_stream")},

@@ -28,9 +28,8 @@ class _Handler(BaseHTTPRequestHandler):
         self.send_response(206 if asked else 200)
         self.send_header("Content-Length", str(len(content) - start))
         self.end_headers()
-        self.server.sent += self.wfile.write(
-            content[start : self.server.cut_at][: self.server.most]
-        )
+        self.server.sent += len(part := content[start : self.server.cut_at][: self.server.most])
+        self.wfile.write(part)
 
     def log_message(self, *_):
         pass

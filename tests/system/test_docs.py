@@ -186,6 +186,7 @@ def test_every_flag_exists():
         "--part",
         "--data-binary",
         "--new",
+        "--limit",
     }
     for page in PAGES:
         assert set(re.findall(r"(?<![\w-])--[a-z][a-z-]*", page.read_text())) <= ours | others

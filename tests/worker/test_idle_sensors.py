@@ -2,14 +2,16 @@
 
 import resource
 from contextlib import contextmanager
+from itertools import product
 
 import pytest
 
 from in_memory import FRAMES, MemoryPipeline
+from stream_tta import spill_store
 from stream_tta.adaptation.batch_mode import BatchMode
-from stream_tta.transport.log import Topic
+from stream_tta.adaptation.sensor import Sensor
+from stream_tta.transport.log import Outgoing, Topic
 from stream_tta.transport.records import Flush
-from stream_tta.worker import spill_store
 
 pytestmark = pytest.mark.usefixtures("no_pauses")
 NAMES = [f"cam{number}".encode() for number in range(8)]
@@ -92,3 +94,26 @@ def test_a_full_temporary_folder_costs_only_memory(tmp_path, monkeypatch, caplog
         cramped = play(MemoryPipeline(tmp_path / "cramped"))
     assert caplog.text.count("TMPDIR") == 2
     assert cramped == play(MemoryPipeline(tmp_path / "roomy"))
+
+
+@pytest.mark.parametrize("mode", ["batch", "live"])
+def test_a_budget_holds_over_all_partitions_and_changes_no_answer(mode, tmp_path, monkeypatch):
+    def weigh(sensor):
+        alive.add(sensor)
+        most.append(len(alive))
+        return 10**6
+
+    def play(folder, budget):
+        memory = MemoryPipeline(folder, partitions=2)
+        for start in (0, 12):  # and so through a restart
+            for value, (n, name) in product(FRAMES[start : start + 12], enumerate(NAMES[:4])):
+                memory.topics.append([Outgoing(Topic.FRAMES, name, value, n % 2)])
+            memory.play(mode=mode, memory_budget=budget)
+        return [r.value for n in (0, 1) for r in memory.topics.read(Topic.PREDICTIONS, n)]
+
+    alive, most, close = set(), [], Sensor.close
+    monkeypatch.setattr(Sensor, "bytes_in_memory", weigh)
+    monkeypatch.setattr(Sensor, "close", lambda sensor: close(sensor) or alive.discard(sensor))
+    cramped = play(tmp_path / "cramped", 1)
+    assert (len(cramped), max(most)) == (96, 2)  # the one that fits, and its successor
+    assert (play(tmp_path / "roomy", 4), max(most)) == (cramped, 4)

@@ -75,7 +75,7 @@ def test_commits_beside_the_step_are_in_order_and_end_at_a_failure(
     threads, real, memory = [], MemoryLog.commit, MemoryPipeline(tmp_path)
     monkeypatch.setattr(MemoryLog, "commit", commit)
     monkeypatch.setattr(loop, "COMMIT_RECORDS", 4)
-    monkeypatch.setattr(loop, "COMMIT_SECONDS", 1000)
+    monkeypatch.setattr(loop, "ROUND_SECONDS", 1000)
     with memory.worker(method="source", batch_size=2, snapshot_interval=0) as worker:
         memory.send(*FRAMES[:16])
         worker.step()
@@ -98,13 +98,14 @@ def test_a_partition_that_cannot_be_claimed_keeps_no_other_waiting(no_pauses, tm
 
 
 def test_a_worker_that_cannot_keep_up_says_what_to_do(tmp_path, monkeypatch, caplog):
-    def poll(log):
+    def poll(log, patient):
         polled = real(log)
         memory.send(*[Flush().pack()] * 2 * len(polled.records))  # twice as many come meanwhile
         return polled
 
     real, memory = MemoryLog.poll, MemoryPipeline(tmp_path)
     monkeypatch.setattr(MemoryLog, "poll", poll)
+    monkeypatch.setattr(loop, "ROUND_SECONDS", 1000)
     monkeypatch.setattr(advice, "LAG_SECONDS", 0)
     monkeypatch.setattr(advice, "LAG_RISES", 2)
     with memory.worker(method="source") as worker:

@@ -2,11 +2,19 @@
 
 from typing import NamedTuple, Self
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import one_hot
 
-from stream_tta.adaptation.checkup.measures import BRIGHTNESS, CONTRAST, SIDE, usual_covariance
+from stream_tta.adaptation.arrays import Array, mean
+from stream_tta.adaptation.checkup.measures import (
+    BRIGHTNESS,
+    CONTRAST,
+    SIDE,
+    Look,
+    usual_covariance,
+)
 
 FAR, MARKED = 70, 4
 """The squared Mahalanobis distance, and the marks' variance over chance's, that count as a change.
@@ -27,14 +35,14 @@ _SCENE = [0, 1, 2, BRIGHTNESS, CONTRAST]
 """The measures that most follow what is in view."""
 
 
-def moments(marks: Tensor) -> Tensor:
-    return torch.stack([_without_stripes(marks).mean(0), marks.square().mean(0)])
+def moments(marks: Array) -> Array:
+    return np.array([mean(_without_stripes(marks), 0), mean(marks**2, 0)])
 
 
-def _without_stripes(marks: Tensor) -> Tensor:
+def _without_stripes(marks: Array) -> Array:
     """Those are the sensor's, and no mark on a lens."""
-    squares = marks.view(-1, SIDE, SIDE)
-    return (squares - squares.mean(1, keepdim=True)).flatten(1)
+    squares = marks.reshape(-1, SIDE, SIDE)
+    return np.reshape(squares - mean(squares, 1)[:, None], marks.shape)
 
 
 class Sight(NamedTuple):
@@ -75,8 +83,9 @@ class Appearance(NamedTuple):
     """The number behind all this, and the least that a sensor's frames count for."""
 
     @classmethod
-    def of_images(cls, measures: Tensor, marks: Tensor, labels: Tensor, classes: int) -> Self:
-        measures, marks = measures.double(), marks.double()
+    def of_images(cls, looks: Look, labels: Tensor, classes: int) -> Self:
+        measures, marks = torch.from_numpy(looks.measures).double(), looks.marks.astype(float)
+        bare, usual = torch.from_numpy(_without_stripes(marks)), torch.from_numpy(moments(marks))
         members = one_hot(labels, classes).double()
         shares, many = members.mean(0), len(labels) >= _OF_A_CLASS * len(labels.unique())
 
@@ -89,11 +98,9 @@ class Appearance(NamedTuple):
         covariance, between = spread(measures)
         # A few images vary in fewer ways than the camera's will.
         covariance += usual_covariance() * len(covariance) / len(labels)
-        whole, explained = (part.diagonal().mean() for part in spread(_without_stripes(marks)))
+        whole, explained = (part.diagonal().mean() for part in spread(bare))
         scenes = measures.new_tensor([len(labels), 1])
-        return cls(
-            measures.mean(0), covariance, between, moments(marks), whole, explained, shares, scenes
-        )
+        return cls(measures.mean(0), covariance, between, usual, whole, explained, shares, scenes)
 
     @classmethod
     def of_first_frames(cls, mean: Tensor, marks: Tensor, shares: Tensor) -> Self:

@@ -6,8 +6,9 @@ The thresholds are natural logarithms of ratios to sound frames, so they hold at
 import math
 from itertools import groupby
 
-from torch import Tensor
+import numpy as np
 
+from stream_tta.adaptation.arrays import Array
 from stream_tta.adaptation.checkup.appearance import Change
 from stream_tta.adaptation.checkup.measures import (
     BLACK,
@@ -25,15 +26,15 @@ _UNLIT, _FLAT = math.log(6 / 255), math.log(2 / 255)
 _STUCK_RUN, _STUCK_SHARE = 15, 0.3
 
 
-def is_blank(measures: Tensor) -> Tensor:
+def is_blank(measures: Array) -> Array:
     return measures[..., CONTRAST] < _FLAT
 
 
-def diagnose(measures: Tensor, change: Change | None) -> str | None:
+def diagnose(measures: Array, change: Change | None) -> str | None:
     """From the latest frames' measures, and from how they differ from sound frames'."""
-    if is_blank(typical := measures.median(0).values):
+    if is_blank(typical := np.sort(measures, 0)[(len(measures) - 1) // 2]):
         return "dark" if typical[BRIGHTNESS] < _UNLIT else "covered"
-    alike = (measures.diff(dim=0).abs().amax(1) < 1e-4).tolist()
+    alike = (abs(np.diff(measures, axis=0)).max(1) < 1e-4).tolist()
     runs = [1 + len(list(run)) for same, run in groupby(alike) if same]
     if sum(run for run in runs if run >= _STUCK_RUN) >= _STUCK_SHARE * len(measures):
         return "stuck"

@@ -6,16 +6,16 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
+from stream_tta.adaptation.arrays import Array, ArrayState, follow, push
 from stream_tta.adaptation.checkup.appearance import Appearance, Sight, moments
 from stream_tta.adaptation.checkup.diagnosis import DIAGNOSES, diagnose, is_blank
-from stream_tta.adaptation.checkup.measures import MEASURES, SIDE, measure
+from stream_tta.adaptation.checkup.measures import MEASURES, SIDE, Look
 from stream_tta.adaptation.checkup.risk import ROUGH, ROUGH_UNADAPTED, Signs, read_signs
 from stream_tta.adaptation.checkup.standards import Standards, calibration_key
 from stream_tta.adaptation.drift import LEAST_FRAMES
 from stream_tta.adaptation.state import StateSettings
-from stream_tta.images import Pixels
 
 SOUND_DRIFT = 0.02
 """The most that sound frames read, for any bundle with source images."""
@@ -39,113 +39,98 @@ class Findings(NamedTuple):
     signs: Signs
 
 
-class Examiner(nn.Module):
-    measures: Tensor
-    answers: Tensor
-    """Of the latest frames, in their order. An answer is the adapted one, and the frozen one."""
-    marks: Tensor
-    seen: Tensor
-    lately: Tensor
-    """The sums of doubt, of dissent from the frozen model, and of the frames behind them."""
-    verdict: Tensor
-    """The size of the change, and the number of the diagnosis."""
-    first_measures: Tensor
-    first_marks: Tensor
-    first_answers: Tensor
-    """What stands in for source images, if there were none."""
-
+class Examiner(ArrayState):
     def __init__(self, standards: Standards, settings: StateSettings, classes: int) -> None:
-        super().__init__()
         self._standards, self._settings, self._classes = standards, settings, classes
-        sizes = {
-            "measures": (FRAMES, MEASURES),
-            "marks": (2, SIDE**2),
-            "lately": (3,),
-            "verdict": (2,),
-        }
-        sizes |= {"first_measures": (MEASURES,), "first_marks": (2, SIDE**2)}
-        for name, size in sizes.items():
-            self.register_buffer(name, torch.zeros(size))
-        for name, size in {"answers": (FRAMES, 2), "first_answers": (FRAMES,), "seen": ()}.items():
-            self.register_buffer(name, torch.zeros(size, dtype=torch.int32))
+        self.measures = np.zeros((FRAMES, MEASURES), np.float32)
+        self.answers = np.zeros((FRAMES, 2), np.int32)
+        """Of the latest frames, in their order. An answer is the adapted and the frozen one."""
+        self.marks = np.zeros((2, SIDE**2), np.float32)
+        self.seen = 0
+        self.lately = np.zeros(3, np.float32)
+        """The sums of doubt, of dissent from the frozen model, and of the frames behind them."""
+        self.verdict = np.zeros(2, np.float32)
+        """The size of the change, and the number of the diagnosis."""
+        self.first_measures = np.zeros(MEASURES, np.float32)
+        self.first_marks = np.zeros_like(self.marks)
+        self.first_answers = np.zeros(FRAMES, np.int32)
+        """What stands in for source images, if there were none."""
 
     def start_again(self) -> None:
         """Take the next frames for sound ones, if the bundle knows none."""
-        self.first_measures.zero_()
+        self.first_measures[:] = 0
         if self._standards.appearance is None:
-            self.seen.zero_()
-            self.verdict.zero_()
+            self.seen = self.verdict[:] = 0
 
     def examine(
         self,
-        frames: Sequence[Pixels],
-        adapted: Tensor,
-        frozen: Tensor | None,
+        look: Look,
+        adapted: Array,
+        frozen: Array | None,
         network_drift: float | None,
         *,
         adapting: bool,
     ) -> Findings:
-        adapted, frozen = adapted.detach().cpu(), None if frozen is None else frozen.cpu()
-        both = torch.stack([adapted, adapted if frozen is None else frozen], 1)
-        blank = self._look(frames[-FRAMES:], both[-FRAMES:].argmax(2))
+        """The `look` is of the last `FRAMES` of the frames."""
+        theirs = adapted if frozen is None else frozen
+        answers = np.array([adapted.argmax(1), theirs.argmax(1)]).T
+        self._note(look, answers[-FRAMES:])
         size, diagnosis = self.verdict.tolist()
         given, diagnosed = self._settings, DIAGNOSES[int(diagnosis)]
         adapting = adapting and given.method != "source"
-        signs = self._signs(adapted, frozen, min(1, size / _LARGE_CHANGE), adapting=adapting)
+        doubt, dissent = self._doubt_and_dissent(adapted, answers)
+        # With no second model to differ from, the frames' look says how hard they are.
+        trouble = dissent if adapting and frozen is not None else min(1, size / _LARGE_CHANGE) / 2
+        signs = read_signs(adapted, theirs, doubt, trouble)
         key = calibration_key(given.method if adapting else "source", given.mode)
         as_calibrated = not adapting or (frozen is not None and not given.window)
         fitted = self._standards.calibrations.get(key) if as_calibrated else None
         calibration = fitted or (ROUGH if adapting else ROUGH_UNADAPTED)
-        risks = torch.stack(calibration.risks(signs))
-        risks[:, -len(blank) :][:, blank] = 1 - 1 / self._classes
-        ours, theirs = risks.round(decimals=4).tolist()
+        risks = calibration.risks(signs)
+        risks[:, -FRAMES:][:, is_blank(look.measures)] = 1 - 1 / self._classes
+        ours, others = risks.round(4).tolist()
         drift = self._drift(network_drift, size) if frozen is not None else None
         beyond = math.inf if diagnosed == "stuck" else max(0, (drift or 0) - _FAR_DRIFT)
         margin = min(_WIDEST, float(calibration.margin) + beyond / 2)
-        frozen_risks = [None] * len(ours) if frozen is None else theirs
+        frozen_risks = [None] * len(ours) if frozen is None else others
         calibrated = fitted is not None and not beyond
         return Findings(ours, frozen_risks, round(margin, 3), calibrated, drift, diagnosed, signs)
 
-    def _look(self, frames: Sequence[Pixels], answers: Tensor) -> Tensor:
-        """Returns which frames are blank."""
-        (measures, marks), before = measure(torch.from_numpy(np.stack(frames))), int(self.seen)
-        self.measures = torch.cat([self.measures[len(frames) :], measures])
-        self.answers = torch.cat([self.answers[len(frames) :], answers.int()])
+    def _note(self, look: Look, answers: Array) -> None:
+        before, count = self.seen, len(answers)
+        push(self.measures, look.measures)
+        push(self.answers, answers)
         # Only its place within a look, and whether it has had enough frames, matter.
-        self.seen.fill_(seen := before + len(frames) - FRAMES * (before >= 2 * FRAMES))
-        kept = min(before / (before + len(frames)), 0.5 ** (len(frames) / _MARKS_HALF_LIFE))
-        self.marks.lerp_(moments(marks), 1 - kept)
-        if before % LEAST_FRAMES + len(frames) >= LEAST_FRAMES:
-            self._judge(self.measures[-seen:], self.answers[-seen:])
-        return is_blank(measures)
+        self.seen = before + count - FRAMES * (before >= 2 * FRAMES)
+        kept = min(before / (before + count), 0.5 ** (count / _MARKS_HALF_LIFE))
+        follow(self.marks, moments(look.marks), 1 - kept)
+        if before % LEAST_FRAMES + count >= LEAST_FRAMES:
+            self._judge(self.measures[-self.seen :], self.answers[-self.seen :])
 
-    def _judge(self, measures: Tensor, answers: Tensor) -> None:
+    def _judge(self, measures: Array, answers: Array) -> None:
         sound = self._standards.appearance
         if sound is None and self.first_measures.any():
-            shares = self._shares(self.first_answers)
-            sound = Appearance.of_first_frames(self.first_measures, self.first_marks, shares)
+            first, marks = torch.from_numpy(self.first_measures), torch.from_numpy(self.first_marks)
+            sound = Appearance.of_first_frames(first, marks, self._shares(self.first_answers))
         # The adapted answers tell best what is in view, but nothing that adapts may move the drift.
-        sights = (Sight(measures, self.marks, self._shares(own)) for own in answers.T)
+        seen = torch.from_numpy(measures), torch.from_numpy(self.marks)
+        sights = (Sight(*seen, self._shares(own)) for own in answers.T)
         change, unaided = (sound.change_in(sight) if sound else None for sight in sights)
         diagnosis = diagnose(measures, change)
-        self.verdict = torch.tensor([unaided.size if unaided else 0.0, DIAGNOSES.index(diagnosis)])
+        self.verdict[:] = unaided.size if unaided else 0, DIAGNOSES.index(diagnosis)
         if sound is None and diagnosis is None and len(measures) == FRAMES:
-            self.first_measures, self.first_marks = measures.mean(0), self.marks.clone()
-            self.first_answers = answers[:, 1].clone()
+            self.first_measures[:], self.first_marks[:] = measures.mean(0), self.marks
+            self.first_answers[:] = answers[:, 1]
 
-    def _shares(self, answers: Tensor) -> Tensor:
-        return answers.bincount(minlength=self._classes) / len(answers)
+    def _shares(self, answers: Array) -> Tensor:
+        return torch.from_numpy(np.bincount(answers, minlength=self._classes) / len(answers))
 
-    def _signs(
-        self, adapted: Tensor, frozen: Tensor | None, changed: float, *, adapting: bool
-    ) -> Signs:
-        (sure, ours), theirs = adapted.max(1), adapted if frozen is None else frozen
-        sums = [float((1 - sure).sum()), float((ours != theirs.argmax(1)).sum()), len(ours)]
-        self.lately.mul_(0.5 ** (len(ours) / _HALF_LIFE)).add_(torch.tensor(sums))
-        doubt, dissent, _ = (self.lately / self.lately[2]).tolist()
-        # With no second model to differ from, the frames' look says how hard they are.
-        trouble = dissent if adapting and frozen is not None else changed / 2
-        return read_signs(adapted, theirs, doubt, trouble)
+    def _doubt_and_dissent(self, adapted: Array, answers: Array) -> tuple[float, float]:
+        differing = np.count_nonzero(answers[:, 0] != answers[:, 1])
+        self.lately *= 0.5 ** (len(answers) / _HALF_LIFE)
+        self.lately += np.array([(1 - adapted.max(1)).sum(), differing, len(answers)])
+        doubt, dissent, frames = self.lately.tolist()
+        return doubt / frames, dissent / frames
 
     def _drift(self, network: float | None, size: float) -> float | None:
         """The larger of what the network's first layers see, and of what the measures do."""

@@ -1,56 +1,83 @@
 """What is measured in a frame to tell what is wrong with the camera. It takes no model."""
 
 import math
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache
+from typing import NamedTuple
 
+import numpy as np
 import torch
+from scipy import linalg
 from torch import Tensor
-from torch.nn.functional import adaptive_avg_pool2d, avg_pool2d
+from torch.nn.functional import avg_pool2d
 
-from stream_tta.adaptation.spectrum import LENGTH, RINGS, natural_covariance, spectrum
+from stream_tta.adaptation.arrays import Array, mean, pooled
+from stream_tta.adaptation.spectrum import LENGTH, RINGS, natural_covariance, planes_of, spectra_of
 
 GREY, COLOUR = slice(RINGS), slice(RINGS, 2 * RINGS)
 BRIGHTNESS, CONTRAST, BLACK, RED, BLUE, BLOCKS, GRID = range(LENGTH - 1, LENGTH + 6)
 """All are logarithms but the black level. `BLOCKS` is how far edges fall on JPEG's lines, and
 `GRID` how far on any fixed lines, as they do in an enlarged image."""
 MEASURES = GRID + 1
-SIDE = 16
+SIDE, THUMBNAIL = 16, 8
+_BLOCK = 8
+_VALUES_A_PART = 500_000
 _FAINT_COLOUR = 2 * math.log(0.5 / 255)
 _LEVEL = 1 / 255
 
 
-def measure(pixels: Tensor) -> tuple[Tensor, Tensor]:
-    """Each frame's measures, and its marks: a small grey copy without its broad shading."""
-    rings = spectrum(pixels).float()
-    rings[:, COLOUR].clamp_(min=_FAINT_COLOUR)
-    images = pixels.movedim(-1, 1) / 255
-    grey, colours = images.mean(1), (images.mean((2, 3)) + 4 * _LEVEL).log()
-    values = grey.flatten(1)
+class Look(NamedTuple):
+    """Of some frames, a row each. It is taken once, for live mode and for the examiner."""
+
+    spectra: Array
+    measures: Array
+    marks: Array
+    """A small grey copy without its broad shading."""
+    thumbnails: Array
+    """A smaller one, in which noise averages out."""
+
+
+def look_at(pixels: Array) -> Look:
+    """A large batch is shared out among threads, in parts that do not depend on their number."""
+    parts = min(len(pixels), 1 + pixels.size // _VALUES_A_PART)
+    if parts == 1:
+        return _look_at(pixels)
+    with ThreadPoolExecutor(torch.get_num_threads()) as pool:
+        looks = pool.map(_look_at, np.array_split(pixels, parts))
+    return Look._make(map(np.concatenate, zip(*looks, strict=True)))
+
+
+def _look_at(pixels: Array) -> Look:
+    count, planes = len(pixels), planes_of(pixels)
+    spectra, grey, levels = spectra_of(planes), planes[:, 0], mean(planes, (2, 3))
+    measures = np.zeros((count, MEASURES), np.float32)
+    measures[:, :LENGTH] = spectra
+    measures[:, COLOUR] = np.maximum(spectra[:, COLOUR], _FAINT_COLOUR)
+    values, colours = grey.reshape(count, -1), np.log(levels + 4 * _LEVEL)
+    measures[:, CONTRAST] = np.log(np.sqrt(mean((values - levels[:, :1]) ** 2, 1)) + _LEVEL)
     few = values[:, :: 1 + values.shape[1] // 4096]
-    black = few.kthvalue(1 + few.shape[1] // 20).values
-    across, down = _lines(grey), _lines(grey.mT)
-    others = [
-        (values.std(1, correction=0) + _LEVEL).log(),
-        black,
-        colours[:, 0] - colours[:, 1],
-        colours[:, 2] - colours[:, 1],
-        across[:, 6::8].mean(1) + down[:, 6::8].mean(1),
-        (across.abs().mean(1) + down.abs().mean(1) + 0.01).log(),
-    ]
-    small = adaptive_avg_pool2d(grey[:, None], SIDE)
-    marks = small - avg_pool2d(small, 5, 1, 2, count_include_pad=False)
-    return torch.cat([rings, torch.stack(others, 1).nan_to_num()], 1), marks.flatten(1)
+    measures[:, BLACK] = np.partition(few, few.shape[1] // 20)[:, few.shape[1] // 20]
+    measures[:, RED : BLUE + 1] = colours[:, 1::2] - colours[:, 2:3]
+    across, down, shortest = _lines(grey), _lines(grey.mT), min(grey.shape[1:])
+    if shortest >= _BLOCK + 2:
+        measures[:, BLOCKS] = mean(across[:, 6::_BLOCK], 1) + mean(down[:, 6::_BLOCK], 1)
+    if shortest > 3:
+        measures[:, GRID] = np.log(mean(abs(across), 1) + mean(abs(down), 1) + 0.01)
+    small = pooled(grey, SIDE)
+    marks = small - avg_pool2d(torch.from_numpy(small), 5, 1, 2, count_include_pad=False).numpy()
+    thumbnails = pooled(grey, THUMBNAIL)
+    return Look(spectra, measures, marks.reshape(count, -1), thumbnails.reshape(count, -1))
 
 
-def _lines(grey: Tensor) -> Tensor:
+def _lines(grey: Array) -> Array:
     """How much stronger the edges between each two columns are than those beside them."""
-    edges = (grey.diff().abs().mean(1) + _LEVEL / 4).log()
-    return edges[:, 1:-1] - (edges[:, 2:] + edges[:, :-2]) / 2
+    edges = np.log(mean(abs(grey[..., 1:] - grey[..., :-1]), 1) + _LEVEL / 4)
+    strengths: Array = edges[:, 1:-1] - (edges[:, 2:] + edges[:, :-2]) / 2
+    return strengths
 
 
 @cache
 def usual_covariance() -> Tensor:
     """Roughly how the measures vary among photographs."""
-    others = torch.tensor([0.35, 0.11, 0.15, 0.2, 0.25, 0.25]).square().diag()
-    covariance: Tensor = torch.block_diag(natural_covariance(), others.double())
-    return covariance
+    others = np.diag(np.square([0.35, 0.11, 0.15, 0.2, 0.25, 0.25]))
+    return torch.from_numpy(linalg.block_diag(natural_covariance(), others))

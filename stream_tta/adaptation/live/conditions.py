@@ -6,12 +6,13 @@ from dataclasses import dataclass
 
 from torch import Tensor
 
+from stream_tta.adaptation.arrays import Array, Stateful, load_state, state_of
 from stream_tta.adaptation.live.caution import Caution
 from stream_tta.adaptation.live.group import Group
 from stream_tta.adaptation.live.memory import Memory
 from stream_tta.adaptation.live.recogniser import MOST, Opening, Recogniser
 from stream_tta.adaptation.live.statistics import ConditionStatistics
-from stream_tta.methods.state import Parts, gather, prefixed, scatter, section
+from stream_tta.methods.state import prefixed, section
 
 
 @dataclass
@@ -22,16 +23,16 @@ class Condition:
     """None while the condition is absent."""
 
     def state_dict(self) -> dict[str, Tensor]:
-        return prefixed("group", self.group.state_dict()) | gather(self._parts)
+        return prefixed("group", self.group.state_dict()) | state_of(self._parts)
 
     def load_state_dict(self, state: Mapping[str, Tensor]) -> None:
         self.group.load_state_dict(section(state, "group"))
         if not section(state, "memory"):
             self.memory = None
-        scatter(self._parts, state)
+        load_state(self._parts, state)
 
     @property
-    def _parts(self) -> Parts:
+    def _parts(self) -> Mapping[str, Stateful]:
         return {"caution": self.caution} | ({"memory": self.memory} if self.memory else {})
 
 
@@ -39,15 +40,14 @@ class Conditions:
     def __init__(self, statistics: ConditionStatistics, new: Callable[[], Condition]) -> None:
         self.statistics, self._new = statistics, new
         self._recogniser, self._known = Recogniser(), {0: new()}
-        self._parts: Parts = {
+        self._parts: dict[str, Stateful] = {
             "recogniser": self._recogniser,
-            "statistics.table": statistics.table,
-            "statistics.current": statistics.current,
+            "statistics": statistics,
         }
 
     @property
     def number(self) -> int:
-        return int(self.statistics.current)
+        return self.statistics.current
 
     @property
     def current(self) -> Condition:
@@ -57,7 +57,7 @@ class Conditions:
     def numbers(self) -> tuple[int, ...]:
         return tuple(sorted(self._known))
 
-    def enter(self, spectrum: Tensor, *, learn: bool) -> None:
+    def enter(self, spectrum: Array, *, learn: bool) -> None:
         """Make a frame's condition the current one."""
         before, recogniser = self.current, self._recogniser
         if learn:
@@ -89,13 +89,13 @@ class Conditions:
             condition.group.tracked = 0
 
     def state_dict(self) -> dict[str, Tensor]:
-        state = gather(self._parts)
+        state = state_of(self._parts)
         for number, condition in sorted(self._known.items()):
             state |= prefixed(f"condition.{number}", condition.state_dict())
         return state
 
     def load_state_dict(self, state: Mapping[str, Tensor]) -> None:
-        scatter(self._parts, state)
+        load_state(self._parts, state)
         for number in range(MOST):
             if own := section(state, f"condition.{number}"):
                 self._known[number] = self._new()

@@ -2,9 +2,11 @@
 
 from collections.abc import Mapping
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from stream_tta.adaptation.arrays import Array
 from stream_tta.methods.class_statistics import EPSILON, Expectation
 from stream_tta.models.classifier import Classifier
 from stream_tta.models.norms import Probe
@@ -35,17 +37,16 @@ def least_brightness(model: Classifier, expected: Mapping[str, Expectation]) -> 
     overall = -black @ per_offset
     darkest = 0 if source.by_class is None else (source.by_class[0] @ per_offset).min()
     least = (UNDEREXPOSED * overall).minimum(overall + darkest)
-    return least.nan_to_num(0).clamp(0, 0.5).item()
+    return float(least.nan_to_num(0).clamp(0, 0.5))
 
 
-def brightened(pixels: Tensor, least: float) -> Tensor:
+def brightened(pixels: Array, least: float) -> Array:
     """Scaled up towards a mean of `least`, as far as its highlights allow. Else the very same."""
-    values = pixels.flatten().float()
-    if not 0 < (mean := values.mean().item()) < 255 * least:
+    if not 0 < (mean := int(pixels.sum(dtype=np.int64)) / pixels.size) < 255 * least:
         return pixels
-    highlight = values.kthvalue(round((1 - CLIPPED) * len(values))).values.item()
-    gain = min(255 * least / mean, 255 / max(1, highlight))
-    return (pixels * gain).round().clamp(max=255).to(torch.uint8)
+    rank = round((1 - CLIPPED) * pixels.size) - 1
+    gain = min(255 * least / mean, 255 / max(1, int(np.partition(pixels.ravel(), rank)[rank])))
+    return np.asarray((pixels * np.float32(gain)).round().clip(max=255), np.uint8)
 
 
 def all_brightened(images: Tensor, least: float) -> Tensor:

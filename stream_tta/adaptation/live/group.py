@@ -4,8 +4,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
+
+from stream_tta.adaptation.arrays import Array
 
 GROUP = 20
 """The statistics move after each group of so many frames."""
@@ -14,8 +17,8 @@ FIRST_GROUP = 4
 
 
 class Member(NamedTuple):
-    pixels: Tensor
-    classes: Tensor
+    pixels: Array
+    classes: Array
     """The probabilities that it was answered with."""
 
 
@@ -53,9 +56,10 @@ class Group:
         counts = [self.size, self.tracked, self.usual, self.cuts]
         state = {"counts": torch.tensor(counts, dtype=torch.float64)}
         columns = zip(Member._fields, zip(*self.members, strict=True), strict=False)
-        return state | {name: torch.stack(column) for name, column in columns}
+        return state | {name: torch.from_numpy(np.stack(column)) for name, column in columns}
 
     def load_state_dict(self, state: Mapping[str, Tensor]) -> None:
         size, self.tracked, self.usual, self.cuts = state["counts"].tolist()
         self.size = int(size)
-        self.members = list(map(Member, state.get("pixels", ()), state.get("classes", ())))
+        columns = (state[name].numpy() if name in state else () for name in Member._fields)
+        self.members = list(map(Member, *columns))

@@ -4,11 +4,18 @@ import copy
 from collections.abc import Mapping
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
+from stream_tta.adaptation.live.differences import MARK, Differences
+from stream_tta.adaptation.shelf import Held, bytes_of
 from stream_tta.methods.base import Method
+from stream_tta.methods.state import laid_out_like, prefixed, section
 from stream_tta.methods.training import views_of
-from stream_tta.models.sharing import share_like
+from stream_tta.models.classifier import Classifier
+from stream_tta.models.engines import Engine, Run
+
+LIVE = "live"
+"""Its prefix in a sensor's state."""
 
 
 def mean_weights(method: Method) -> dict[str, Tensor]:
@@ -26,31 +33,88 @@ def mean_weights(method: Method) -> dict[str, Tensor]:
     }
 
 
-class MeanNetwork:
-    def __init__(self, method: Method) -> None:
-        source, self._mirrors = method.bundle.model, method.mirrors
-        self.adapts = bool(method.networks)
-        """If not, it is the source model itself."""
-        self.model = copy.deepcopy(source) if self.adapts else source
-        if len(method.networks) == 1:
-            share_like(self.model, next(iter(method.networks.values())), source)
-        self.follow(method)
+def own_weights(state: Mapping[str, Tensor], differences: Differences) -> dict[str, Tensor]:
+    """Copies of a network's tensors that are not the source's, as the source has its own."""
+    own, source = section(differences.of(state, [LIVE]), LIVE), differences.source
+    if MARK not in own and (missing := source.keys() - own.keys()):
+        raise ValueError(f"its state lacks {min(missing)}")
+    return {name: laid_out_like(source[name], t) for name, t in own.items() if name != MARK}
 
-    def follow(self, method: Method) -> None:
-        if self.adapts:
-            self.load_state_dict(mean_weights(method))
 
-    @torch.inference_mode()
-    def probabilities(self, image: Tensor) -> Tensor:
-        return self.logits(image)[0].softmax(0).cpu()
+def weights_of(method: Method, differences: Differences) -> dict[str, Tensor]:
+    return own_weights(prefixed(LIVE, mean_weights(method)), differences) if method.networks else {}
+
+
+class Views(nn.Module):
+    """A copy of the source with statistics of its own, which averages over the method's views."""
+
+    def __init__(self, source: Classifier, *, mirrors: bool) -> None:
+        super().__init__()
+        shared = {id(one): nn.Parameter(one.data, False) for one in source.parameters()}
+        self.model, self._mirrors = copy.deepcopy(source, shared), mirrors
+
+    def extra_repr(self) -> str:
+        return f"mirrors={self._mirrors}"
+
+    def forward(self, image: Tensor) -> Tensor:
+        return self.logits(image)[0]
 
     def logits(self, images: Tensor) -> Tensor:
         views = self.model(views_of(images, self._mirrors))
         return views.view(1 + self._mirrors, -1, views.shape[1]).mean(0)
 
-    def state_dict(self) -> dict[str, Tensor]:
-        return self.model.network.state_dict() if self.adapts else {}
+    def take(self, own: Mapping[str, Tensor], source: Mapping[str, Tensor]) -> None:
+        """The parameters are not copied, so nothing may change them."""
+        for name, tensor in self.model.network.state_dict(keep_vars=True).items():
+            if isinstance(tensor, nn.Parameter):
+                tensor.data = own.get(name, source[name])
+            else:
+                tensor.copy_(own.get(name, source[name]))
+
+
+class MeanNetwork:
+    def __init__(
+        self,
+        method: Method,
+        first: Mapping[str, Tensor],
+        differences: Differences,
+        engine: Engine,
+    ) -> None:
+        self._first, self._differences, self._engine = first, differences, engine
+        self.adapts = bool(method.networks)
+        """If not, it answers as the source model."""
+        self.views = Views(method.bundle.model, mirrors=method.mirrors)
+        self.model = self.views.model
+        self.start_again()
+
+    def start_again(self) -> None:
+        self.take(self._first)
+
+    def take(self, own: Mapping[str, Tensor]) -> None:
+        """Weights that `own_weights` has made."""
+        self.views.take(own, self._differences.source)
+        self._buffers = {
+            name: tensor
+            for name, tensor in self.model.network.state_dict(keep_vars=True).items()
+            if not isinstance(tensor, nn.Parameter)
+        }
+        self._parameters = {name: t for name, t in own.items() if name not in self._buffers}
+        self._run: Run | None = None
+
+    def start(self, image: Tensor) -> Tensor:
+        """A row of logits, which may still be under way on the device."""
+        self._run = self._run or self._engine(self.views)
+        return self._run(image)
+
+    @property
+    def parameter_bytes(self) -> int:
+        return bytes_of(self._parameters)
+
+    def state_dict(self) -> dict[str, Held]:
+        parameters = {name: tensor.cpu for name, tensor in self._parameters.items()}
+        own: dict[str, Held] = {**self._buffers, **parameters, MARK: torch.zeros(0)}
+        return prefixed(LIVE, own) if self.adapts else {}
 
     def load_state_dict(self, state: Mapping[str, Tensor]) -> None:
         if self.adapts:
-            self.model.network.load_state_dict(state)
+            self.take(own_weights(state, self._differences))

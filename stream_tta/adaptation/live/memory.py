@@ -2,8 +2,9 @@
 
 import math
 
-import torch
-from torch import Tensor, nn
+import numpy as np
+
+from stream_tta.adaptation.arrays import Array, ArrayState
 
 COVERED = 0.7
 """The share of the classes, or of the places if those are fewer, that a batch must have."""
@@ -12,33 +13,28 @@ EXCESS = 0.3
 """How much more than an even share of the frames one class may have had, lately."""
 
 
-class Memory(nn.Module):
-    pixels: Tensor
-    labels: Tensor
-    """-1 for an empty place."""
-    ages: Tensor
-    seen: Tensor
-    """The frames of each predicted class, each counted for as much as is left of it."""
-
+class Memory(ArrayState):
     def __init__(self, places: int, classes: int, shape: tuple[int, int], room: int = 0) -> None:
         """Any `room` beyond the places is used, but not waited for."""
-        super().__init__()
         self._kinds = min(classes, places)
         self._quota = places // self._kinds
         places = max(places, room)
-        self.register_buffer("pixels", torch.zeros(places, *shape, 3, dtype=torch.uint8))
-        self.register_buffer("labels", torch.full([places], -1))
-        self.register_buffer("ages", torch.zeros(places, dtype=torch.int64))
-        self.register_buffer("seen", torch.zeros(classes))
+        self.pixels = np.zeros((places, *shape, 3), np.uint8)
+        self.labels = np.full(places, -1, np.int64)
+        """-1 for an empty place."""
+        self.ages = np.zeros(places, np.int64)
+        self.seen = np.zeros(classes, np.float32)
+        """The frames of each predicted class, each counted for as much as is left of it."""
 
-    def add(self, pixels: Tensor, label: int) -> None:
+    def add(self, pixels: Array, label: int) -> None:
         """In place of its class's oldest frame, or else of nothing, or else of the oldest."""
         own, empty = self.labels == label, self.labels < 0
         candidates = own if own.sum() >= self._quota else empty if empty.any() else ~empty
-        place = torch.where(candidates, self.ages, -1).argmax()
+        place = np.where(candidates, self.ages, -1).argmax()
         self.ages += 1
         self.pixels[place], self.labels[place], self.ages[place] = pixels, label, 0
-        self.seen.mul_(0.5 ** (1 / HALF_LIFE))[label] += 1
+        self.seen *= 0.5 ** (1 / HALF_LIFE)
+        self.seen[label] += 1
 
     @property
     def balanced(self) -> bool:
@@ -47,9 +43,9 @@ class Memory(nn.Module):
         A camera that sees one class also fills the memory, in time, with its mistakes. Those look
         like many classes and are one, so no class may have dominated the stream either.
         """
-        counts = self.labels[self.labels >= 0].bincount()
+        counts = np.bincount(self.labels[self.labels >= 0])
         covered = (counts >= math.ceil(self._quota / 4)).sum() >= round(COVERED * self._kinds + 0.2)
         return bool(covered and self.seen.max() <= (1 / len(self.seen) + EXCESS) * self.seen.sum())
 
-    def batch(self) -> Tensor:
+    def batch(self) -> Array:
         return self.pixels[self.labels >= 0]

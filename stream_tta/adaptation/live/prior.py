@@ -1,9 +1,10 @@
 """Leans an answer towards the classes just seen, as far as the stream has shown that this helps."""
 
-import torch
-from torch import Tensor, nn
+import numpy as np
 
-STRENGTHS = (0.0, 7.0, 40.0)
+from stream_tta.adaptation.arrays import Array, ArrayState, follow
+
+STRENGTHS = np.array([0, 7, 40], np.float32)
 """The candidates for how much a run of one class multiplies that class's odds."""
 RECENCY = 0.25
 """The latest frame's share in the recent classes."""
@@ -11,24 +12,19 @@ MEMORY = 0.99
 """What each frame leaves of the evidence for a strength."""
 
 
-class ClassPrior(nn.Module):
-    recent: Tensor
-    evidence: Tensor
-    """For each strength, how well it has foretold the model's own answers: a log-likelihood."""
-
+class ClassPrior(ArrayState):
     def __init__(self, classes: int) -> None:
-        super().__init__()
-        self.register_buffer("recent", torch.full([classes], 1 / classes))
-        self.register_buffer("evidence", torch.zeros(len(STRENGTHS)))
+        self.recent = np.full(classes, 1 / classes, np.float32)
+        self.evidence = np.zeros_like(STRENGTHS)
+        """For each strength, how well it has foretold the model's answers: a log-likelihood."""
 
-    def weigh(self, probabilities: Tensor) -> Tensor:
-        weighed = probabilities * (1 + STRENGTHS[int(self.evidence.argmax())] * self.recent)
-        return weighed / weighed.sum()
+    def weigh(self, probabilities: Array) -> Array:
+        weighed: Array = probabilities * (1 + STRENGTHS[self.evidence.argmax()] * self.recent)
+        weighed /= weighed.sum()
+        return weighed
 
-    def learn(self, probabilities: Tensor) -> None:
-        strengths = torch.tensor(STRENGTHS)
-        foretold = (1 + strengths * (self.recent @ probabilities)) / (
-            1 + strengths / len(self.recent)
-        )
-        self.evidence.mul_(MEMORY).add_(foretold.log())
-        self.recent.lerp_(probabilities, RECENCY)
+    def learn(self, probabilities: Array) -> None:
+        foretold = 1 + STRENGTHS * (self.recent * probabilities).sum()
+        self.evidence *= MEMORY
+        self.evidence += np.log(foretold / (1 + STRENGTHS / len(self.recent)))
+        follow(self.recent, probabilities, RECENCY)

@@ -3,13 +3,12 @@
 import math
 from typing import Literal
 
-import torch
-from torch import Tensor, nn
-from torch.nn.functional import adaptive_avg_pool2d, normalize
+import numpy as np
 
+from stream_tta.adaptation.arrays import Array, ArrayState, mean
+from stream_tta.adaptation.checkup.measures import THUMBNAIL
 from stream_tta.adaptation.spectrum import RINGS
 
-_SIDE = 8
 _KEPT = 256
 _BLACK = 10 / 255
 _FLAT = 0.5 / 255
@@ -21,44 +20,38 @@ _SAME_POWER = 0.3
 _ENOUGH_FOR_BACKGROUND = 100
 
 
-def thumbnails(images: Tensor) -> Tensor:
-    """A row of grey values for each image."""
-    return adaptive_avg_pool2d(images.mean(1), _SIDE).flatten(1)
+def patterns(thumbnails: Array) -> Array:
+    """Without their brightness and contrast."""
+    return unit_rows(thumbnails - thumbnails.mean(1, keepdims=True))
 
 
-def patterns(small: Tensor) -> Tensor:
-    """Thumbnails without their brightness and contrast."""
-    return normalize(small - small.mean(1, keepdim=True))
+def unit_rows(rows: Array) -> Array:
+    return np.asarray(rows / np.linalg.norm(rows, axis=1, keepdims=True).clip(min=1e-8))
 
 
-class Screen(nn.Module):
+class Screen(ArrayState):
     """Finds frames with nothing new in them."""
 
-    recent: Tensor
-    rings: Tensor
-    passed: Tensor
-
     def __init__(self) -> None:
-        super().__init__()
-        self.register_buffer("recent", torch.full((_KEPT, _SIDE**2), -1.0))
-        self.register_buffer("rings", torch.full((_KEPT, RINGS), _FAINT))
-        self.register_buffer("passed", torch.tensor(0))
+        self.recent = np.full((_KEPT, THUMBNAIL**2), -1, np.float32)
+        self.rings = np.full((_KEPT, RINGS), _FAINT, np.float32)
+        self.passed = 0
 
-    def background(self) -> Tensor:
+    def background(self) -> Array:
         """The pattern that the latest frames share: on a fixed camera, nearly all of it."""
         if self.passed < _ENOUGH_FOR_BACKGROUND:
-            return torch.zeros(_SIDE**2)
-        return patterns(self.recent[: self.passed]).mean(0)
+            return np.zeros(THUMBNAIL**2, np.float32)
+        return mean(patterns(self.recent[: self.passed]), 0)
 
-    def fault(self, image: Tensor, spectrum: Tensor) -> Literal["blank", "repeated"] | None:
+    def fault(self, thumbnail: Array, spectrum: Array) -> Literal["blank", "repeated"] | None:
         """A frame with no fault is remembered, so a scene that changes slowly does get through."""
-        thumbnail = thumbnails(image)[0].cpu()
-        contrast = thumbnail.std().item()
+        centred = thumbnail - mean(thumbnail)
+        contrast = math.sqrt(centred @ centred / (len(centred) - 1))
         if contrast < _FLAT or thumbnail.max() < _BLACK:
             return "blank"
-        rings = spectrum[:RINGS].clamp(min=_FAINT).float()
-        alike = (self.recent - thumbnail).abs().amax(1) <= max(_NOISE, _LIKENESS * contrast)
-        if (alike & ((self.rings - rings).abs().amax(1) <= _SAME_POWER)).any():
+        rings = np.maximum(spectrum[:RINGS], _FAINT).astype(np.float32)
+        alike = (abs(self.recent - thumbnail) <= max(_NOISE, _LIKENESS * contrast)).all(1)
+        if alike.any() and (abs(self.rings[alike] - rings) <= _SAME_POWER).all(1).any():
             return "repeated"
         self.recent[self.passed % _KEPT], self.rings[self.passed % _KEPT] = thumbnail, rings
         self.passed += 1

@@ -1,6 +1,6 @@
 """One network's BatchNorm statistics in each of a sensor's conditions."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 
 import torch
 from torch import Tensor, nn
@@ -13,7 +13,7 @@ class ConditionStatistics:
     """The network holds those of the current condition, and a table those of the others."""
 
     def __init__(self, network: nn.Module, tracked: Collection[str], conditions: int) -> None:
-        self._network, held = network, read_statistics(network)
+        held = read_statistics(network)
         self._names, self._widths = list(held), [len(mean) for mean, _ in held.values()]
         self._buffers = [
             network.get_submodule(name).get_buffer(kind)
@@ -22,14 +22,15 @@ class ConditionStatistics:
         ]
         self.table = self._held().repeat(conditions, 1, 1)
         """(conditions, 2, channels): the means and the variances of all layers, side by side."""
-        self.current = torch.tensor(0)
-        flags = [name in tracked for name, (mean, _) in held.items() for _ in range(len(mean))]
-        self._tracked = self.table.new_tensor(flags, dtype=torch.bool)
+        self.current = 0
+        flags = torch.tensor([name in tracked for name in held], dtype=torch.bool)
+        widths = torch.tensor(self._widths, dtype=torch.int64)
+        self._tracked = flags.repeat_interleave(widths).to(self.table.device)
 
     def select(self, condition: int) -> None:
         if condition != self.current:
             self._put_away()
-            self.current.fill_(condition)
+            self.current = condition
             self._bring_out()
 
     def inherit(self, condition: int, parent: int) -> None:
@@ -42,15 +43,15 @@ class ConditionStatistics:
         self.table[:] = self._held()
 
     def take_over(
-        self, weights: Mapping[str, Tensor], before: Statistics, condition: int, coverage: float
+        self, load: Callable[[], None], before: Statistics, condition: int, coverage: float
     ) -> None:
         """Load new weights, and move all statistics as those moved one batch's.
 
-        `weights` come with that batch's statistics. In the batch's own condition, the layers that
+        They come with that batch's statistics. In the batch's own condition, the layers that
         are not tracked move to them, as far as its `coverage` of the classes goes.
         """
         self._put_away()
-        self._network.load_state_dict(weights)
+        load()
         if not self._names:
             return
         old, new = torch.cat([torch.stack(before[name]) for name in self._names], 1), self._held()
@@ -60,14 +61,21 @@ class ConditionStatistics:
         self.table[condition] = self.table[condition].lerp(new, coverage * ~self._tracked)
         self._bring_out()
 
+    def state_dict(self) -> dict[str, Tensor]:
+        return {"table": self.table, "current": torch.tensor(self.current)}
+
+    def load_state_dict(self, state: Mapping[str, Tensor]) -> None:
+        self.table.copy_(state["table"])
+        self.current = int(state["current"])
+
     def _held(self) -> Tensor:
         return torch.cat(self._buffers).view(2, -1) if self._buffers else torch.zeros(2, 0)
 
     def _put_away(self) -> None:
-        self.table[int(self.current)] = self._held()
+        self.table[self.current] = self._held()
 
     def _bring_out(self) -> None:
         if self._buffers:
             torch._foreach_copy_(
-                self._buffers, self.table[int(self.current)].flatten().split(self._widths * 2)
+                self._buffers, self.table[self.current].flatten().split(self._widths * 2)
             )

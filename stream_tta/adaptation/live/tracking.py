@@ -1,17 +1,18 @@
 """Keeps a sensor's shallow BatchNorm statistics on the sensor, and off the classes in its view."""
 
-import math
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Executor, Future
 from contextlib import suppress
 
+import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import cosine_similarity
 
+from stream_tta.adaptation.arrays import Array, pooled
+from stream_tta.adaptation.checkup.measures import THUMBNAIL
 from stream_tta.adaptation.live.group import GROUP, Group, Member
-from stream_tta.adaptation.live.screen import Screen, patterns, thumbnails
-from stream_tta.methods.class_statistics import Expectation, divergence
+from stream_tta.adaptation.live.screen import Screen, patterns, unit_rows
+from stream_tta.methods.class_statistics import Expectation, divergence, of_sensor
 from stream_tta.models import norms
 from stream_tta.models.alignment import Alignment
 from stream_tta.models.classifier import Classifier, to_images
@@ -59,12 +60,7 @@ class Tracker:
     def add(self, group: Group, member: Member, screen: Screen) -> None:
         """A full group is tracked in the background, so that other sensors need not wait for it."""
         if self._layers and (members := group.add(member)):
-            pixels, classes = map(torch.stack, zip(*members, strict=True))
-            model = self._model
-            images = to_images(pixels.numpy(), model.device)
-            inputs, scenes = model.normalise(images), _count_scenes(images, screen.background())
-            shares = classes.mean(0).to(model.device)
-            self._running = self._executor.submit(self._follow, group, inputs, shares, scenes)
+            self._running = self._executor.submit(self._follow, group, members, screen.background())
 
     def wait(self) -> None:
         """Until the model may be used again."""
@@ -73,9 +69,12 @@ class Tracker:
         self._running = None
 
     @torch.no_grad()
-    def _follow(self, group: Group, inputs: Tensor, classes: Tensor, scenes: int) -> None:
-        """Move the statistics towards those of these frames. `classes` is the share of each."""
-        frames = len(inputs)
+    def _follow(self, group: Group, members: list[Member], background: Array) -> None:
+        """Move the statistics towards those of these frames."""
+        pixels, answers = map(np.stack, zip(*members, strict=True))
+        inputs = self._model.normalise(to_images(pixels, self._model.device))
+        classes = torch.from_numpy(answers.mean(0)).to(inputs.device, non_blocking=True)
+        frames, scenes = len(inputs), _count_scenes(pixels, background)
         steady = 1 - 0.5 ** (frames / HALF_LIFE)
         group.cuts = min(FEW_SCENES, 0.9 * group.cuts + scenes - 1)
         if scenes < min(FEW_SCENES, 0.75 * frames):
@@ -116,20 +115,23 @@ class Tracker:
         Of its gap from the source, it follows only what is beyond `doubt`. Single tokens are
         followed as far as the `tracked` frames go.
         """
+        unmeasured = (CLASS_DIVERGENCE * classes.square().sum()).clamp(min=doubt)
 
         def move(name: str, layer: nn.Module, x: Tensor) -> None:
             expected = self._layers[name]
-            mean, variance = expected.of_sensor(channel_moments(layer, x), classes)
+            mean, variance = of_sensor(channel_moments(layer, x), classes, expected.by_class)
             if isinstance(layer, Alignment):
                 mean, variance = layer.steadied(mean, variance, tracked)
-            gap = divergence(mean, variance, expected.mean, expected.variance).item()
-            if not 0 < gap < math.inf:
-                return
-            unmeasured = classes.square().sum().item() if expected.by_class is None else 0
-            if share := min(1, max(doubt, CLASS_DIVERGENCE * unmeasured) / gap):
+            if doubt or expected.by_class is None:
+                gap = divergence(mean, variance, expected.mean, expected.variance)
+                share = ((unmeasured if expected.by_class is None else doubt) / gap).clamp(max=1)
                 mean = mean.lerp(expected.mean, share)
                 variance = variance.lerp(expected.variance, share)
-            torch._foreach_lerp_(_statistics(layer), (mean, variance), gain)
+            sound = (
+                (mean + variance).isfinite().all()
+            )  # which is not asked, since a GPU would stall
+            for held, target in zip(_statistics(layer), (mean, variance), strict=True):
+                held.lerp_(target.where(sound, held), gain)
 
         _sweep(self._model.network, inputs, list(self._layers), move)
 
@@ -137,18 +139,19 @@ class Tracker:
         gaps = []
 
         def measure(name: str, layer: nn.Module, x: Tensor) -> None:
-            target = self._layers[name].of_sensor(channel_moments(layer, x), classes)
-            gaps.append(divergence(*target, *_statistics(layer)).item())
+            target = of_sensor(channel_moments(layer, x), classes, self._layers[name].by_class)
+            gaps.append(divergence(*target, *_statistics(layer)))
 
         _sweep(self._model.network, inputs, list(self._layers)[:SENTINELS], measure)
-        gap, usual = sum(gaps) / len(gaps), group.usual
+        gap, usual = torch.stack(gaps).mean().item(), group.usual
         group.usual = max(1e-3, 0.9 * usual + 0.1 * min(2 * usual, gap))
         return gap > SURPRISE * usual
 
 
-def _count_scenes(images: Tensor, background: Tensor) -> int:
-    small = patterns(thumbnails(images).cpu()) - background
-    return 1 + int((cosine_similarity(small[1:], small[:-1]) < SAME_SCENE).sum())
+def _count_scenes(pixels: Array, background: Array) -> int:
+    thumbnails = pooled(pixels.transpose(0, 3, 1, 2).astype(np.float32), THUMBNAIL).mean(1)
+    small = unit_rows(patterns(thumbnails.reshape(len(pixels), -1) / 255) - background)
+    return 1 + int((np.vecdot(small[1:], small[:-1]) < SAME_SCENE).sum())
 
 
 def _statistics(layer: nn.Module) -> tuple[Tensor, Tensor]:

@@ -1,9 +1,10 @@
-"""Keeps idle sensors' states out of memory, in a file that vanishes with the process.
+"""Keeps state that is not in use out of memory, in a file that vanishes with the process.
 
-They are in a snapshot too. But Redis may be down when one is wanted, or lose its data.
+It is in a snapshot too. But Redis may be down when it is wanted, or lose its data.
 """
 
 import logging
+import os
 import tempfile
 import threading
 import weakref
@@ -13,9 +14,22 @@ from functools import cached_property
 from typing import IO, NamedTuple
 
 from stream_tta.errors import StoreError, brief
-from stream_tta.snapshots.blobs import CHUNK_BYTES
 
 log = logging.getLogger(__name__)
+
+CHUNK_BYTES = 2 * 2**20 - 256
+"""Small enough that Redis keeps answering its other clients while one goes in or out. It leaves
+room for Redis's header: a full 2 MiB would be rounded up to 2.5 by the allocator."""
+
+
+def cut_into_chunks(pieces: Iterable[bytes]) -> Iterator[bytes]:
+    pending = bytearray()
+    for piece in pieces:
+        pending += piece
+        while len(pending) > CHUNK_BYTES:
+            yield bytes(pending[:CHUNK_BYTES])
+            del pending[:CHUNK_BYTES]
+    yield bytes(pending)
 
 
 class _Slot(NamedTuple):
@@ -43,22 +57,22 @@ class SpillStore:
                 self.free.append(self._slots)
                 self._slots += 1
             try:
-                self._file.seek(self.free[0] * CHUNK_BYTES)
-                if self._file.write(chunk) < len(chunk):
+                if os.pwrite(self._file.fileno(), chunk, self.free[0] * CHUNK_BYTES) < len(chunk):
                     raise OSError("it is full")
             except OSError as error:
                 if not self._failing:
-                    message = "Idle sensors stay in memory, since TMPDIR cannot be written (%s)."
+                    message = "Idle state stays in memory, since TMPDIR cannot be written (%s)."
                     log.warning(message, brief(error))
                 self._failing = True
                 return chunk
             return _Slot(self.free.popleft(), len(chunk))
 
-    def get(self, slot: _Slot) -> bytes:
+    def get(self, slot: _Slot | bytes, start: int = 0, stop: int = CHUNK_BYTES) -> bytes:
+        if isinstance(slot, bytes):
+            return slot[start:stop]
         try:
-            with self._lock:
-                self._file.seek(slot.number * CHUNK_BYTES)
-                return self._file.read(slot.size)
+            size = min(stop, slot.size) - start
+            return os.pread(self._file.fileno(), size, slot.number * CHUNK_BYTES + start)
         except OSError as error:
             raise StoreError(f"TMPDIR cannot be read: {brief(error)}") from error
 
@@ -75,7 +89,15 @@ class Spilled:
 
     def __iter__(self) -> Iterator[bytes]:
         for place in self._places:
-            yield place if isinstance(place, bytes) else self._store.get(place)
+            yield self._store.get(place)
+
+    def read(self, start: int, stop: int) -> bytearray:
+        """A stretch of what `cut_into_chunks` has cut."""
+        content = bytearray()
+        while (at := start + len(content)) < stop:
+            number, within = divmod(at, CHUNK_BYTES)
+            content += self._store.get(self._places[number], within, within + stop - at)
+        return content
 
 
 def _free(store: SpillStore, places: list[_Slot | bytes]) -> None:

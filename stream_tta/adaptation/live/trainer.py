@@ -1,0 +1,123 @@
+"""Takes all live sensors' updates, one at a time, on a model of its own."""
+
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import Executor, Future
+from contextlib import contextmanager
+from functools import cached_property
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from stream_tta.adaptation.arrays import Array
+from stream_tta.adaptation.guard import finite, health
+from stream_tta.adaptation.live.differences import Differences, completed
+from stream_tta.adaptation.live.mean_network import LIVE, mean_weights, own_weights
+from stream_tta.adaptation.shelf import Held, fetched, shelved
+from stream_tta.methods.base import Method
+from stream_tta.methods.state import prefixed
+from stream_tta.methods.training import adaptable_copy
+from stream_tta.models.classifier import Classifier, to_images
+from stream_tta.models.norms import Statistics, read_statistics
+
+WELL_COVERED = 5
+"""With fewer frames of each class, a batch's deep statistics say more of chance than the sensor."""
+
+MethodState = Mapping[str, Held]
+"""It never changes. Only an update needs it, so it lies on the shelf."""
+
+
+class Update(NamedTuple):
+    method: MethodState
+    weights: dict[str, Tensor]
+    """The network that is to answer, with the batch's statistics."""
+    before: Statistics
+    """The batch's statistics in the one that answers until then."""
+    coverage: float
+    """Of the classes by the batch, up to 1."""
+    health: float
+    finite: bool
+
+
+class Trainer:
+    def __init__(
+        self,
+        example: Method,
+        new_method: Callable[[], Method],
+        differences: Differences,
+        executor: Executor,
+        *,
+        own_stream: bool,
+    ) -> None:
+        self.example, self._new_method, self._executor = example, new_method, executor
+        self._differences, device = differences, example.bundle.model.device
+        self._stream = torch.cuda.Stream(device) if own_stream and device.type == "cuda" else None
+        self._names = set(whole := example.state_dict())
+        first = differences.of(whole, example.networks)
+        self.first: MethodState = {name: tensor.cpu for name, tensor in first.items()}
+        """Every sensor's, until its first update."""
+
+    def shelve(self, state: Mapping[str, Tensor]) -> MethodState:
+        whole = completed(state, self._differences.source)
+        if missing := self._names - whole.keys():
+            raise ValueError(f"its state lacks {min(missing)}")
+        return shelved(self._differences.of(state, self.example.networks))
+
+    @cached_property
+    def _models(self) -> tuple[Method, Classifier, Classifier]:
+        """The method, the frozen weights and the mean. Where nothing learns, none is made."""
+        method = self._new_method()
+        return method, adaptable_copy(method.bundle.model), adaptable_copy(method.bundle.model)
+
+    def submit(self, state: MethodState, pixels: Array, rates: float) -> Future[Update]:
+        return self._executor.submit(self._attempt, state, pixels, rates)
+
+    def _attempt(self, state: MethodState, pixels: Array, rates: float) -> Update:
+        try:
+            with self._on_stream() as handed_over:
+                update = self.update(state, pixels, rates)
+                handed_over += update.weights.values()
+                handed_over += (one for pair in update.before.values() for one in pair)
+            return update
+        except Exception:
+            vars(self).pop("_models", None)  # or a gradient could be left for the next sensor
+            raise
+
+    @contextmanager
+    def _on_stream(self) -> Iterator[list[Tensor]]:
+        """Yields a list for the tensors that the answers' stream is to use."""
+        handed_over: list[Tensor] = []
+        if self._stream is None:
+            yield handed_over
+            return
+        self._stream.wait_stream(usual := torch.cuda.current_stream(self._stream.device))
+        with torch.cuda.stream(self._stream):
+            yield handed_over
+        self._stream.synchronize()
+        for tensor in handed_over:
+            tensor.record_stream(usual)  # or its memory could be reused under an answer
+
+    def update(self, state: MethodState, pixels: Array, rates: float) -> Update:
+        method, judge, mean = self._models
+        images = to_images(pixels, judge.device)
+        method.load_state_dict(completed(fetched(state), self._differences.source))
+        mean.network.load_state_dict(mean_weights(method))
+        mean(images)
+        before = read_statistics(mean.network)
+        method.scale_rates(rates)
+        method.step(images)
+        with torch.no_grad():
+            mean.network.load_state_dict(mean_weights(method))
+            # Each network is judged, or a sound teacher would hide a ruined student and follow it.
+            answers = {"mean": mean(images)}
+            if len(method.networks) > 1:
+                inputs = judge.normalise(images)
+                answers |= {name: network(inputs) for name, network in method.networks.items()}
+            # The batch is balanced, so the verdict does not depend on what the camera sees.
+            frozen = judge(images)
+        score = min(health(logits, frozen) for logits in answers.values())
+        after = method.state_dict()
+        weights = own_weights(prefixed(LIVE, mean.network.state_dict()), self._differences)
+        coverage = min(1.0, len(images) / (WELL_COVERED * frozen.shape[1]))
+        sound = finite(answers | after | weights)
+        return Update(self.shelve(after), weights, before, coverage, score, sound)

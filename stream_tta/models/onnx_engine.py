@@ -1,0 +1,159 @@
+"""Runs all copies of a module in ONNX Runtime, on one graph whose inputs are their weights."""
+
+import hashlib
+import logging
+import warnings
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnxruntime
+import torch
+from torch import Tensor, nn
+
+from stream_tta.downloads import cache_folder
+from stream_tta.errors import UsageError
+from stream_tta.files import staged_file
+from stream_tta.models.classifier import Classifier
+
+log = logging.getLogger(__name__)
+
+_IMAGE, _ROW = "the image", "the row"
+_TOLERANCE = 1e-3
+"""Of the row's largest number."""
+
+
+class OnnxEngine:
+    """It raises whatever keeps a module from being exported, or from answering as in PyTorch.
+
+    An export takes seconds, so its graph is kept in the cache. That holds none of the weights.
+    """
+
+    def __init__(
+        self, example: nn.Module, source: Classifier, threads: int, cache: Path | None
+    ) -> None:
+        self._source, self._threads = source, threads
+        self._originals = {t.data_ptr(): t for t in source.network.state_dict().values()}
+        shapes = [(name, t.shape) for name, t in _weights_of(example).items()]
+        facts = torch.__version__, example, shapes, source.shape, source.mean, source.std
+        name = hashlib.sha256(repr(facts).encode()).hexdigest()[:32]
+        file = cache_folder(cache) / "graphs" / f"{name}.onnx"
+        with suppress(Exception):  # it is missing, damaged, or of other code under the same names
+            self._use(file.read_bytes(), example)
+            return
+        log.info("Readying the model for ONNX Runtime. Later starts are quicker.")
+        self._use(graph := _export(example, source.blank(1)), example)
+        with suppress(OSError, UsageError), staged_file(file, ".onnx") as draft:
+            draft.write_bytes(graph)
+
+    @torch.no_grad()
+    def _use(self, graph: bytes, example: nn.Module) -> None:
+        self._session = cache(lambda fixed: open_session(graph, self._threads, self._named(fixed)))
+        run, generator = self(example), torch.Generator().manual_seed(0)
+        for contrast in (1, 0.2):
+            image = contrast * torch.rand(1, 3, *self._source.shape, generator=generator)
+            wanted, found = example(image), run(image)
+            if not (found - wanted).abs().max() <= _TOLERANCE * wanted.abs().max():
+                raise ValueError("it answers otherwise there")
+
+    def _named(self, fixed: tuple[tuple[str, int], ...]) -> dict[str, Tensor]:
+        return {name: self._originals[place] for name, place in fixed}
+
+    def __call__(self, module: nn.Module) -> Callable[[Tensor], Tensor]:
+        """The kernels are built in if all are the source's, which is faster. So is the rest."""
+        weights = _weights_of(module)
+        kernels = {name: t for name, t in weights.items() if isinstance(t, nn.Parameter)}
+        kernels = {name: t for name, t in kernels.items() if t.ndim > 1}
+        fixed = next(
+            own
+            for own in (weights, kernels, {})
+            if all(tensor.data_ptr() in self._originals for tensor in own.values())
+        )
+        session = self._session(tuple((name, t.data_ptr()) for name, t in fixed.items()))
+        return _Binding(session, weights)
+
+
+class _Binding:
+    def __init__(
+        self, session: onnxruntime.InferenceSession, weights: Mapping[str, Tensor]
+    ) -> None:
+        self._session, self._binding = session, session.io_binding()
+        wanted = {one.name for one in session.get_inputs()} - {_IMAGE}
+        self._held = {name: weights[name].detach().contiguous() for name in wanted}
+        for name, t in self._held.items():
+            self._binding.bind_input(name, "cpu", 0, t.numpy().dtype, t.shape, t.data_ptr())
+        self._binding.bind_output(_ROW)
+
+    def __call__(self, image: Tensor) -> Tensor:
+        self._binding.bind_cpu_input(_IMAGE, np.ascontiguousarray(image.numpy()))
+        self._session.run_with_iobinding(self._binding)
+        return torch.tensor(self._binding.copy_outputs_to_cpu()[0])
+
+
+def open_session(
+    graph: bytes, threads: int, fixed: Mapping[str, Tensor]
+) -> onnxruntime.InferenceSession:
+    """The `fixed` inputs become constants."""
+    model, options = onnx.load_from_string(graph), onnxruntime.SessionOptions()
+    for one in [one for one in model.graph.input if one.name in fixed]:
+        model.graph.input.remove(one)
+        model.graph.initializer.add(
+            name=one.name,
+            data_type=one.type.tensor_type.elem_type,
+            dims=fixed[one.name].shape,
+            data_location=onnx.TensorProto.EXTERNAL,
+        ).external_data.add(key="location", value="memory")
+    values = [
+        onnxruntime.OrtValue.ortvalue_from_numpy(t.contiguous().numpy()) for t in fixed.values()
+    ]
+    if fixed:
+        options.add_external_initializers(list(fixed), values)
+    options.intra_op_num_threads, options.log_severity_level = threads, 4
+    options.add_session_config_entry("session.force_spinning_stop", "1")  # the trainer needs them
+    return onnxruntime.InferenceSession(
+        model.SerializeToString(), options, ["CPUExecutionProvider"]
+    )
+
+
+def _weights_of(module: nn.Module) -> dict[str, Tensor]:
+    stored = module.state_dict(keep_vars=True)
+    tensors: dict[str, Tensor] = dict(module.named_parameters()) | dict(module.named_buffers())
+    return {name: t for name, t in tensors.items() if name in stored and t.is_floating_point()}
+
+
+class _WithWeights(nn.Module):
+    def __init__(self, module: nn.Module) -> None:
+        super().__init__()
+        self._given = module, list(_weights_of(module))  # in a tuple, it is no child
+
+    def forward(self, image: Tensor, *weights: Tensor) -> Tensor:
+        module, names = self._given
+        named = dict(zip(names, weights, strict=True))
+        row: Tensor = torch.func.functional_call(module, named, (image,))
+        return row
+
+
+def _export(module: nn.Module, image: Tensor) -> bytes:
+    weights = {name: tensor.detach() for name, tensor in _weights_of(module).items()}
+    with torch.no_grad(), exporting_quietly():
+        program = torch.onnx.export(
+            *(_WithWeights(module), (image, *weights.values())),
+            input_names=[_IMAGE, *weights],
+            output_names=[_ROW],
+            verbose=False,
+        )
+    assert program is not None
+    for node in program.model.graph.all_nodes():
+        node.metadata_props.clear()
+    graph: bytes = program.model_proto.SerializeToString()
+    return graph
+
+
+@contextmanager
+def exporting_quietly() -> Iterator[None]:
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    with warnings.catch_warnings(action="ignore"):
+        yield

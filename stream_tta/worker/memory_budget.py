@@ -1,0 +1,61 @@
+"""Decides which sensors leave memory when they take too much: those heard longest ago."""
+
+import logging
+import math
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from stream_tta.adaptation.sensor import Sensor
+
+log = logging.getLogger(__name__)
+
+_WEIGHED_EVERY = 32
+"""Records. Weighing a sensor takes a good part of a small frame's time."""
+_ACTIVE_SECONDS = 10
+
+
+@dataclass
+class _Resident:
+    evict: Callable[[], object]
+    bytes: int = 0
+    uses: int = 0
+    heard: float = 0
+
+
+class MemoryBudget:
+    """One for all of a worker's partitions. No answer depends on it."""
+
+    def __init__(self, limit: float = math.inf) -> None:
+        self._limit, self.total = limit, 0
+        self._residents: dict[Sensor, _Resident] = {}
+        """From the longest silent on."""
+        self._warned = False
+
+    def admit(self, sensor: Sensor, evict: Callable[[], object]) -> None:
+        self._residents[sensor] = _Resident(evict)
+        self._weigh(sensor)
+
+    def note_use(self, sensor: Sensor) -> None:
+        """After a record, which may have made it larger."""
+        self._residents[sensor] = own = self._residents.pop(sensor)
+        own.uses, own.heard = own.uses + 1, time.monotonic()
+        if own.uses % _WEIGHED_EVERY == 1:
+            self._weigh(sensor)
+
+    def release(self, sensor: Sensor) -> None:
+        self.total -= self._residents.pop(sensor).bytes
+
+    def _weigh(self, sensor: Sensor) -> None:
+        own, size = self._residents[sensor], sensor.bytes_in_memory()
+        self.total, own.bytes = self.total + size - own.bytes, size
+        while self.total > self._limit and len(self._residents) > 1:
+            oldest = next(iter(self._residents.values()))
+            if not self._warned and time.monotonic() - oldest.heard < _ACTIVE_SECONDS:
+                self._warned = True
+                log.warning(
+                    "Only %d sensors fit in --memory-budget, so active ones leave memory and come "
+                    "back, which is slow. Raise it, or start more workers.",
+                    len(self._residents) - 1,
+                )
+            oldest.evict()

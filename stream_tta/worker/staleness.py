@@ -1,0 +1,101 @@
+"""--max-staleness: a frame is skipped if the log already holds a far later one of its sensor.
+
+That depends on how far the worker had read. So each commit notes it, and a replay reads as far.
+"""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import NamedTuple
+
+from stream_tta.transport.frames import read_content
+from stream_tta.transport.log import Incoming
+from stream_tta.transport.records import BadRecordError, Frame
+from stream_tta.worker.inbox import Inbox
+
+SIGHT_BYTES = 256 * 2**20
+"""How far a worker reads ahead, over all its partitions."""
+_KEPT = 20
+"""So many stretches fit in a commit's note."""
+
+
+class Stretch(NamedTuple):
+    """Offsets whose frames were judged alike. The first and the last were skipped."""
+
+    first: int
+    last: int
+    horizon: int
+    """The frames below this offset were in sight."""
+    bound: int
+    """In milliseconds."""
+
+
+class Staleness:
+    def __init__(
+        self, inbox: Inbox, seconds: float | None, noted: Iterable[Stretch], committed: int
+    ) -> None:
+        self._inbox, self._committed = inbox, committed
+        self._bound = None if seconds is None else round(1000 * seconds)
+        self.stretches = list(noted)
+        self._open = False
+        """Whether all frames since the last stretch have been judged as its were."""
+        self._horizon = -1
+        self._latest: dict[bytes | None, int] = {}
+        """The time of each sensor's last frame below the horizon."""
+
+    def _stretch_at(self, offset: int) -> Stretch | None:
+        return next((one for one in self.stretches if one.first <= offset <= one.last), None)
+
+    def can_judge(self, record: Incoming) -> bool:
+        """Not in a replay that has yet to read as far as the first run had."""
+        stretch = self._stretch_at(record.offset)
+        return stretch is None or stretch.horizon <= self._inbox.end
+
+    def wants_snapshot(self, saved: int) -> bool:
+        return sum(one.last >= saved for one in self.stretches) >= _KEPT // 2
+
+    def skips(self, record: Incoming, saved: int) -> str | None:
+        """The id of a frame to skip, which has just left the inbox.
+
+        Nothing is skipped at the price of forgetting what a replay from the offset `saved` needs.
+        """
+        offset, kept = record.offset, self.stretches
+        if offset < self._committed:
+            stretch = self._stretch_at(offset)
+            return stretch and self._stale(record, stretch)
+        self._open = self._open and kept[-1].horizon == self._inbox.end
+        no_room = not self._open and len(kept) == _KEPT and kept[0].last >= saved
+        if self._bound is None or no_room or not self._inbox.records:
+            return None
+        stretch = Stretch(offset, offset, self._inbox.end, self._bound)
+        if (stale := self._stale(record, stretch)) is not None:
+            kept.append(kept.pop()._replace(last=offset) if self._open else stretch)
+            del kept[:-_KEPT]
+            self._open = True
+        return stale
+
+    def _stale(self, record: Incoming, stretch: Stretch) -> str | None:
+        if stretch.horizon != self._horizon:
+            self._look_up_to(stretch.horizon, record)
+        frame = _frame_in(record)
+        if frame is None or frame.once:  # whose sender waits for the answer
+            return None
+        return frame.id if self._latest[record.key] - (frame.time or 0) > stretch.bound else None
+
+    def _look_up_to(self, horizon: int, first: Incoming) -> None:
+        self._horizon, self._latest = horizon, {}
+        for record in reversed([first, *self._inbox.records]):
+            wanted = record.offset < horizon and record.key not in self._latest
+            if wanted and (frame := _frame_in(record)):
+                self._latest[record.key] = frame.time or 0
+
+
+def forgets(stretches: list[Stretch], offset: int) -> bool:
+    """Whether frames may have been skipped after this offset that are no longer noted."""
+    return len(stretches) == _KEPT and offset < stretches[0].first
+
+
+def _frame_in(record: Incoming) -> Frame | None:
+    with suppress(BadRecordError):
+        if isinstance(content := read_content(record), Frame):
+            return content
+    return None

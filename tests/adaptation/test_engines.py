@@ -1,0 +1,57 @@
+"""ONNX Runtime answers as PyTorch does, or else leaves the answers to it."""
+
+import numpy as np
+import pytest
+from torch import nn
+
+from adapting import CLEAN, adapter, corrupted, feed
+from harness import TINY
+from stream_tta import UsageError
+from stream_tta.models import onnx_engine
+from stream_tta.models.classifier import Classifier
+from stream_tta.models.engines import choose_engine
+
+FOG = corrupted(CLEAN[:70], "fog")
+
+
+def played(**settings):
+    answers = feed(adapter(bundle=TINY, batch_size=32, **settings), FOG)
+    return answers[-1].model_version, np.array([(p.confidence, p.drift or 0) for p in answers])
+
+
+def never(*_):
+    raise NotImplementedError("an operation that it lacks")
+
+
+@pytest.mark.parametrize("method", ["bn", "tent", "dplot"])
+def test_it_follows_the_statistics_and_the_weights(method, monkeypatch):
+    updates, wanted = played(method=method, engine="torch")
+    calls, run = [], onnx_engine._Binding.__call__
+    monkeypatch.setattr(onnx_engine._Binding, "__call__", lambda *a: calls.append(1) or run(*a))
+    np.testing.assert_allclose(played(method=method)[1], wanted, atol=1e-3)
+    assert (len(calls) >= 2 * len(FOG), updates > 0) == (True, method != "bn")
+
+
+def test_a_model_that_cannot_be_exported_is_answered_by_pytorch(tmp_path, monkeypatch, caplog):
+    monkeypatch.setattr(onnx_engine, "_export", never)
+    assert (played(cache=tmp_path)[1] == played(engine="torch")[1]).all()
+    assert caplog.text.count("an operation that it lacks") == 1
+
+
+def test_a_graph_is_kept_and_one_that_answers_otherwise_is_not_used(tmp_path, monkeypatch, caplog):
+    wanted = played(method="bn", cache=tmp_path)[1]
+    monkeypatch.setattr(onnx_engine, "_export", never)
+    assert (played(method="bn", cache=tmp_path)[1] == wanted).all()
+    assert "PyTorch answers" not in caplog.text
+    forward = Classifier.forward
+    monkeypatch.setattr(Classifier, "forward", lambda *given: 2 * forward(*given))
+    played(method="bn", cache=tmp_path)
+    assert "PyTorch answers" in caplog.text
+
+
+def test_the_choice_goes_by_the_layers_and_the_device(bundle, monkeypatch):
+    assert choose_engine("auto", bundle.model) == "onnxruntime"
+    monkeypatch.setitem(bundle.model.network._modules, "depthwise", nn.Conv2d(4, 4, 3, groups=4))
+    assert choose_engine("auto", bundle.model) == "torch"
+    with pytest.raises(UsageError, match="does not run on cpu"):
+        choose_engine("cuda-graphs", bundle.model)
