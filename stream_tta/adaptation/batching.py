@@ -70,7 +70,7 @@ class WholeBatch:
         return scale
 
     def predict(self, method: Method, images: Tensor, *, cheaply: bool) -> Tensor:
-        return method.glance(images) if cheaply else method.predict(images)
+        return method.skim(images) if cheaply else method.predict(images)
 
 
 class SlidingWindow(WholeBatch):

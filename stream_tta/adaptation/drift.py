@@ -5,6 +5,7 @@ Nothing that adapts has a part in it, so adaptation cannot hide a dirty lens.
 
 import threading
 from collections.abc import Mapping
+from concurrent.futures import Future
 from functools import cached_property
 from itertools import islice
 from typing import NamedTuple
@@ -16,8 +17,9 @@ from torch import Tensor
 from stream_tta.adaptation.arrays import Array, ArrayState, follow, mean
 from stream_tta.methods.class_statistics import Expectation, divergence, of_sensor
 from stream_tta.models.classifier import Classifier
-from stream_tta.models.engines import Engines
+from stream_tta.models.engines import ONNX_RUNTIME, Engines
 from stream_tta.models.norms import Probe
+from stream_tta.models.threads import Deputy
 
 LAYERS = 3
 """The first norm layers, which know most of the sensor and least of the scene."""
@@ -32,10 +34,14 @@ class FrozenAnswer(NamedTuple):
 
 
 class FrozenPass:
-    """It may still be under way on the device."""
+    """It may still be under way, on the device or on another thread."""
 
-    def __init__(self, row: Tensor, frames: int, classes: int) -> None:
-        self._row, self._shape = row, (frames, classes)
+    def __init__(self, row: Tensor | Future[Tensor], frames: int, classes: int) -> None:
+        self._begun, self._shape = row, (frames, classes)
+
+    @cached_property
+    def _row(self) -> Tensor:
+        return self._begun if isinstance(self._begun, Tensor) else self._begun.result()
 
     def fetch_with(self, other: Tensor) -> Tensor:
         """Bring both to the host in one wait."""
@@ -74,11 +80,17 @@ class FrozenModel:
         expected: Mapping[str, Expectation],
         classes: int,
         engines: Engines | None = None,
+        *,
+        spare_core: bool = False,
     ) -> None:
-        """`engines` is for frames that come one at a time."""
+        """`engines` is for frames that come one at a time.
+
+        ONNX Runtime can use a `spare_core` beside the answer. PyTorch would queue for the GIL.
+        """
         self._model, self._watched = model, dict(islice(expected.items(), LAYERS))
         self.classes, self._of_thread = classes, threading.local()
         self.engine, self._engine = (engines or Engines(model)).make(self._new_probe())
+        self._deputy = Deputy() if spare_core and self.engine == ONNX_RUNTIME else None
         self._source: _Source | None = None
         if self._watched:
             columns = zip(*self._watched.values(), strict=True)
@@ -95,7 +107,8 @@ class FrozenModel:
     def start(self, images: Tensor) -> FrozenPass:
         if not hasattr(own := self._of_thread, "run"):
             own.run = self._engine(self._new_probe())
-        return FrozenPass(own.run(images), len(images), self.classes)
+        row = self._deputy.submit(own.run, images) if self._deputy else own.run(images)
+        return FrozenPass(row, len(images), self.classes)
 
 
 class Drift(ArrayState):

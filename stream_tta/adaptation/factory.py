@@ -17,10 +17,10 @@ from stream_tta.adaptation.state import SensorState, StateSettings
 from stream_tta.methods.base import Method
 from stream_tta.methods.choice import find_method
 from stream_tta.methods.class_statistics import expectations
+from stream_tta.models.allocator import keep_freed_memory
 from stream_tta.models.bundle import CHECKUP, Bundle, load_bundle
 from stream_tta.models.devices import (
     describe_processor,
-    keep_freed_memory,
     naming_memory_settings,
     select_device,
 )
@@ -53,7 +53,9 @@ class SensorFactory:
         expected = expectations(model, self.bundle.prepared)
         wanted = choose_engine(given.engine, model) if given.mode == "live" else TORCH
         engines = Engines(model, wanted, self.threads, given.cache)
-        self._frozen = FrozenModel(model, expected, len(manifest.classes), engines)
+        self._frozen = FrozenModel(
+            model, expected, len(manifest.classes), engines, spare_core=not example.learns
+        )
         self._compose = composer(
             *(self.settings, example, self.new_method, expected, self._frozen.new_drift),
             engines._replace(name=self._frozen.engine),
@@ -109,8 +111,7 @@ class SensorFactory:
 
 def _open_bundle(given: ModelSettings, method: type[Method], bundle: Bundle | None) -> Bundle:
     """On the device, and without what other methods have prepared."""
-    if given.reuse_memory:
-        keep_freed_memory()
+    keep_freed_memory(unbounded=given.reuse_memory)
     bundle = bundle or load_bundle(given.bundle, select_device(given.device))
     manifest = bundle.manifest.model_copy(update={"flip": bundle.manifest.flip and given.flip})
     needed = ("classes.", f"{CHECKUP}.", f"{method.bundle_key()}.")

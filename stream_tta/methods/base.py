@@ -83,8 +83,12 @@ class Method(ABC):
         return self.predict(images)
 
     def glance(self, images: Tensor) -> Tensor:
-        """Return logits cheaply, between two steps of --adapt-every or of a sliding window."""
+        """Return logits cheaply, between two steps of a sliding window."""
         return self.predict(images)
+
+    def skim(self, images: Tensor) -> Tensor:
+        """Return logits for a batch that --adapt-every does not learn from."""
+        return self.glance(images)
 
     def copy_model(self, momentum: float = 1.0) -> Classifier:
         """The source model, with batch statistics. No parameter asks for a gradient yet."""

@@ -38,7 +38,7 @@ def inputs_are_unmodified(subject: Subject) -> None:
         return {"the batch": images, **weights, **prepared}
 
     before = {name: tensor.clone() for name, tensor in given().items()}
-    for answer in (method.step, method.predict, method.glance):
+    for answer in (method.step, method.predict, method.glance, method.skim):
         shape, wanted = answer(images).shape, (len(images), len(method.bundle.manifest.classes))
         if shape != wanted:
             raise Fault(f"{answer.__name__} returns {tuple(shape)}, not {wanted}")
@@ -73,7 +73,7 @@ def resumed_equals_uninterrupted(subject: Subject) -> None:
 
 def predicting_learns_nothing(subject: Subject) -> None:
     asked, other = subject.new(), subject.new()
-    for answer in (asked.predict, asked.glance):
+    for answer in (asked.predict, asked.glance, asked.skim):
         answer(subject.batches[3])
     _require_alike(asked, other, subject.batches[:2], "Learn and draw in step alone", state=False)
 

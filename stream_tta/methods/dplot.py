@@ -98,6 +98,13 @@ class Dplot(Method):
     def glance(self, images: Tensor) -> Tensor:
         return self.student(images)
 
+    @torch.no_grad()
+    def skim(self, images: Tensor) -> Tensor:
+        """One view for each network answers as well as both for both."""
+        if not self.settings.ensemble:
+            return self.glance(images)
+        return (self.student(images) + self.teacher(images.flip(3) if self.mirrors else images)) / 2
+
     def step(self, images: Tensor) -> Tensor:
         views = views_of(images, self.mirrors)
         teacher = _by_view(self.teacher(views), images).mean(0)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -74,6 +75,8 @@ class Classifier(nn.Module):
 
 def to_images(pixels: Pixels, device: torch.device) -> Tensor:
     """A batch of 8-bit images as the channels-last tensor that a classifier takes."""
+    if torch.device(device).type == "cpu":  # the same numbers, with a third of the overhead
+        return torch.from_numpy(np.divide(pixels, 255, dtype=np.float32)).permute(0, 3, 1, 2)
     return scaled(torch.tensor(pixels).to(device, non_blocking=True))
 
 

@@ -1,6 +1,5 @@
 """Choosing the device, and looking after the memory."""
 
-import ctypes
 import logging
 import os
 import platform
@@ -17,7 +16,6 @@ log = logging.getLogger(__name__)
 
 LEAST_FREE_BYTES = 2**29
 """On a GPU that `auto` takes."""
-_M_MXFAST, _M_TRIM_THRESHOLD, _M_MMAP_MAX = 1, -1, -4
 _FULL = "out of memory|ALLOC_FAILED"
 _CAUSES = {
     "(?i)driver": ("its driver is missing, or too old for this PyTorch", "Update the driver"),
@@ -116,15 +114,3 @@ def naming_memory_settings(fix: str = _FIX) -> Iterator[None]:
         if isinstance(error, torch.OutOfMemoryError) or re.search(_FULL, brief(error)):
             raise UsageError(f"The GPU is out of memory. {fix}") from error
         raise
-
-
-def keep_freed_memory() -> None:
-    """--reuse-memory, for the whole process and for good.
-
-    glibc maps each block of over 32 MiB anew, and the kernel then faults in and zeroes every page:
-    millions in a step at 224 pixels. On the heap that happens once, but the heap fragments.
-    """
-    if platform.libc_ver()[0] != "glibc":
-        raise UsageError("--reuse-memory tunes glibc, which this system lacks. Leave it out.")
-    for option, value in ((_M_MMAP_MAX, 0), (_M_TRIM_THRESHOLD, -1), (_M_MXFAST, 0)):
-        ctypes.CDLL(None).mallopt(option, value)

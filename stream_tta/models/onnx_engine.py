@@ -90,7 +90,7 @@ class _Binding:
     def __call__(self, image: Tensor) -> Tensor:
         self._binding.bind_cpu_input(_IMAGE, np.ascontiguousarray(image.numpy()))
         self._session.run_with_iobinding(self._binding)
-        return torch.tensor(self._binding.copy_outputs_to_cpu()[0])
+        return torch.from_numpy(self._binding.copy_outputs_to_cpu()[0].copy())
 
 
 def open_session(

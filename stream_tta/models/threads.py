@@ -40,6 +40,9 @@ class Deputy:
         self._count, self._thread = count, threading.Thread()
 
     def call(self, function: Callable[..., T], *arguments: object) -> T:
+        return self.submit(function, *arguments).result()
+
+    def submit(self, function: Callable[..., T], *arguments: object) -> Future[T]:
         if not self._thread.is_alive():
             self._jobs = jobs = _Jobs()
             self._thread = threading.Thread(target=_serve, args=(jobs, self._count), daemon=True)
@@ -47,7 +50,7 @@ class Deputy:
             weakref.finalize(self, jobs.put, None).atexit = False
         outcome: Future[T] = Future()
         self._jobs.put((partial(function, *arguments), outcome))
-        return outcome.result()
+        return outcome
 
 
 def _serve(jobs: _Jobs, count: int | None) -> None:

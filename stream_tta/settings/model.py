@@ -43,7 +43,7 @@ class AdaptationSettings(Compute):
     learning_rate_scale: float = Field(default=1, gt=0)
     """Multiplies the method's learning rates."""
     adapt_every: int = Field(default=1, ge=1, le=1_000_000)
-    """Learn from one batch in so many. The others take one pass of the student."""
+    """Learn from one batch in so many. The others are only answered."""
     precision: Literal["float32", "bf16"] = "float32"
     """float32 or bf16: the arithmetic of the networks that learn."""
     compile: bool = False
@@ -56,7 +56,7 @@ class AdaptationSettings(Compute):
     pinned: bool = False
     """Copy frames to a GPU, and snapshots from it, through pinned memory and beside the step."""
     reuse_memory: bool = False
-    """Keep freed memory for the next step. Faster for large images on a CPU, at a higher peak."""
+    """Keep even the largest freed blocks for the next step. A little faster, at a higher peak."""
 
     @model_validator(mode="after")
     def _compatible(self) -> Self:

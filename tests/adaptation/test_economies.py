@@ -34,12 +34,12 @@ def advance(sensor, factory, start, stop):
     return [answer for batch in batches for answer in batch.answers]
 
 
-def test_one_batch_in_n_is_learned_from_and_the_others_take_the_student(bundle):
+def test_one_batch_in_n_is_learned_from_and_the_others_take_a_view_for_each_network(bundle):
     every, sparse = adapter(), adapter(adapt_every=3)
     assert play(sparse, 0, 4) == play(every, 0, 4)
     first, second = to_images(np.stack([fit(DATA.read(n), 8) for n in range(8)]), "cpu").split(4)
     (method := Dplot(bundle)).step(first)
-    wanted = method.student(second)
+    wanted = (method.student(second) + method.teacher(second.flip(3))) / 2
     skipped = play(sparse, 4, 12)
     assert [p.confidence for p in skipped[:4]] == wanted.softmax(1).amax(1).tolist()
     later = play(sparse, 12, 28)

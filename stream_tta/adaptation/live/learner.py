@@ -15,8 +15,9 @@ from stream_tta.adaptation.schedule import UpdateSchedule
 from stream_tta.adaptation.state import Tuning
 from stream_tta.methods.state import section
 
-DELAY = 0.5
-"""From an update's start to its effect, as a share of the frames between two starts."""
+DELAY = 0.9
+"""From an update's start to its effect, as a share of the frames between two starts. An update
+takes about as long as it takes to answer them."""
 LEARNED = 0.5
 """The memory's size, as a share of those frames."""
 

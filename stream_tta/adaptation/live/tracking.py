@@ -68,7 +68,7 @@ class Tracker:
             self._running.result()
         self._running = None
 
-    @torch.no_grad()
+    @torch.inference_mode()
     def _follow(self, group: Group, members: list[Member], background: Array) -> None:
         """Move the statistics towards those of these frames."""
         pixels, answers = map(np.stack, zip(*members, strict=True))

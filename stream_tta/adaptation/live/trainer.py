@@ -108,11 +108,11 @@ class Trainer:
         method.step(images)
         with torch.no_grad():
             mean.network.load_state_dict(mean_weights(method))
-            # Each network is judged, or a sound teacher would hide a ruined student and follow it.
+            # The student is judged too, or a sound teacher would hide its ruin and follow it.
             answers = {"mean": mean(images)}
             if len(method.networks) > 1:
-                inputs = judge.normalise(images)
-                answers |= {name: network(inputs) for name, network in method.networks.items()}
+                student = next(iter(method.networks.values()))
+                answers["student"] = student(judge.normalise(images))
             # The batch is balanced, so the verdict does not depend on what the camera sees.
             frozen = judge(images)
         score = min(health(logits, frozen) for logits in answers.values())

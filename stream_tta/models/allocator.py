@@ -1,0 +1,26 @@
+"""Has glibc keep freed memory for the next step. It holds for the whole process, and for good.
+
+Otherwise large blocks go back to the kernel, which then faults in and zeroes every page anew:
+millions in a step at 224 pixels. On the heap that happens once, but the heap fragments.
+"""
+
+import ctypes
+import os
+import platform
+
+from stream_tta.errors import UsageError
+
+_M_MXFAST, _M_TRIM_THRESHOLD, _M_TOP_PAD, _M_MMAP_THRESHOLD, _M_MMAP_MAX = 1, -1, -2, -3, -4
+_BOUNDED = {_M_MMAP_THRESHOLD: 2**25, _M_TRIM_THRESHOLD: 2**31 - 1, _M_TOP_PAD: 2**26}
+"""Blocks of up to 32 MiB, which fragment it little. The pad keeps the other threads' heaps."""
+_UNBOUNDED = {_M_MMAP_MAX: 0, _M_TRIM_THRESHOLD: -1, _M_MXFAST: 0}
+
+
+def keep_freed_memory(*, unbounded: bool) -> None:
+    """`unbounded` is --reuse-memory. Without it, a user's own tuning of glibc is left alone."""
+    glibc = platform.libc_ver()[0] == "glibc"
+    if unbounded and not glibc:
+        raise UsageError("--reuse-memory tunes glibc, which this system lacks. Leave it out.")
+    if unbounded or (glibc and "MALLOC_TRIM_THRESHOLD_" not in os.environ):
+        for option, value in (_UNBOUNDED if unbounded else _BOUNDED).items():
+            ctypes.CDLL(None).mallopt(option, value)
