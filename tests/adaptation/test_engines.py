@@ -11,7 +11,7 @@ from stream_tta.models import onnx_engine
 from stream_tta.models.classifier import Classifier
 from stream_tta.models.engines import choose_engine
 
-FOG = corrupted(CLEAN[:70], "fog")
+FOG = corrupted(CLEAN[:90], "fog")
 
 
 def played(**settings):

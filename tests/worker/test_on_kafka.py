@@ -3,9 +3,11 @@
 import time
 
 from harness import answers, cli
-from in_memory import FRAMES, MODEL
+from in_memory import FRAMES, MODEL, NOISE, frame
 from stream_tta.adaptation.sensor import Sensor
+from stream_tta.redis_client import redis_key
 from stream_tta.transport.kafka_log import KafkaLog
+from stream_tta.worker import loop
 
 
 def send(line, start, stop):
@@ -131,3 +133,31 @@ def test_dead_letters_are_in_status_and_doctor(line):
     for command in ("status", "doctor"):
         shown = " ".join(cli(command, **line.servers).stdout.split())
         assert "Dead letters: 3, of which 2 from 'gate' (undecodable)" in shown
+
+
+def test_a_paused_partition_loses_nothing(line, expected, monkeypatch):
+    """A round takes one record, so the second lot is sent while the first is in hand."""
+    paused, pause = [], KafkaLog.pause
+    monkeypatch.setattr(loop, "ROUND_SECONDS", 0)
+    monkeypatch.setattr(loop, "TURN_SECONDS", 0)
+    monkeypatch.setattr(KafkaLog, "pause", lambda *given: paused.append(pause(*given)))
+    send(line, 0, 16)
+    with line.working(**MODEL) as wait:
+        wait(lambda: paused)
+        send(line, 16, 24)
+        wait(lambda: line.count_streamed(1) == 24)
+    assert answers(line.read("predictions")) == expected
+
+
+def test_skipped_frames_stay_skipped_when_the_models_are_rebuilt(line):
+    line.send("frames", *((b"cam", frame(one, str(n), 1000 * n)) for n, one in enumerate(NOISE)))
+    with line.working(**MODEL, mode="live", max_staleness=3) as wait:
+        wait(lambda: any(one["id"] == "23" for one in line.streamed(1)))
+    streamed, models = line.streamed(1), line.models(1)
+    line.redis.delete(*line.redis.keys(redis_key(line.name, 0, "*")))
+    with line.working(**MODEL, mode="live") as wait:
+        wait(lambda: line.count_streamed(1) >= len(streamed))
+    assert (line.streamed(1), line.models(1)) == (streamed, models)
+    skipped = [id for event in line.read("events") for id in event["ids"]]
+    assert skipped
+    assert sorted(map(int, skipped + [p["id"] for p in line.read("predictions")])) == [*range(24)]
