@@ -67,7 +67,7 @@ def test_a_thousand_sensors_in_the_room_of_a_hundred(tmp_path, figure):
     one = played(SensorFactory(ModelSettings(**model)), "cam", CLEAN[:1]).bytes_in_memory()
     memory, budget = MemoryPipeline(tmp_path), FITTING * one / 1e6
     with memory.worker(memory_budget=budget, thumbnails=False, **model) as worker:
-        memory.send(frame(CLEAN[0]))
+        memory.send(frame(CLEAN[0]), key=b"cam-0")
         worker.step()
         before, began = megabytes_in_use(), time.monotonic()
         for image in CLEAN[:3]:
@@ -79,5 +79,5 @@ def test_a_thousand_sensors_in_the_room_of_a_hundred(tmp_path, figure):
     assert len(memory.read("predictions")) == 1 + 3 * SENSORS
     figure(f"1,000 sample sensors in a budget of {budget:.0f} MB add, MB", added)
     idle = len(memory.store.readable_manifests()[0].idle)
-    figure("  those in memory", 1 + SENSORS - idle, at_most=FITTING)
+    figure("  those in memory", SENSORS - idle, at_most=FITTING)
     figure("  frames a second", 3 * SENSORS / seconds)

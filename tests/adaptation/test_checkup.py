@@ -69,10 +69,10 @@ def test_with_no_source_a_camera_is_held_against_its_first_frames_until_a_reset(
 
 def test_risks_follow_both_errors_and_a_blank_frame_is_a_guess():
     model = adapter(method="dplot")
-    answers = feed(model, corrupted(CLEAN[:500], "motion_blur", 5))
+    answers = feed(model, corrupted(CLEAN[:1000], "motion_blur", 5))
     for risk, answer in (("risk", "label"), ("frozen_risk", "frozen_label")):
         estimate = 100 * np.mean([getattr(one, risk) for one in answers])
-        assert estimate == pytest.approx(error(answers, TRUTHS[:500], answer), abs=5)
+        assert estimate == pytest.approx(error(answers, TRUTHS[:1000], answer), abs=5)
     assert answers[-1].calibrated
     assert feed(model, CLEAN[:1] * 0)[0].risk == 0.9
 
