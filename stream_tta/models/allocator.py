@@ -21,6 +21,9 @@ def keep_freed_memory(*, unbounded: bool) -> None:
     glibc = platform.libc_ver()[0] == "glibc"
     if unbounded and not glibc:
         raise UsageError("--reuse-memory tunes glibc, which this system lacks. Leave it out.")
-    if unbounded or (glibc and "MALLOC_TRIM_THRESHOLD_" not in os.environ):
+    tuned = "glibc.malloc." in os.environ.get("GLIBC_TUNABLES", "") or any(
+        name.startswith(("MALLOC_TRIM", "MALLOC_MMAP", "MALLOC_TOP")) for name in os.environ
+    )
+    if unbounded or (glibc and not tuned):
         for option, value in (_UNBOUNDED if unbounded else _BOUNDED).items():
             ctypes.CDLL(None).mallopt(option, value)

@@ -2,11 +2,15 @@
 
 import hashlib
 import logging
+import sys
+import threading
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import cache
+from importlib.metadata import version
 from pathlib import Path
+from types import CodeType
 
 import numpy as np
 import onnx
@@ -24,6 +28,8 @@ log = logging.getLogger(__name__)
 _IMAGE, _ROW = "the image", "the row"
 _TOLERANCE = 1e-3
 """Of the row's largest number."""
+_exporting = threading.Lock()
+"""PyTorch's exporter keeps its state in the process."""
 
 
 class OnnxEngine:
@@ -37,15 +43,16 @@ class OnnxEngine:
     ) -> None:
         self._source, self._threads = source, threads
         self._originals = {t.data_ptr(): t for t in source.network.state_dict().values()}
-        shapes = [(name, t.shape) for name, t in _weights_of(example).items()]
-        facts = torch.__version__, example, shapes, source.shape, source.mean, source.std
-        name = hashlib.sha256(repr(facts).encode()).hexdigest()[:32]
-        file = cache_folder(cache) / "graphs" / f"{name}.onnx"
+        with _exporting:
+            name = _digest_of(example, source.shape)
+            self._open(cache_folder(cache) / "graphs" / f"{name}.onnx", example)
+
+    def _open(self, file: Path, example: nn.Module) -> None:
         with suppress(Exception):  # it is missing, damaged, or of other code under the same names
             self._use(file.read_bytes(), example)
             return
         log.info("Readying the model for ONNX Runtime. Later starts are quicker.")
-        self._use(graph := _export(example, source.blank(1)), example)
+        self._use(graph := _export(example, self._source.blank(1)), example)
         with suppress(OSError, UsageError), staged_file(file, ".onnx") as draft:
             draft.write_bytes(graph)
 
@@ -53,9 +60,15 @@ class OnnxEngine:
     def _use(self, graph: bytes, example: nn.Module) -> None:
         self._session = cache(lambda fixed: open_session(graph, self._threads, self._named(fixed)))
         run, generator = self(example), torch.Generator().manual_seed(0)
-        for contrast in (1, 0.2):
+        own = [t for t in _weights_of(example).values() if t.data_ptr() not in self._originals]
+        statistics = [t for t in own if not isinstance(t, nn.Parameter)]
+        for contrast, factor in ((1, 1), (0.2, 2)):
             image = contrast * torch.rand(1, 3, *self._source.shape, generator=generator)
+            for tensor in statistics:
+                tensor.mul_(factor)
             wanted, found = example(image), run(image)
+            for tensor in statistics:
+                tensor.div_(factor)
             if not (found - wanted).abs().max() <= _TOLERANCE * wanted.abs().max():
                 raise ValueError("it answers otherwise there")
 
@@ -116,6 +129,25 @@ def open_session(
     return onnxruntime.InferenceSession(
         model.SerializeToString(), options, ["CPUExecutionProvider"]
     )
+
+
+def _digest_of(module: nn.Module, shape: tuple[int, int]) -> str:
+    """Of all that its graph depends on: the code, its constants, and the weights' shapes."""
+    weights, layers = _weights_of(module), list(module.modules())
+    facts: list[object] = [torch.__version__, version("onnxscript"), module, shape]
+    facts += [(name, tensor.shape) for name, tensor in weights.items()]
+    facts += [t.tolist() for name, t in module.named_buffers() if name not in weights]
+    facts += [v for one in layers for v in vars(one).values() if isinstance(v, int | float)]
+    facts += [(code.co_code, code.co_names) for code in map(_code_of, layers) if code]
+    digest = hashlib.sha256(repr(facts).encode())
+    for name in sorted({type(layer).__module__ for layer in layers}):
+        with suppress(OSError):  # a notebook has no file
+            digest.update(Path(getattr(sys.modules.get(name), "__file__", "") or "").read_bytes())
+    return digest.hexdigest()[:32]
+
+
+def _code_of(layer: nn.Module) -> CodeType | None:
+    return getattr(layer.forward, "__code__", None)
 
 
 def _weights_of(module: nn.Module) -> dict[str, Tensor]:

@@ -21,6 +21,7 @@ class _Resident:
     bytes: int = 0
     uses: int = 0
     heard: float = 0
+    kept: bool = False
 
 
 class MemoryBudget:
@@ -39,9 +40,16 @@ class MemoryBudget:
     def note_use(self, sensor: Sensor) -> None:
         """After a record, which may have made it larger."""
         self._residents[sensor] = own = self._residents.pop(sensor)
-        own.uses, own.heard = own.uses + 1, time.monotonic()
+        own.uses, own.heard, own.kept = own.uses + 1, time.monotonic(), False
         if own.uses % _WEIGHED_EVERY == 1:
             self._weigh(sensor)
+
+    def keep(self, sensor: Sensor) -> None:
+        """Until its next record, which waits for an update that leaving would undo."""
+        self._residents[sensor].kept = True
+
+    def keeps(self, sensor: Sensor) -> bool:
+        return self._residents[sensor].kept
 
     def release(self, sensor: Sensor) -> None:
         self.total -= self._residents.pop(sensor).bytes
@@ -49,8 +57,10 @@ class MemoryBudget:
     def _weigh(self, sensor: Sensor) -> None:
         own, size = self._residents[sensor], sensor.bytes_in_memory()
         self.total, own.bytes = self.total + size - own.bytes, size
-        while self.total > self._limit and len(self._residents) > 1:
-            oldest = next(iter(self._residents.values()))
+        while self.total > self._limit:
+            others = (one for one in self._residents.values() if not (one.kept or one is own))
+            if (oldest := next(others, None)) is None:
+                return
             if not self._warned and time.monotonic() - oldest.heard < _ACTIVE_SECONDS:
                 self._warned = True
                 log.warning(

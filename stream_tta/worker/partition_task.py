@@ -254,7 +254,7 @@ class PartitionTask:
         return pending
 
     def _noted(self, offset: int) -> Commit:
-        return write_note(self._settings, offset, self.first_waiting(), self._staleness.stretches)
+        return write_note(self._settings, offset, self.first_waiting(), self._staleness.noted)
 
     def settle(self, pending: PendingCommit) -> None:
         """It is committed, so the stores may have its predictions."""

@@ -17,7 +17,6 @@ from stream_tta.worker.forgotten_offsets import find_offset
 from stream_tta.worker.generation import Generation
 from stream_tta.worker.sensor_cache import SensorCache
 from stream_tta.worker.settings_history import Note, SettingsHistory, Warming, read_note
-from stream_tta.worker.staleness import forgets
 
 
 class Recovered(NamedTuple):
@@ -134,10 +133,10 @@ class Recovery:
             )
         if snapshot.offset < committed:
             self._check_rounding(snapshot)
-            if forgets(note.skipped, snapshot.offset):
+            if note.skipped.forgotten >= snapshot.offset:
                 self._report(
                     "answers_changed",
-                    f"It is no longer known which frames below offset {note.skipped[0].first} "
+                    f"It is no longer known which frames up to offset {note.skipped.forgotten} "
                     "were skipped. The replay learns from them, and leads to other models.",
                 )
             undone = snapshot.workings.get("undoes_activation", False)

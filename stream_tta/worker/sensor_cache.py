@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from functools import partial
 from itertools import chain
 from typing import NamedTuple
@@ -10,6 +11,7 @@ from typing import NamedTuple
 from stream_tta.adaptation.factory import SensorFactory
 from stream_tta.adaptation.sensor import Sensor
 from stream_tta.adaptation.state import PAUSED, SensorState
+from stream_tta.errors import StoreError
 from stream_tta.snapshots.blobs import from_chunks, to_chunks, values_of
 from stream_tta.snapshots.manifest import Blob, SnapshotManifest
 from stream_tta.spill_store import Spilled, SpillStore
@@ -79,7 +81,14 @@ class SensorCache:
             self._budget.note_use(sensor)
 
     def would_wait(self, name: str) -> bool:
-        return name in self._loaded and self._loaded[name].would_wait
+        """For an update, at its next frame. To find that out, a live sensor is loaded."""
+        if name in self._idle and self._factory.settings.mode == "live":
+            with suppress(StoreError):  # which the record will meet too
+                self.load(name, self._idle[name].chunks)
+        if (sensor := self._loaded.get(name)) and sensor.would_wait:
+            self._budget.keep(sensor)
+            return True
+        return False
 
     def spill(self, name: str, chunks: Iterable[bytes]) -> None:
         spilled = Spilled(self._spill_store, chunks)
@@ -148,8 +157,10 @@ class SensorCache:
     def evict_one(self) -> None:
         """Spill a sensor that has long been silent. One at a time: others wait."""
         now = self._now()
-        for name in self._loaded:
+        for name, sensor in self._loaded.items():
             real, logged = self._last_heard[name]
+            if self._budget.keeps(sensor):
+                continue
             if now.real - real >= self._idle_timeout or now.logged - logged > self._idle_timeout:
                 self.evict(name)
                 return

@@ -1,14 +1,14 @@
 """The settings that each offset of a partition was answered under, and what a commit notes."""
 
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import NamedTuple, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
 from stream_tta.adaptation.state import StateSettings, Tuning
 from stream_tta.transport.log import Commit
-from stream_tta.worker.staleness import Stretch
+from stream_tta.worker.staleness import Skips
 
 _MAX_NOTE = 4096
 """Kafka's limit for an offset's metadata."""
@@ -87,7 +87,7 @@ class Note(BaseModel):
     """The settings, under the name that they were released with."""
     waiting: dict[str, int] | None = None
     """By a hash of each sensor's name, how far below the offset its first waiting frame lies."""
-    skipped: list[Stretch] = []
+    skipped: Skips = Skips()
 
     def first_waiting(self, sensor: str, committed: int) -> int | None:
         """The offset from which the sensor's frames are unanswered, if the note says."""
@@ -101,13 +101,13 @@ def write_note(
     settings: SettingsHistory,
     offset: int,
     first_waiting: Mapping[str, int],
-    skipped: Sequence[Stretch] = (),
+    skipped: Skips,
 ) -> Commit:
     """About 200 sensors fit."""
     waiting = [(_tag(sensor), offset - first) for sensor, first in sorted(first_waiting.items())]
     while True:
-        note = Note(recipe=settings, waiting=dict(waiting), skipped=list(skipped))
-        text = note.model_dump_json(exclude=None if skipped else {"skipped"})
+        note = Note(recipe=settings, waiting=dict(waiting), skipped=skipped)
+        text = note.model_dump_json(exclude=None if skipped.stretches else {"skipped"})
         if len(text) <= _MAX_NOTE or not waiting:
             return Commit(offset, text)
         del waiting[len(waiting) * 3 // 4 :]

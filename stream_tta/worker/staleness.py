@@ -1,9 +1,8 @@
-"""--max-staleness: a frame is skipped if the log already holds a far later one of its sensor.
+"""--max-staleness: a frame is skipped if the log already holds far later ones of its sensor.
 
 That depends on how far the worker had read. So each commit notes it, and a replay reads as far.
 """
 
-from collections.abc import Iterable
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -29,21 +28,31 @@ class Stretch(NamedTuple):
     """In milliseconds."""
 
 
+class Skips(NamedTuple):
+    """What a commit notes."""
+
+    stretches: tuple[Stretch, ...] = ()
+    forgotten: int = -1
+    """The last skipped offset that they no longer hold."""
+
+
 class Staleness:
-    def __init__(
-        self, inbox: Inbox, seconds: float | None, noted: Iterable[Stretch], committed: int
-    ) -> None:
+    def __init__(self, inbox: Inbox, seconds: float | None, noted: Skips, committed: int) -> None:
         self._inbox, self._committed = inbox, committed
         self._bound = None if seconds is None else round(1000 * seconds)
-        self.stretches = list(noted)
+        self._stretches, self._forgotten = list(noted.stretches), noted.forgotten
         self._open = False
         """Whether all frames since the last stretch have been judged as its were."""
         self._horizon = -1
-        self._latest: dict[bytes | None, int] = {}
-        """The time of each sensor's last frame below the horizon."""
+        self._latest: dict[bytes | None, list[int]] = {}
+        """The times of each sensor's last two frames below the horizon. One could be wrong."""
+
+    @property
+    def noted(self) -> Skips:
+        return Skips(tuple(self._stretches), self._forgotten)
 
     def _stretch_at(self, offset: int) -> Stretch | None:
-        return next((one for one in self.stretches if one.first <= offset <= one.last), None)
+        return next((one for one in self._stretches if one.first <= offset <= one.last), None)
 
     def can_judge(self, record: Incoming) -> bool:
         """Not in a replay that has yet to read as far as the first run had."""
@@ -51,14 +60,14 @@ class Staleness:
         return stretch is None or stretch.horizon <= self._inbox.end
 
     def wants_snapshot(self, saved: int) -> bool:
-        return sum(one.last >= saved for one in self.stretches) >= _KEPT // 2
+        return sum(one.last >= saved for one in self._stretches) >= _KEPT // 2
 
     def skips(self, record: Incoming, saved: int) -> str | None:
         """The id of a frame to skip, which has just left the inbox.
 
         Nothing is skipped at the price of forgetting what a replay from the offset `saved` needs.
         """
-        offset, kept = record.offset, self.stretches
+        offset, kept = record.offset, self._stretches
         if offset < self._committed:
             stretch = self._stretch_at(offset)
             return stretch and self._stale(record, stretch)
@@ -69,7 +78,8 @@ class Staleness:
         stretch = Stretch(offset, offset, self._inbox.end, self._bound)
         if (stale := self._stale(record, stretch)) is not None:
             kept.append(kept.pop()._replace(last=offset) if self._open else stretch)
-            del kept[:-_KEPT]
+            if len(kept) > _KEPT:
+                self._forgotten = kept.pop(0).last
             self._open = True
         return stale
 
@@ -79,19 +89,15 @@ class Staleness:
         frame = _frame_in(record)
         if frame is None or frame.once:  # whose sender waits for the answer
             return None
-        return frame.id if self._latest[record.key] - (frame.time or 0) > stretch.bound else None
+        behind = min(self._latest[record.key]) - (frame.time or 0)
+        return frame.id if behind > stretch.bound else None
 
     def _look_up_to(self, horizon: int, first: Incoming) -> None:
         self._horizon, self._latest = horizon, {}
         for record in reversed([first, *self._inbox.records]):
-            wanted = record.offset < horizon and record.key not in self._latest
-            if wanted and (frame := _frame_in(record)):
-                self._latest[record.key] = frame.time or 0
-
-
-def forgets(stretches: list[Stretch], offset: int) -> bool:
-    """Whether frames may have been skipped after this offset that are no longer noted."""
-    return len(stretches) == _KEPT and offset < stretches[0].first
+            times = self._latest.setdefault(record.key, [])
+            if record.offset < horizon and len(times) < 2 and (frame := _frame_in(record)):
+                times.append(frame.time or 0)
 
 
 def _frame_in(record: Incoming) -> Frame | None:

@@ -112,7 +112,7 @@ def test_a_live_sensor_stores_only_what_differs_and_holds_nothing_for_training(b
     weights = sum(one.nbytes for one in bundle.model.parameters())
     (unlearned, least), (learned, held) = sizes("bn"), sizes("dplot")
     assert (unlearned, sizes("tent")[0]) == (0, 0)
-    assert learned > 5 * weights > 2 * (held - least)
+    assert learned > 5 * weights > held - least + weights
 
 
 def test_a_live_frame_registers_no_hook(monkeypatch):

@@ -1,5 +1,7 @@
 """ONNX Runtime answers as PyTorch does, or else leaves the answers to it."""
 
+import copy
+
 import numpy as np
 import pytest
 from torch import nn
@@ -43,10 +45,23 @@ def test_a_graph_is_kept_and_one_that_answers_otherwise_is_not_used(tmp_path, mo
     monkeypatch.setattr(onnx_engine, "_export", never)
     assert (played(method="bn", cache=tmp_path)[1] == wanted).all()
     assert "PyTorch answers" not in caplog.text
-    forward = Classifier.forward
-    monkeypatch.setattr(Classifier, "forward", lambda *given: 2 * forward(*given))
+    normalise = Classifier.normalise
+    monkeypatch.setattr(Classifier, "normalise", lambda *given: 2 * normalise(*given))
     played(method="bn", cache=tmp_path)
     assert "PyTorch answers" in caplog.text
+
+
+def test_other_code_or_constants_get_a_graph_of_their_own(bundle, monkeypatch):
+    model, digests = copy.deepcopy(bundle.model), set()
+    for change in (
+        lambda: None,
+        lambda: model.mean.add_(1e-6),
+        lambda: setattr(model.network.bn1, "eps", 2e-5),
+        lambda: monkeypatch.setattr(nn.Linear, "forward", lambda _, x: x),
+    ):
+        change()
+        digests |= {onnx_engine._digest_of(one, (8, 8)) for one in (model, copy.deepcopy(model))}
+    assert len(digests) == 4
 
 
 def test_the_choice_goes_by_the_layers_and_the_device(bundle, monkeypatch):

@@ -71,10 +71,14 @@ def test_a_backlog_is_not_fetched_faster_than_it_is_answered(tmp_path, monkeypat
     assert [p["id"] for p in memory.read("predictions")] == [f"{n % 10:02}" for n in range(100)]
 
 
-def test_a_sensor_that_waits_for_its_update_holds_up_no_other_partition(tmp_path, monkeypatch):
+@pytest.mark.parametrize("idle_timeout", [300, 0], ids=["in memory", "leaving it"])
+def test_a_sensor_that_waits_for_its_update_holds_up_no_other_partition(
+    idle_timeout, tmp_path, monkeypatch, short_rounds
+):
     def act(_):
         seen.append(answered(memory))
-        if began.is_set() and not memory.topics.ends[Topic.FRAMES, 0]:
+        stuck = began.is_set() and seen[-3:] == [seen[-1]] * 3
+        if stuck and not memory.topics.ends[Topic.FRAMES, 0]:
             send_to_first(memory, FRAMES[0])
         if seen[-1][0]:
             go_on.set()
@@ -87,7 +91,7 @@ def test_a_sensor_that_waits_for_its_update_holds_up_no_other_partition(tmp_path
     memory, seen, update = MemoryPipeline(tmp_path, partitions=2), [], Trainer.update
     began, go_on = threading.Event(), threading.Event()
     monkeypatch.setattr(Trainer, "update", slow_update)
-    with memory.worker(**LIVE) as worker:
+    with memory.worker(idle_timeout=idle_timeout, **LIVE) as worker:
         memory.send(*map(frame, CLEAN[:60]))
         on_each_poll(monkeypatch, act)
         worker.step()
@@ -112,7 +116,7 @@ def test_a_sensor_that_is_behind_skips_ahead_and_its_neighbour_does_not(tmp_path
     memory = MemoryPipeline(tmp_path)
     memory.send(frame(CLEAN[0], "lone"), key=b"neighbour")
     waited_for = Frame(id="once", time=0, shape=[32, 32, 3], image=CLEAN[0].tobytes(), once=True)
-    memory.play(waited_for.pack(), *timed(range(30)), max_staleness=9, **LIVE)
+    memory.play(waited_for.pack(), *timed(range(30)), max_staleness=8, **LIVE)
     lone, once, *rest = memory.read("predictions")
     assert (lone["id"], once["id"]) == ("lone", "once")
     assert [p["id"] for p in rest] == [str(n) for n in range(20, 30)]
@@ -121,6 +125,12 @@ def test_a_sensor_that_is_behind_skips_ahead_and_its_neighbour_does_not(tmp_path
     model = adapter(bundle=TINY, batch_size=8)
     wanted = [model.feed(CLEAN[n], str(n), 1000 * n)[0].confidence for n in (0, *range(20, 30))]
     assert [p["confidence"] for p in (once, *rest)] == wanted
+
+
+def test_one_frame_from_the_future_makes_none_stale(tmp_path):
+    memory = MemoryPipeline(tmp_path)
+    memory.play(*timed(range(5)), frame(CLEAN[5], time=10**12), max_staleness=10, **LIVE)
+    assert (len(memory.read("predictions")), memory.events()) == (6, [])
 
 
 def test_a_sensor_that_keeps_up_skips_nothing(tmp_path):
@@ -160,11 +170,11 @@ def test_a_replay_skips_what_the_first_run_did(tmp_path_factory, bursts, bound):
 def test_a_replay_says_when_it_no_longer_knows_what_was_skipped(tmp_path, monkeypatch):
     monkeypatch.setattr(staleness, "_KEPT", 2)
     with (memory := MemoryPipeline(tmp_path)).worker(max_staleness=0, **LIVE) as worker:
-        for start in (0, 2, 4):
-            memory.send(*timed([start, start + 1]))
+        for start in (0, 3, 6):
+            memory.send(*timed(range(start, start + 3)))
             worker.step()
             worker.save_now()
-    assert skipped(memory) == ["0", "2", "4"]
+    assert skipped(memory) == ["0", "3", "6"]
     memory.lose_stores()
     memory.play(**LIVE)
     assert memory.events()[-1] == "answers_changed"
@@ -175,10 +185,13 @@ def test_nothing_is_skipped_that_a_replay_could_not_skip_too(tmp_path, monkeypat
     memory = MemoryPipeline(tmp_path)
     with memory.worker(crash=True, max_staleness=0, **LIVE) as worker:
         fail(type(memory.store), "publish", "before", times=10**6)
-        for start in (0, 2, 4):
-            memory.send(*timed([start, start + 1]))
+        for start in (0, 3, 6):
+            memory.send(*timed(range(start, start + 3)))
             worker.step()
-    assert skipped(memory) == ["0", "2"]
+    assert skipped(memory) == ["0", "3"]
+    monkeypatch.undo()
+    memory.play(**LIVE)
+    assert (len(memory.streamed()), memory.events()) == (7, ["skipped"] * 2)
 
 
 def test_batch_mode_cannot_skip():

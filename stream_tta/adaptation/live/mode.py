@@ -28,6 +28,9 @@ from stream_tta.errors import unknown_name
 from stream_tta.methods.state import prefixed, section
 from stream_tta.models.classifier import to_images
 
+_LAYER_BYTES = 5000
+"""Of Python's objects."""
+
 
 class LiveMode:
     def __init__(
@@ -177,8 +180,9 @@ class LiveMode:
         self._learner.load_state_dict(state)
 
     def bytes_in_memory(self) -> int:
-        """The engine may hold a second copy of the parameters, in its own layout."""
-        return bytes_of(at_hand(self.state_dict())) + 2 * self._network.parameter_bytes
+        """Its parameters may be there again in the engine's layout, and in an update to land."""
+        objects = _LAYER_BYTES * len(list(self._network.model.modules()))
+        return bytes_of(at_hand(self.state_dict())) + 3 * self._network.parameter_bytes + objects
 
 
 def _fault_of(probabilities: Array) -> str | None:
