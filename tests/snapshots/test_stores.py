@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+from functools import partial
 
 import pytest
 import torch
@@ -156,6 +157,7 @@ def test_a_network_is_exported_whatever_its_method_calls_it(
 ):
     memory = MemoryPipelineOnRedis(redis_client, name)
     memory.play(*FRAMES[:4], method=f"python:own_methods:{method}")
-    files = export_sensors({"cam": memory.store}, write_torch, tmp_path, lambda *_: None)
+    write = partial(write_torch, None)
+    files = export_sensors({"cam": memory.store}, write, tmp_path, lambda *_: None)
     wanted = {"cam.export.json", f"cam.{network}.pt", f"cam.{network}.pt2"}
     assert {file.name for file in files} == wanted
