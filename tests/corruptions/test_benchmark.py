@@ -203,6 +203,7 @@ def test_bad_names_and_severities_are_named():
         corrupt(pictures(1, 32), "fog", float("nan"), seeds(1))
 
 
+@pytest.mark.full
 def test_all_rows_of_the_reference_table_match(cifar10):
     script = ROOT / "benchmarks/corruption_reference.py"
     result = subprocess.run([sys.executable, script, cifar10], capture_output=True, text=True)
