@@ -14,7 +14,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from stream_tta.adaptation.arrays import Array, ArrayState, follow, mean
+from stream_tta.adaptation.arrays import Array, ArrayState
 from stream_tta.methods.class_statistics import Expectation, divergence, of_sensor
 from stream_tta.models.classifier import Classifier
 from stream_tta.models.engines import ONNX_RUNTIME, Engines
@@ -118,7 +118,7 @@ class Drift(ArrayState):
         self._source = source
         self.moments = np.zeros((2, len(source.mean) if source else 0), np.float32)
         self.classes = np.zeros(classes, np.float32)
-        self.weight = 0.0
+        self.weight = np.zeros((), np.float32)
         """The frames in the averages, each counted for as much as is left of it."""
 
     def add(self, answer: FrozenAnswer) -> None:
@@ -126,9 +126,11 @@ class Drift(ArrayState):
         if moments is None or not (np.isfinite(moments).all() and np.isfinite(probabilities).all()):
             return
         frames = len(probabilities)
-        self.weight = 0.5 ** (frames / HALF_LIFE) * self.weight + frames
-        follow(self.moments, moments, frames / self.weight)
-        follow(self.classes, mean(probabilities, 0), frames / self.weight)
+        self.weight[...] = 0.5 ** (frames / HALF_LIFE) * self.weight + frames
+        # In PyTorch, whose rounding the released snapshots have.
+        share, tensor = float(1 / self.weight * frames), torch.from_numpy
+        tensor(self.moments).lerp_(tensor(moments), share)
+        tensor(self.classes).lerp_(tensor(probabilities).mean(0), share)
 
     def read(self) -> float | None:
         """Near 0 for frames like the source's, whatever their classes."""

@@ -28,7 +28,7 @@ class Caution(ArrayState):
         """For a condition that opens. What it starts from is soon outweighed."""
         self.load_state_dict(parent.state_dict())
         self.frames = float(INHERITED)
-        self.drift.weight = min(self.drift.weight, float(LEAST_FRAMES))
+        self.drift.weight[...] = np.minimum(self.drift.weight, LEAST_FRAMES)
 
     def temper(
         self, adapted: Array, frozen: FrozenAnswer | None, *, learn: bool
