@@ -83,6 +83,15 @@ def full(request):
     return request.config.getoption("--full")
 
 
+@pytest.fixture(scope="module")
+def brief_starts(full):
+    """Readying another network for ONNX Runtime takes seconds, so only the long checks do."""
+    with pytest.MonkeyPatch.context() as patch:
+        if not full:
+            patch.setenv("STREAM_TTA_ENGINE", "torch")
+        yield
+
+
 @pytest.fixture(scope="session", autouse=True)
 def _brief_preparations():
     """The forecast times two images, and the trial takes one step. Their own tests undo that."""

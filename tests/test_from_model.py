@@ -20,6 +20,8 @@ from stream_tta.models.classifier import to_images
 from stream_tta.models.specs import CIFAR_INPUTS
 from stream_tta.preparation.torch_data import read_torch_data
 
+pytestmark = pytest.mark.usefixtures("brief_starts")
+
 INPUTS = CIFAR_INPUTS.model_dump(include={"size", "mean", "std"})
 IMAGES = to_images(CLEAN[:60], "cpu")
 NORMALISED = (IMAGES - torch.tensor(INPUTS["mean"]).view(3, 1, 1)) / torch.tensor(

@@ -16,6 +16,8 @@ from stream_tta.models.classifier import Classifier, to_images
 from stream_tta.models.norms import Probe
 from stream_tta.models.specs import CIFAR_INPUTS
 
+pytestmark = pytest.mark.usefixtures("brief_starts")
+
 
 class TokensFirst(nn.Module):
     """As in OpenAI's CLIP."""

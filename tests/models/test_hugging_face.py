@@ -18,6 +18,8 @@ from stream_tta.models.classifier import to_images
 from stream_tta.models.hugging_face import measure_processor
 from stream_tta.models.manifest import read_manifest
 
+pytestmark = pytest.mark.usefixtures("brief_starts")
+
 NAMES = {"id2label": {0: "cat", 1: "dog", 2: "owl"}}
 SMALL = {"hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2, "patch_size": 8}
 SQUARE = {"height": 32, "width": 32}

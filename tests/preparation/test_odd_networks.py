@@ -8,6 +8,8 @@ from adapting import CLEAN, adapter, corrupted, feed
 from stream_tta import PrepareSettings, UsageError, prepare
 from stream_tta.preparation import source_model
 
+pytestmark = pytest.mark.usefixtures("brief_starts")
+
 
 def bundle_of(name, folder):
     return str(prepare(PrepareSettings(model=f"python:own_networks:{name}", out=folder / name)))

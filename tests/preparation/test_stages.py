@@ -17,6 +17,8 @@ from stream_tta.models.manifest import Learning, Preprocessing, read_manifest
 from stream_tta.preparation import forecast, journal, rates, stages
 from stream_tta.preparation.stages import QUICK_TRIAL_STEPS
 
+pytestmark = pytest.mark.usefixtures("brief_starts")
+
 
 @pytest.fixture
 def given(tmp_path):
