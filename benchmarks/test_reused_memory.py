@@ -1,4 +1,4 @@
-"""What --reuse-memory spares the kernel."""
+"""What keeping freed memory spares the kernel, and what it costs."""
 
 import subprocess
 import sys
@@ -15,8 +15,24 @@ first = faults()
 Adapter(ModelSettings(bundle="sample", reuse_memory=True))
 print(faults() / first)
 """
+ADAPTERS = """
+import resource
+from stream_tta import Adapter, ModelSettings
+from stream_tta.data import open_clean_data
+data = open_clean_data("sample")
+for made in range(1, 13):
+    adapter = Adapter(ModelSettings(bundle="sample", mode="live"))
+    assert any(adapter.feed(data.read(n))[0].model_version for n in range(1000))
+    if made in (4, 12):
+        print(resource.getrusage(0).ru_maxrss)
+"""
 
 
 def test_reused_memory_is_not_faulted_in_again(figure):
     share = float(subprocess.check_output([sys.executable, "-c", FAULTS]))
     figure("Page faults with --reuse-memory, % of those without", 100 * share, at_most=10)
+
+
+def test_freed_memory_is_not_kept_for_each_adapter(figure):
+    first, last = map(int, subprocess.check_output([sys.executable, "-c", ADAPTERS]).split())
+    figure("Peak memory after 12 live Adapters, % of that after 4", 100 * last / first, at_most=130)

@@ -11,9 +11,13 @@ import platform
 from stream_tta.errors import UsageError
 
 _M_MXFAST, _M_TRIM_THRESHOLD, _M_TOP_PAD, _M_MMAP_THRESHOLD, _M_MMAP_MAX = 1, -1, -2, -3, -4
+_M_ARENA_MAX = -8
 _BOUNDED = {_M_MMAP_THRESHOLD: 2**25, _M_TRIM_THRESHOLD: 2**31 - 1, _M_TOP_PAD: 2**26}
 """Blocks of up to 32 MiB, which fragment it little. The pad keeps the other threads' heaps."""
 _UNBOUNDED = {_M_MMAP_MAX: 0, _M_TRIM_THRESHOLD: -1, _M_MXFAST: 0}
+_SHARED = {_M_ARENA_MAX: 2}
+"""Or each thread that has ever trained would keep an update's peak in an arena of its own."""
+_TUNING = "MALLOC_TRIM", "MALLOC_MMAP", "MALLOC_TOP", "MALLOC_ARENA"
 
 
 def keep_freed_memory(*, unbounded: bool) -> None:
@@ -22,8 +26,8 @@ def keep_freed_memory(*, unbounded: bool) -> None:
     if unbounded and not glibc:
         raise UsageError("--reuse-memory tunes glibc, which this system lacks. Leave it out.")
     tuned = "glibc.malloc." in os.environ.get("GLIBC_TUNABLES", "") or any(
-        name.startswith(("MALLOC_TRIM", "MALLOC_MMAP", "MALLOC_TOP")) for name in os.environ
+        name.startswith(_TUNING) for name in os.environ
     )
     if unbounded or (glibc and not tuned):
-        for option, value in (_UNBOUNDED if unbounded else _BOUNDED).items():
+        for option, value in (_SHARED | (_UNBOUNDED if unbounded else _BOUNDED)).items():
             ctypes.CDLL(None).mallopt(option, value)

@@ -55,7 +55,7 @@ class SnapshotManifest(BaseModel):
     """Of the bundles before the present one, by their fingerprints."""
     record_format: str = "msgpack"
     predictions_topic: str | None = None
-    top_k: int | None = None
+    top_k: int | None = Field(default=None, ge=0, lt=2**63)
     """Of the worker's outputs. Later workers keep them, and alerts follow the format."""
 
     def chunks(self) -> set[str]:

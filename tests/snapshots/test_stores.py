@@ -161,3 +161,9 @@ def test_a_network_is_exported_whatever_its_method_calls_it(
     files = export_sensors({"cam": memory.store}, write, tmp_path, lambda *_: None)
     wanted = {"cam.export.json", f"cam.{network}.pt", f"cam.{network}.pt2"}
     assert {file.name for file in files} == wanted
+
+
+def test_a_manifest_with_a_number_that_could_not_be_written_again_is_refused():
+    unchecked = SnapshotManifest(offset=0, settings={}).model_copy(update={"top_k": "9" * 30})
+    with pytest.warns(UserWarning, match="serializer"), pytest.raises(CorruptSnapshotError):
+        SnapshotManifest.unpack(unchecked.pack())
