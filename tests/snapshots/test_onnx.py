@@ -49,10 +49,10 @@ def test_a_live_resnet_in_dim_fog_says_what_it_suits(tmp_path, caplog):
         export(ExportSettings(run=tmp_path, format="onnx", condition=9))
 
 
+@pytest.mark.usefixtures("brief_starts")
 def test_a_transformer_that_leans_on_the_frozen_model(tmp_path):
     source = list(zip(CLEAN[300:400], TRUTHS[300:400], strict=True)) * 5
-    given = {"source": source, "method": "bn", "engine": "torch"}
-    model = Adapter.from_model(own_networks.transformer(5), 32, **given)
+    model = Adapter.from_model(own_networks.transformer(5), 32, source=source, method="bn")
     assert 0 < feed(model, CLEAN[:24] // 2 + 60)[-1].frozen_weight < 1
     model.export(path := tmp_path / "one.onnx")
     assert_answers_alike(path, model, CLEAN[24:34] // 2 + 60)
