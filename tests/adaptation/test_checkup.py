@@ -67,8 +67,9 @@ def test_with_no_source_a_camera_is_held_against_its_first_frames_until_a_reset(
     assert feed(model, np.concatenate([blurred, blurred]))[-1].diagnosis is None
 
 
-def test_risks_follow_both_errors_and_a_blank_frame_is_a_guess():
-    model = adapter(method="dplot")
+@pytest.mark.parametrize("method", ["bn", pytest.param("dplot", marks=pytest.mark.full)])
+def test_risks_follow_both_errors_and_a_blank_frame_is_a_guess(method):
+    model = adapter(method=method)
     answers = feed(model, corrupted(CLEAN[:1000], "motion_blur", 5))
     for risk, answer in (("risk", "label"), ("frozen_risk", "frozen_label")):
         estimate = 100 * np.mean([getattr(one, risk) for one in answers])

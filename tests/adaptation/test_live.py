@@ -111,6 +111,20 @@ def test_the_prior_acts_on_runs_and_not_on_a_shuffled_stream():
     assert 0.5 < leaning(np.sort(TRUTHS[:300])) < 41 / 50
 
 
+@given(st.integers(0, 2**32))
+def test_one_frame_is_no_run(seed):
+    prior, even = ClassPrior(10), np.full(10, 0.1, np.float32)
+    prior.learn(np.random.default_rng(seed).dirichlet(even).astype(np.float32))
+    assert prior.weigh(even) == pytest.approx(even)
+
+
+def test_the_prior_overturns_a_mistake_that_recurs_within_a_run():
+    prior, answers = ClassPrior(10), 0.9 * np.eye(10) + 0.01
+    for label in [3, 5, 3, 3] * 50:
+        prior.learn(answers[label])
+    assert prior.weigh(0.15 * np.eye(10)[3] + 0.85 * np.eye(10)[5]).argmax() == 3
+
+
 @settings(max_examples=10)
 @given(st.sampled_from([2, 10, 1000]), st.integers(0, 2**32))
 def test_the_memory_holds_the_latest_frames_of_each_class(classes, seed):

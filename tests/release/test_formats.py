@@ -18,7 +18,7 @@ from in_memory import NOISE, MemoryPipeline, png
 from joining import answered, say
 from routes import served
 from stream_tta import Adapter, ServeSettings, UsageError, serve
-from stream_tta.adaptation.live import caution, exposure, trainer
+from stream_tta.adaptation.live import caution, exposure, prior, trainer
 from stream_tta.evaluator.history import History
 from stream_tta.evaluator.join import Join
 from stream_tta.evaluator.results import summarise
@@ -35,6 +35,11 @@ V1 = ROOT / "tests/fixtures/v1"
 STORED = msgpack.unpackb((V1 / "topics-and-redis.msgpack").read_bytes())
 
 RESULTS = json.loads((V1 / "results.json").read_text())
+
+
+@pytest.fixture(autouse=True)
+def _class_prior_of_then(monkeypatch):
+    monkeypatch.setattr(prior, "SHARPNESS", 1)
 
 
 def topic(name):

@@ -96,7 +96,7 @@ def test_a_full_temporary_folder_costs_only_memory(tmp_path, monkeypatch, caplog
     assert cramped == play(MemoryPipeline(tmp_path / "roomy"))
 
 
-@pytest.mark.parametrize("mode", ["batch", "live"])
+@pytest.mark.parametrize("mode", [pytest.param("batch", marks=pytest.mark.full), "live"])
 def test_a_budget_holds_over_all_partitions_and_changes_no_answer(mode, tmp_path, monkeypatch):
     def weigh(sensor):
         alive.add(sensor)

@@ -8,6 +8,8 @@ STRENGTHS = np.array([0, 7, 40], np.float32)
 """The candidates for how much a run of one class multiplies that class's odds."""
 RECENCY = 0.25
 """The latest frame's share in the recent classes."""
+SHARPNESS = 2
+"""The power of their shares. At 1, a run also favours the classes that it is mistaken for."""
 MEMORY = 0.99
 """What each frame leaves of the evidence for a strength."""
 
@@ -19,7 +21,9 @@ class ClassPrior(ArrayState):
         """For each strength, how well it has foretold the model's answers: a log-likelihood."""
 
     def weigh(self, probabilities: Array) -> Array:
-        weighed: Array = probabilities * (1 + STRENGTHS[self.evidence.argmax()] * self.recent)
+        # The first frame is evidence for nothing, and its rounding must not break the tie.
+        strength, in_view = STRENGTHS[self.evidence.round(4).argmax()], self.recent**SHARPNESS
+        weighed: Array = probabilities * (1 + strength * in_view / in_view.sum())
         weighed /= weighed.sum()
         return weighed
 
