@@ -18,16 +18,22 @@ _UNBOUNDED = {_M_MMAP_MAX: 0, _M_TRIM_THRESHOLD: -1, _M_MXFAST: 0}
 _SHARED = {_M_ARENA_MAX: 2}
 """Or each thread that has ever trained would keep an update's peak in an arena of its own."""
 _TUNING = "MALLOC_TRIM", "MALLOC_MMAP", "MALLOC_TOP", "MALLOC_ARENA"
+_GLIBC = platform.libc_ver()[0] == "glibc"
 
 
 def keep_freed_memory(*, unbounded: bool) -> None:
     """`unbounded` is --reuse-memory. Without it, a user's own tuning of glibc is left alone."""
-    glibc = platform.libc_ver()[0] == "glibc"
-    if unbounded and not glibc:
+    if unbounded and not _GLIBC:
         raise UsageError("--reuse-memory tunes glibc, which this system lacks. Leave it out.")
     tuned = "glibc.malloc." in os.environ.get("GLIBC_TUNABLES", "") or any(
         name.startswith(_TUNING) for name in os.environ
     )
-    if unbounded or (glibc and not tuned):
+    if unbounded or (_GLIBC and not tuned):
         for option, value in (_SHARED | (_UNBOUNDED if unbounded else _BOUNDED)).items():
             ctypes.CDLL(None).mallopt(option, value)
+
+
+def return_freed_memory() -> None:
+    """What is kept by now goes back to the kernel. The next step faults in what it needs."""
+    if _GLIBC:
+        ctypes.CDLL(None).malloc_trim(0)

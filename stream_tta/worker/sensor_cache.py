@@ -12,6 +12,7 @@ from stream_tta.adaptation.factory import SensorFactory
 from stream_tta.adaptation.sensor import Sensor
 from stream_tta.adaptation.state import PAUSED, SensorState
 from stream_tta.errors import StoreError
+from stream_tta.models.allocator import return_freed_memory
 from stream_tta.snapshots.blobs import from_chunks, to_chunks, values_of
 from stream_tta.snapshots.manifest import Blob, SnapshotManifest
 from stream_tta.spill_store import Spilled, SpillStore
@@ -131,6 +132,7 @@ class SensorCache:
         for table in (self._idle, self._last_offset, self._last_heard):
             table.pop(name, None)
         self._factory.advice.forget(name)
+        return_freed_memory()
 
     def has_waiting(self, name: str) -> bool:
         own = self._loaded.get(name) or self._idle.get(name)

@@ -1,13 +1,17 @@
 """Sensors that go, or change their names."""
 
+import gc
+import weakref
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from adapting import CLEAN, adapter, corrupted, feed
 from harness import assert_refused, cli
-from in_memory import FRAMES, MemoryPipelineOnRedis, frame
+from in_memory import FRAMES, MemoryPipeline, MemoryPipelineOnRedis, frame
 from joining import answered, results
+from stream_tta.adaptation.guard import Guard
 from stream_tta.errors import StoreError
 from stream_tta.evaluator.join import Join
 from stream_tta.evaluator.store import TotalsStore
@@ -36,6 +40,21 @@ def test_retiring_answers_what_waits_and_frees_the_place_and_the_state(memory, m
         found = results(join := memory.evaluated(order))
         assert (found["answered"], [one["sensor"] for one in found["sensors"]]) == (10, ["cam"])
         assert "old" not in str(TotalsStore.pack(join))
+
+
+@pytest.mark.parametrize("mode", ["batch", "live"])
+def test_a_retired_model_is_freed_without_waiting_for_the_collector(
+    mode, tmp_path, monkeypatch, request
+):
+    alive, make, memory = weakref.WeakSet(), Guard.__init__, MemoryPipeline(tmp_path)
+    monkeypatch.setattr(Guard, "__init__", lambda guard, *a: alive.add(guard) or make(guard, *a))
+    request.addfinalizer(gc.enable)
+    with memory.worker(mode=mode) as worker:
+        gc.disable()
+        for values, models in ((FRAMES[:8], 1), ([RETIRE], 0)):
+            memory.send(*values)
+            memory.catch_up(worker)
+            assert len(alive) == models
 
 
 def test_a_command_for_an_unknown_sensor_creates_nothing(memory):

@@ -1,5 +1,6 @@
 """A frame's way through live mode: it is answered, then tracked, and then kept to learn from."""
 
+import weakref
 from collections.abc import Mapping
 from functools import partial
 
@@ -50,7 +51,9 @@ class LiveMode:
         self._prior, self._answer_prior = ClassPrior(classes), ClassPrior(classes)
         self._parts: dict[str, Stateful] = {"screen": self._screen, "tally": tally}
         self._parts |= {"prior": self._prior, "answer_prior": self._answer_prior}
-        self.guard = Guard(status, bundle.model, self._return_to, tally)
+        # With a cycle, a sensor that has left would stay in memory until a rare full collection.
+        return_to = partial(LiveMode._return_to, weakref.proxy(self))
+        self.guard = Guard(status, bundle.model, return_to, tally)
 
     @property
     def would_wait(self) -> bool:
