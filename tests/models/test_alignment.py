@@ -105,7 +105,7 @@ def unlabelled():
     return Adapter.from_model(own_networks.normless(), source=list(CLEAN[300:800]), method="bn")
 
 
-@pytest.mark.parametrize("order", [pytest.param("shuffled", marks=pytest.mark.full), "in runs"])
+@pytest.mark.parametrize("order", ["shuffled", "in runs"])
 def test_unlabelled_source_images_are_enough_to_follow_a_camera(unlabelled, order):
     places = np.arange(300) if order == "shuffled" else np.argsort(TRUTHS[:300], kind="stable")
     truths, clean = TRUTHS[places], CLEAN[places]

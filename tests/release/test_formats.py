@@ -40,6 +40,7 @@ RESULTS = json.loads((V1 / "results.json").read_text())
 @pytest.fixture(autouse=True)
 def _class_prior_of_then(monkeypatch):
     monkeypatch.setattr(prior, "SHARPNESS", 1)
+    monkeypatch.setattr(prior, "TOLL", 0)
 
 
 def topic(name):

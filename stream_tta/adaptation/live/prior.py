@@ -12,6 +12,9 @@ SHARPNESS = 2
 """The power of their shares. At 1, a run also favours the classes that it is mistaken for."""
 MEMORY = 0.99
 """What each frame leaves of the evidence for a strength."""
+TOLL = 0.45
+"""The evidence that leaning must earn on each frame. A poor model's liking for a few classes
+foretells its answers a little in any order, and to lean on that would deepen it."""
 
 
 class ClassPrior(ArrayState):
@@ -21,8 +24,7 @@ class ClassPrior(ArrayState):
         """For each strength, how well it has foretold the model's answers: a log-likelihood."""
 
     def weigh(self, probabilities: Array) -> Array:
-        # The first frame is evidence for nothing, and its rounding must not break the tie.
-        strength, in_view = STRENGTHS[self.evidence.round(4).argmax()], self.recent**SHARPNESS
+        strength, in_view = STRENGTHS[self.evidence.argmax()], self.recent**SHARPNESS
         weighed: Array = probabilities * (1 + strength * in_view / in_view.sum())
         weighed /= weighed.sum()
         return weighed
@@ -31,4 +33,5 @@ class ClassPrior(ArrayState):
         foretold = 1 + STRENGTHS * (self.recent * probabilities).sum()
         self.evidence *= MEMORY
         self.evidence += np.log(foretold / (1 + STRENGTHS / len(self.recent)))
+        self.evidence[1:] -= TOLL
         follow(self.recent, probabilities, RECENCY)
