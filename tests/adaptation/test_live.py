@@ -108,7 +108,7 @@ def test_the_prior_acts_on_runs_and_not_on_a_shuffled_stream():
         return prior.weigh(np.full(10, 0.1))[labels[-1]].item()
 
     assert leaning(TRUTHS[:300]) == pytest.approx(0.1)
-    assert leaning(TRUTHS[:300] % 4) == pytest.approx(0.1)  # a poor model's few classes
+    assert leaning(TRUTHS[:300] % 5) == pytest.approx(0.1)  # a poor model's few classes
     assert 0.5 < leaning(np.sort(TRUTHS[:300])) < 41 / 50
 
 
