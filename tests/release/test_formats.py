@@ -37,8 +37,9 @@ STORED = msgpack.unpackb((V1 / "topics-and-redis.msgpack").read_bytes())
 RESULTS = json.loads((V1 / "results.json").read_text())
 
 
-@pytest.fixture(autouse=True)
+@pytest.fixture
 def _class_prior_of_then(monkeypatch):
+    """The confidences of stored live answers are those of the class prior's earlier constants."""
     monkeypatch.setattr(prior, "SHARPNESS", 1)
     monkeypatch.setattr(prior, "TOLL", 0)
 
@@ -80,11 +81,13 @@ def go_on(folder):
     return ours, then["predictions"]
 
 
+@pytest.mark.usefixtures("_class_prior_of_then")
 @pytest.mark.parametrize("folder", ["v1/window", "v2/live"])
 def test_a_sliding_window_and_an_update_in_flight_go_on_as_then(folder):
     assert_as_then(*go_on(V1.parent / folder))
 
 
+@pytest.mark.usefixtures("_class_prior_of_then")
 def test_live_state_from_before_conditions_goes_on_with_all_that_it_had_learned(monkeypatch):
     """With what has since been added to an answer held still, it gives the answers of then."""
     monkeypatch.setattr(caution.Caution, "frozen_weight", lambda _: 0.0)
@@ -204,6 +207,7 @@ def test_a_frame_that_the_first_release_scored_in_time_is_corrected_in_the_histo
     assert [one.wrong for one in join.history.sensors["cam"]] == [0] * 5 + [1] + [0] * 3
 
 
+@pytest.mark.usefixtures("_class_prior_of_then")
 def test_a_servers_log_is_replayed_and_goes_on_as_then(tmp_path, free_port):
     folder = shutil.copytree(V1.parent / "v2/server", tmp_path / "state")
     then = json.loads((folder / "answers.json").read_text())
