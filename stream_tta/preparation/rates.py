@@ -28,6 +28,8 @@ SEVERITY = 4
 BATCH_SIZE = 32
 LOWERINGS = (1, 0.1, 0.01, 0)
 FROZEN_WEIGHTS = (0.5, 0.25)
+BY_HEART = 99
+"""Per cent. If a model is so accurate, the source images count as its training images."""
 _PAPERS = ("cifar-resnet", "robustbench:")
 
 
@@ -65,12 +67,18 @@ def lowered(bundle: Bundle, factor: float) -> Bundle:
 
 
 def try_default_method(
-    bundle: Bundle, source: SourceData, steps: int, seed: int, progress: OnProgress
+    bundle: Bundle,
+    source: SourceData,
+    accuracy: float | None,
+    steps: int,
+    seed: int,
+    progress: OnProgress,
 ) -> Trial:
     """Lower the rates until learning is not clearly worse than batch statistics alone.
 
     Then see whether the two models together are clearly better than the adapted one. A network
     that was trained on heavily augmented images often errs on other frames once it is adapted.
+    Images known by heart flatter the frozen model, so if it loses even on those, it gets no share.
     """
     generator = torch.Generator().manual_seed(seed)
     drawn = replace(source, batch_size=BATCH_SIZE).endless(generator)
@@ -96,7 +104,9 @@ def try_default_method(
         adapted, at_last = wrong(answers), wrong([method.glance(one) for one in stream])
         if not (_clearly_worse(adapted, plain) or _clearly_worse(at_last, plain)):
             break
-    blends = {w: wrong([*torch._foreach_lerp(answers, theirs, w)]) for w in FROZEN_WEIGHTS}
+    outdone = (accuracy or 0) >= BY_HEART and _clearly_worse(frozen, adapted)
+    weights = () if outdone else FROZEN_WEIGHTS
+    blends = {w: wrong([*torch._foreach_lerp(answers, theirs, w)]) for w in weights}
     better = {w: blend for w, blend in blends.items() if _clearly_worse(adapted, blend)}
     weight, best = min(better.items(), key=lambda one: int(one[1].sum()), default=(0, adapted))
     before, after, blended = (100 * one.double().mean().item() for one in (frozen, adapted, best))

@@ -79,7 +79,7 @@ class Stages:
         self._measure_classes()
         standards = measure_standards(self.bundle, self._source, settings.seed)
         self._keep(prefixed(CHECKUP, standards.tensors()))
-        trial = self._try_out() if self._trial_steps else None
+        trial = self._try_out(accuracy) if self._trial_steps else None
         for key, kind in methods.items():
             self._keep(prefixed(key, self._prepare(key, kind)))
         noted = {"source", "seed", "threshold", "rechecks", "warmup_samples", "window", "quick"}
@@ -181,8 +181,9 @@ class Stages:
         if (labels.bincount()[labels] >= LEAST_OF_A_CLASS).double().mean() >= 0.5:
             self._keep(tables)
 
-    def _try_out(self) -> dict[str, float]:
-        given = self.bundle, self._source, self._trial_steps, self._settings.seed, self._progress
+    def _try_out(self, accuracy: float | None) -> dict[str, float]:
+        seed = self._settings.seed
+        given = self.bundle, self._source, accuracy, self._trial_steps, seed, self._progress
         found = self._stage("trial", lambda: _numbers(*rates.try_default_method(*given)))
         trial = rates.Trial(*found["numbers"].tolist())
         self.bundle = rates.lowered(self.bundle, trial.lowering)

@@ -14,7 +14,7 @@ from stream_tta import Adapter, PrepareSettings, RunSettings, UsageError, prepar
 from stream_tta.commands.snapshots import ExportSettings, export
 from stream_tta.methods.dplot import Dplot, DplotSettings
 from stream_tta.models.manifest import Learning, Preprocessing, read_manifest
-from stream_tta.preparation import forecast, journal, rates, stages
+from stream_tta.preparation import clean_accuracy, forecast, journal, rates, stages
 from stream_tta.preparation.stages import QUICK_TRIAL_STEPS
 
 pytestmark = pytest.mark.usefixtures("brief_starts")
@@ -113,6 +113,30 @@ def test_the_frozen_model_keeps_a_share_only_if_the_two_are_better_together(
     assert (manifest.least_frozen_weight, manifest.version) == ((0, 1), (0.5, 2))[frozen_knows]
     noisy = feed(adapter(bundle=str(folder), method="bn"), corrupted(CLEAN[:70], "impulse_noise"))
     assert noisy[-1].frozen_weight == pytest.approx(manifest.least_frozen_weight, abs=0.2)
+
+
+@pytest.mark.parametrize(("accuracy", "share"), [(90.0, 0.5), (100.0, 0)])
+def test_a_frozen_model_that_loses_on_its_training_images_keeps_no_share(
+    accuracy, share, tmp_path, monkeypatch
+):
+    """The frozen model sees every fourth frame. The adapted one knows all the others."""
+    truths, fourth = [], np.arange(rates.BATCH_SIZE) % 4 == 0
+
+    def damaged(source, batch, *_):
+        truths.append(source.labels[batch])
+        return source.pixels(batch) * fourth[:, None, None, None]
+
+    def step(*_):
+        sureness = torch.where(torch.from_numpy(fourth), -0.01, 50.0)
+        return torch.eye(10)[truths.pop(0)] * sureness[:, None]
+
+    monkeypatch.setattr(stages, "QUICK_TRIAL_STEPS", 2)
+    monkeypatch.setattr(rates, "_damaged", damaged)
+    monkeypatch.setattr(Dplot, "step", step)
+    monkeypatch.setattr(clean_accuracy, "check_accuracy", lambda *_: accuracy)
+    np.savez(source := tmp_path / "source.npz", images=CLEAN[:64], labels=TRUTHS[:64])
+    settings = PrepareSettings(model="sample", source=str(source), quick=True, out=tmp_path / "b")
+    assert read_manifest(prepare(settings)).least_frozen_weight == share
 
 
 def test_a_backbone_is_given_a_head_that_survives_an_export(tmp_path):
