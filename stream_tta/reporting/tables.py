@@ -91,8 +91,8 @@ def results_notes(results: Mapping[str, Any]) -> list[str]:
         lines.append("Corrupted on the fly, with approximated frost: not the official archives.")
     if manifest.get("corruptions") == "simulated":
         lines.append("The faults are plausible, not calibrated. Dropped frames are not scored.")
-    if results["frames_per_second"] is not None:
-        lines.append(f"{results['frames_per_second']:,.0f} frames a second.")
+    if (rate := results["frames_per_second"]) is not None:
+        lines.append(f"{rate:,.{0 if rate >= 10 else 2}f} frames a second.")
     counts = {
         "Predictions with no label": results["answered"] - results["frames"],
         "Labels waiting for a prediction": results["waiting_labels"],

@@ -138,12 +138,11 @@ def test_the_memory_holds_the_latest_frames_of_each_class(classes, seed):
     assert memory.balanced
 
 
-def test_room_for_more_classes_is_filled_but_not_waited_for():
-    memory, sizes = Memory(10, 1000, (1, 1), room=20), []
-    for label in range(30):
-        memory.add(torch.zeros(1, 1, 3, dtype=torch.uint8), label)
-        sizes += [len(memory.batch())] * memory.balanced
-    assert (sizes[0], sizes[-1]) == (7, 20)
+def test_an_update_learns_from_half_a_batch_even_with_more_classes_than_that(monkeypatch):
+    step, sizes = Dplot.step, []
+    monkeypatch.setattr(Dplot, "step", lambda own, x: sizes.append(len(x)) or step(own, x))
+    feed(adapter(batch_size=12), CLEAN[:60])
+    assert max(sizes) == 6
 
 
 def test_a_one_class_cameras_mistakes_are_no_batch_to_learn_from():

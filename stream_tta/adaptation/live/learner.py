@@ -19,7 +19,8 @@ DELAY = 0.9
 """From an update's start to its effect, as a share of the frames between two starts. An update
 takes about as long as it takes to answer them."""
 LEARNED = 0.5
-"""The memory's size, as a share of those frames."""
+"""The memory's size, as a share of those frames. With 1,000 classes, twice as many lower the error
+by under a point, for twice an update's time and peak of memory."""
 
 
 class _Flight(NamedTuple):
@@ -46,10 +47,8 @@ class Learner:
         """Whether it has had a frame since it was loaded."""
 
     def new_memory(self) -> Memory:
-        """With more classes than places, it has room for a whole batch: that learns better."""
-        method, classes = self.method, len(self.method.bundle.manifest.classes)
-        room = min(classes, method.batch_size) if method.learns else 0
-        return Memory(self._places, classes, method.bundle.model.shape, room)
+        bundle = self.method.bundle
+        return Memory(self._places, len(bundle.manifest.classes), bundle.model.shape)
 
     def count(self, memory: Memory, condition: int, time: int, tuning: Tuning) -> None:
         """Count a frame. If an update is due, start it on the memory of the frame's condition."""

@@ -14,11 +14,9 @@ EXCESS = 0.3
 
 
 class Memory(ArrayState):
-    def __init__(self, places: int, classes: int, shape: tuple[int, int], room: int = 0) -> None:
-        """Any `room` beyond the places is used, but not waited for."""
+    def __init__(self, places: int, classes: int, shape: tuple[int, int]) -> None:
         self._kinds = min(classes, places)
         self._quota = places // self._kinds
-        places = max(places, room)
         self.pixels = np.zeros((places, *shape, 3), np.uint8)
         self.labels = np.full(places, -1, np.int64)
         """-1 for an empty place."""

@@ -9,8 +9,6 @@ from stream_tta.adaptation.live.caution import FULL_DISSENT
 from stream_tta.adaptation.live.group import GROUP
 from stream_tta.methods.state import prefixed, section
 
-_MEMORY = "condition.0.memory"
-
 
 def is_version_1(state: Mapping[str, Tensor]) -> bool:
     return "window.pixels" in state
@@ -27,15 +25,10 @@ def upgraded(state: Mapping[str, Tensor], fresh: Mapping[str, Tensor]) -> dict[s
         "group.counts": torch.tensor(counts, dtype=torch.float64),
         "group.pixels": state["window.pixels"][:waiting],
         "group.classes": state["window.classes"][:waiting],
-        **prefixed("memory", _widened(section(state, "memory"), section(fresh, _MEMORY))),
+        **prefixed("memory", section(state, "memory")),
         "caution.dissent": torch.tensor(FULL_DISSENT),
         **prefixed("caution.drift", section(state, "drift")),
     }
     flight = {"flight.condition": torch.tensor(0)} if section(state, "flight") else {}
     prior = prefixed("answer_prior", section(state, "prior"))
     return {**fresh, **state, **prefixed("condition.0", own), **prior, **flight}
-
-
-def _widened(memory: Mapping[str, Tensor], empty: Mapping[str, Tensor]) -> dict[str, Tensor]:
-    """With many classes, a memory now has more places."""
-    return {name: torch.cat([kept, empty[name][len(kept) :]]) for name, kept in memory.items()}
