@@ -109,8 +109,10 @@ class _Binding:
 def open_session(
     graph: bytes, threads: int, fixed: Mapping[str, Tensor]
 ) -> onnxruntime.InferenceSession:
-    """The `fixed` inputs become constants."""
+    """The `fixed` inputs become constants, if a node reads them. ONNX Runtime refuses others."""
     model, options = onnx.load_from_string(graph), onnxruntime.SessionOptions()
+    read = set(_names_read_in(model.graph))
+    fixed = {name: tensor for name, tensor in fixed.items() if name in read}
     for one in [one for one in model.graph.input if one.name in fixed]:
         model.graph.input.remove(one)
         model.graph.initializer.add(
@@ -129,6 +131,13 @@ def open_session(
     return onnxruntime.InferenceSession(
         model.SerializeToString(), options, ["CPUExecutionProvider"]
     )
+
+
+def _names_read_in(graph: onnx.GraphProto) -> Iterator[str]:
+    for node in graph.node:
+        yield from node.input
+        for attribute in node.attribute:
+            yield from _names_read_in(attribute.g)  # a branch, or the body of a loop
 
 
 def _digest_of(module: nn.Module, shape: tuple[int, int]) -> str:

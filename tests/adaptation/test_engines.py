@@ -4,11 +4,12 @@ import copy
 
 import numpy as np
 import pytest
+import torch
 from torch import nn
 
 from adapting import CLEAN, adapter, corrupted, feed
 from harness import TINY
-from stream_tta import UsageError
+from stream_tta import Adapter, UsageError
 from stream_tta.models import onnx_engine
 from stream_tta.models.classifier import Classifier
 from stream_tta.models.engines import choose_engine
@@ -32,6 +33,21 @@ def test_it_follows_the_statistics_and_the_weights(method, monkeypatch):
     monkeypatch.setattr(onnx_engine._Binding, "__call__", lambda *a: calls.append(1) or run(*a))
     np.testing.assert_allclose(played(method=method)[1], wanted, atol=1e-3)
     assert (len(calls) >= 2 * len(FOG), updates > 0) == (True, method != "bn")
+
+
+@pytest.mark.parametrize("shape", [(8,), (1, 8)])
+def test_a_weight_that_is_never_used_changes_nothing(shape, caplog):
+    """Such as DINOv2's mask token, or a second head that only training needs."""
+    torch.manual_seed(0)
+    layers = nn.Conv2d(3, 8, 3), nn.BatchNorm2d(8), nn.AdaptiveAvgPool2d(1), nn.Flatten()
+    network = nn.Sequential(*layers, nn.Linear(8, 4))
+    network.spare = nn.Parameter(torch.zeros(shape))
+    found, wanted = (
+        [p.scores for p in feed(Adapter.from_model(network, 32, method="bn", engine=e), FOG)]
+        for e in ("onnxruntime", "torch")
+    )
+    assert "PyTorch answers" not in caplog.text
+    np.testing.assert_allclose(found, wanted, atol=1e-3)
 
 
 def test_a_model_that_cannot_be_exported_is_answered_by_pytorch(tmp_path, monkeypatch, caplog):
