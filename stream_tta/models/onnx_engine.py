@@ -168,12 +168,21 @@ def _weights_of(module: nn.Module) -> dict[str, Tensor]:
 class _WithWeights(nn.Module):
     def __init__(self, module: nn.Module) -> None:
         super().__init__()
-        self._given = module, list(_weights_of(module))  # in a tuple, it is no child
+        numbers = {id(t): number for number, t in enumerate(_weights_of(module).values())}
+        # Each layer once. functional_call does not restore one that it reaches by two names.
+        places = {
+            name: numbers[id(t)]
+            for prefix, layer in module.named_modules()
+            for own in (layer.named_parameters, layer.named_buffers)
+            for name, t in own(prefix, recurse=False, remove_duplicate=False)
+            if id(t) in numbers
+        }
+        self._given = module, places  # in a tuple, it is no child
 
     def forward(self, image: Tensor, *weights: Tensor) -> Tensor:
-        module, names = self._given
-        named = dict(zip(names, weights, strict=True))
-        row: Tensor = torch.func.functional_call(module, named, (image,))
+        module, places = self._given
+        named = {name: weights[number] for name, number in places.items()}
+        row: Tensor = torch.func.functional_call(module, named, (image,), tie_weights=False)
         return row
 
 

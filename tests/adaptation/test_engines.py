@@ -7,6 +7,7 @@ import pytest
 import torch
 from torch import nn
 
+import own_networks
 from adapting import CLEAN, adapter, corrupted, feed
 from harness import TINY
 from stream_tta import Adapter, UsageError
@@ -35,19 +36,18 @@ def test_it_follows_the_statistics_and_the_weights(method, monkeypatch):
     assert (len(calls) >= 2 * len(FOG), updates > 0) == (True, method != "bn")
 
 
-@pytest.mark.parametrize("shape", [(8,), (1, 8)])
-def test_a_weight_that_is_never_used_changes_nothing(shape, caplog):
-    """Such as DINOv2's mask token, or a second head that only training needs."""
-    torch.manual_seed(0)
-    layers = nn.Conv2d(3, 8, 3), nn.BatchNorm2d(8), nn.AdaptiveAvgPool2d(1), nn.Flatten()
-    network = nn.Sequential(*layers, nn.Linear(8, 4))
-    network.spare = nn.Parameter(torch.zeros(shape))
+def test_unused_and_shared_weights_change_nothing(tmp_path, caplog):
+    network, given = own_networks.plain(), {"method": "dplot", "batch_size": 32}
+    network.mask_token, network.scale = (nn.Parameter(torch.ones(n)) for n in ((1, 8), 8))
+    network.features = nn.Sequential(network.conv1, network.bn1)
+    network.tied = network.layer1[0].conv1.weight
     found, wanted = (
-        [p.scores for p in feed(Adapter.from_model(network, 32, method="bn", engine=e), FOG)]
-        for e in ("onnxruntime", "torch")
+        feed(Adapter.from_model(network, engine=engine, cache=tmp_path, **given), FOG)
+        for engine in ("onnxruntime", "torch")
     )
     assert "PyTorch answers" not in caplog.text
-    np.testing.assert_allclose(found, wanted, atol=1e-3)
+    assert found[-1].model_version > 0
+    np.testing.assert_allclose([p.scores for p in found], [p.scores for p in wanted], atol=1e-3)
 
 
 def test_a_model_that_cannot_be_exported_is_answered_by_pytorch(tmp_path, monkeypatch, caplog):
