@@ -129,6 +129,45 @@ def test_one_logit_stands_for_two_classes(ending):
     np.testing.assert_allclose([p.scores[1] for p in feed(model, CLEAN[:4])], theirs, atol=1e-4)
 
 
+@pytest.mark.parametrize(
+    "ending",
+    [
+        lambda z: z.softmax(1)[:, 1],
+        lambda z: z.log_softmax(1).exp()[:, 1:2],
+        lambda z: 1 - z[:, :1].sigmoid().clamp(1e-6, 1 - 1e-6),
+        lambda z: torch.stack([z[:, 0].sigmoid(), z[:, 1].sigmoid()]).mean(0),
+        lambda z: (z[:, 0].sigmoid() + z[:, 1].sigmoid()) / 2,
+    ],
+)
+def test_so_does_one_probability(ending):
+    theirs = ending(own_networks.plain().eval()(NORMALISED[:8])).flatten().detach()
+    model = Adapter.from_model(own_networks.Wrapped(ending), **INPUTS, method="source")
+    np.testing.assert_allclose([p.scores[1] for p in feed(model, CLEAN[:8])], theirs, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    "ending",
+    [
+        lambda z: z[:, 0] / 1000 + 0.5,
+        lambda z: z.sigmoid() @ torch.full((10, 1), 0.05),
+        lambda z: (z[:, 0].sigmoid() / 10 + 0.6).logit(),
+        lambda z: z[:, 0].sigmoid() * (z[:, 1] / 1000 + 0.5),
+    ],
+)
+def test_a_logit_that_happens_to_lie_between_0_and_1_stays_one(ending):
+    theirs = ending(own_networks.plain().eval()(NORMALISED[:4])).flatten().detach().sigmoid()
+    model = Adapter.from_model(own_networks.Wrapped(ending), **INPUTS, method="source")
+    np.testing.assert_allclose([p.scores[1] for p in feed(model, CLEAN[:4])], theirs, atol=1e-4)
+
+
+@pytest.mark.parametrize(("labels", "warns"), [([1, 1, 1, 0], True), ([1, 1, 1, 1], False)])
+def test_a_network_that_always_names_one_class_is_named(labels, warns, caplog):
+    module = own_networks.Wrapped(lambda z: z[:, 0].abs())
+    source = list(zip(CLEAN[:8], 2 * labels, strict=True))
+    Adapter.from_model(module, **INPUTS, source=source, method="source")
+    assert ("one class only" in caplog.text) == warns
+
+
 def test_sensors_share_the_model_and_nothing_that_they_learn(tmp_path):
     first, alone = (Adapter.from_model(own_networks.plain(), batch_size=24, sensor=s) for s in "ab")
     second = first.for_sensor("b")
@@ -188,6 +227,10 @@ def test_a_network_that_draws_at_random_is_named(caplog):
     assert "draws at random" in caplog.text
 
 
+def half(images):
+    return images.half()
+
+
 def detecting(logits):
     return [{"boxes": row, "labels": row} for row in logits]
 
@@ -205,6 +248,9 @@ def detecting(logits):
         (lambda m: Adapter.from_model(m, 32, classes=["a", "b"]), "10 outputs, but 2 class"),
         (lambda m: Adapter.from_model(m, 32, mood="live"), "Did you mean 'mode'"),
         (lambda m: Adapter.from_model(m, 32, source=7), "Give a Dataset"),
+        (lambda m: Adapter.from_model(m, 32, validation=7), "`validation` cannot be"),
+        (lambda m: Adapter.from_model(m, (3, 32, 32)), "a side, or a width and a height"),
+        (lambda m: Adapter.from_model(own_networks.Wrapped(beginning=half), 32), "in float32"),
         (lambda m: Adapter.from_model(m, 32, source=[]), "it is empty"),
         (lambda m: Adapter.from_model(m, 32, source=[{"x": 1}]), "none of the keys"),
         (lambda m: Adapter.from_model(m, 32, source=DATASET), "Give the mean and std"),

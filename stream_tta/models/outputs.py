@@ -6,10 +6,20 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.autograd.graph import Node
 
 from stream_tta.errors import UsageError
 
 _FEATURES = ("last_hidden_state", "x_norm_clstoken")
+_MAKE_PROBABILITIES = {"Sigmoid", "Hardsigmoid", "Softmax", "Exp"}
+_KEEP_PROBABILITIES = {
+    *("View", "UnsafeView", "ReshapeAlias", "Alias", "Squeeze", "Unsqueeze", "Clone", "ToCopy"),
+    *("Transpose", "Permute", "T", "Stack", "Cat"),
+    *("Select", "Slice", "Index", "IndexSelect", "Unbind", "Split", "SplitWithSizes"),
+    *("Clamp", "ClampMin", "ClampMax", "Add", "Rsub", "Mul", "Div", "Sum", "Mean", "Max", "Amax"),
+}
+"""Steps that pick, average or take from 1. A logit may lie between 0 and 1 by chance, so the
+values alone do not tell."""
 
 
 def _field(output: object, name: str) -> Any:
@@ -75,18 +85,21 @@ def find_conversion(run: Callable[[Tensor], object], images: Tensor) -> ToLogits
         else:
             with torch.enable_grad():
                 traced = scores_in(run(images.clone().requires_grad_()))
-            undo = _undo_sigmoid if _last_arithmetic(traced).startswith("Sigmoid") else None
+            squashed = traced is not None and _makes_probabilities(traced.grad_fn)
+            undo = _undo_sigmoid if squashed else None
     plain = isinstance(output, Tensor) and output.dtype == torch.float32 and output.ndim == 2
     # A bare squeeze() shows only on a single image.
     plain = plain and scores.shape[1] > 1 and getattr(run(images[:1]), "ndim", 0) == 2
     return None if plain and not undo else ToLogits(undo)
 
 
-def _last_arithmetic(output: Tensor | None) -> str:
-    step = None if output is None else output.grad_fn
-    while step and step.name().startswith(("View", "Squeeze", "Unsqueeze", "Select", "ToCopy")):
-        step = step.next_functions[0][0]
-    return step.name() if step else ""
+def _makes_probabilities(step: Node | None) -> bool:
+    """Going back from an output, through the steps that autograd has noted."""
+    if step is None:
+        return False
+    if (name := step.name().partition("Backward")[0]) in _KEEP_PROBABILITIES:
+        return all(_makes_probabilities(one) for one, _ in step.next_functions if one)
+    return name in _MAKE_PROBABILITIES
 
 
 def features_in(output: object) -> Tensor | None:

@@ -62,6 +62,7 @@ def check_accuracy(
     marks = marked(model, batches)
     clean, ours = _per_cent(marks), _per_cent(marks[: len(trial)])
     best, (mean, std) = max((_per_cent(marked(normalising(*way), trial)), way) for way in _USUAL)
+    labels = torch.cat([source.labels[batch] for batch in batches])
     if best > ours + MARGIN * (2 if quick else 1):
         log.warning(
             "The preprocessing looks wrong: clean accuracy is %.1f%%, but %.1f%% with "
@@ -73,6 +74,11 @@ def check_accuracy(
             "Clean accuracy is only %.1f%%, so the preprocessing may be wrong. Check --mean, --std "
             "and --input-size, the weights, and that the classes are in the model's order.",
             clean,
+        )
+    elif len(labels[torch.cat(marks)].unique()) == 1 < len(labels.unique()):
+        log.warning(
+            "The model gets clean images of one class only right. Check the preprocessing and the "
+            "weights, and have it return logits."
         )
     return clean
 

@@ -51,7 +51,7 @@ def prepare_module(module: object, source: Any, given: Mapping[str, Any]) -> Sen
             return from_path(settings)
         most = QUICK_IMAGES if settings.quick else MOST_IMAGES
         normalisation = stated_normalisation(architecture, settings)
-        return read_torch_data(data[name], normalisation, most, settings.seed)
+        return read_torch_data(data[name], normalisation, most, settings.seed, name)
 
     with using_threads(settings.threads), torch.random.fork_rng(devices=[]):
         images, held_out = read("source", open_source), read("validation", open_validation)

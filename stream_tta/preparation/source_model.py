@@ -193,5 +193,5 @@ def _try_out(
     height, width = inputs.shape
     raise UsageError(
         f"{spec} fails on images of {width}x{height} pixels, in RGB ({brief(failures[0])}) and in "
-        "grey. Check --input-size."
+        "grey. Check --input-size, and that it runs in float32, as its weights now are."
     ) from failures[0]

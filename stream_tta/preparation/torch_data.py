@@ -23,13 +23,16 @@ _SLACK = 0.02
 """By which pixels may lie outside their range, as after bicubic scaling."""
 
 
-def read_torch_data(data: Any, inputs: Preprocessing, most: int, seed: int) -> ImageSet:
+def read_torch_data(
+    data: Any, inputs: Preprocessing, most: int, seed: int, name: str = "source"
+) -> ImageSet:
     """Up to so many images, drawn at random if the data allow that. They may be normalised."""
     if not (isinstance(data, Iterable) or hasattr(data, "__getitem__")) or isinstance(
         data, Mapping
     ):
         raise UsageError(
-            f"The source is a {type(data).__name__}. Give a Dataset, DataLoader, list or path."
+            f"`{name}` cannot be of type {type(data).__name__}. Give a Dataset, DataLoader, list "
+            "or path."
         )
     try:
         with torch.random.fork_rng(devices=[]):  # for transforms that draw
@@ -46,15 +49,14 @@ def read_torch_data(data: Any, inputs: Preprocessing, most: int, seed: int) -> I
         values = None if labels[0] is None else np.array(list(map(_class_of, labels)))
     except (ValueError, TypeError, LookupError, OSError) as error:
         raise UsageError(
-            f"Cannot use the source: {brief(error)}. Its items must be images, or pairs of an "
+            f"Cannot use `{name}`: {brief(error)}. Its items must be images, or pairs of an "
             "image and its class."
         ) from error
     digest = hashlib.sha256(b"".join(map(np.ndarray.tobytes, pixels))).hexdigest()
+    origin = f"`{name}`"
     if values is None:
-        return ImageSet(Labels.unknown("the source", len(pixels)), pixels.__getitem__, digest)
-    return ImageSet(
-        Labels.from_array("the source", values, _names(data)), pixels.__getitem__, digest
-    )
+        return ImageSet(Labels.unknown(origin, len(pixels)), pixels.__getitem__, digest)
+    return ImageSet(Labels.from_array(origin, values, _names(data)), pixels.__getitem__, digest)
 
 
 def _class_of(label: Any) -> Any:
@@ -126,7 +128,7 @@ def _pixels(image: NDArray[Any], normalised_by: Preprocessing | None) -> Pixels:
     image = image * normalised_by.std + normalised_by.mean if normalised_by else image
     if not _within_range(image):
         raise UsageError(
-            "The source's pixels do not lie between 0 and 1, even once mean and std are undone. "
-            "Give the mean and std that its transform uses."
+            "The images' pixels do not lie between 0 and 1, even once mean and std are undone. "
+            "Give the mean and std that their transform uses."
         )
     return pixels_of(image.clip(0, 1))

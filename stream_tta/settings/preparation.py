@@ -23,7 +23,11 @@ def _channels(given: Any) -> Any:
 
 def _size(given: Any) -> Any:
     sides = re.split(r"\s*[xX\u00d7]\s*", given.strip()) if isinstance(given, str) else given
-    return sides[0] if isinstance(sides, list | tuple) and len({*map(str, sides)}) == 1 else sides
+    if not isinstance(sides, list | tuple):
+        return sides
+    if len(different := {*map(str, sides)}) > 1 and len(sides) > 2:
+        raise ValueError("give a side, or a width and a height")
+    return sides[0] if len(different) == 1 else sides
 
 
 _Channels = BeforeValidator(_channels)
