@@ -90,7 +90,7 @@ def in_process(bundle: str, count: str, sensors: str) -> None:
     from stream_tta.adaptation.factory import SensorFactory
     from stream_tta.settings import ModelSettings
 
-    factory = SensorFactory(ModelSettings(bundle=bundle))
+    factory = SensorFactory(ModelSettings(bundle=bundle, mode="batch"))
     size, fleet = factory.settings.batch_size, [factory.new(str(n)) for n in range(int(sensors))]
     pixels = np.random.default_rng(0).integers(0, 256, (size, 32, 32, 3), np.uint8)
     steps, began = int(count) // size, 0.0

@@ -22,6 +22,7 @@ from stream_tta import (
     PrepareSettings,
     RunSettings,
     UsageError,
+    corrupt,
     prepare,
     run,
 )
@@ -48,6 +49,7 @@ LIVE_POINTS = 1
 CONFIDENCE = 1e-3
 """How far a resumed sensor's confidence may be from an uninterrupted one's."""
 SPEEDUP = 3
+_SAMPLE = open_clean_data("sample")
 
 Verdicts = Iterator[tuple[bool, str]]
 
@@ -66,7 +68,7 @@ def agreement(device: str, per_segment: int, scratch: Path) -> Verdicts:
             gap = _resume_gap(settings, scratch / f"{name} {mode}")
             yield gap <= CONFIDENCE, f"{name}: {mode} mode resumes to within {gap:.1g}"
         if device != "cpu":
-            wait = _wait_in_step(ModelSettings(bundle="sample", device=device, **way))
+            wait = _wait_in_step(ModelSettings(bundle="sample", mode="batch", device=device, **way))
             yield not wait, f"{name}: the step {wait or 'never waits for the GPU'}"
 
 
@@ -95,23 +97,28 @@ def live(device: str, per_segment: int, scratch: Path) -> Verdicts:
             yield gap <= CONFIDENCE, f"{name}: {kind} resumes to within {gap:.1g}"
             rate = measure_capacity(Workload(settings, "sample", None), 5)["frames_per_second"]
             print(f"        {name}, {kind}: {rate:,.0f} frames a second", flush=True)
-    gap = _resume_gap(ModelSettings(bundle=vit, device=device), scratch / "vit batch")
+    gap = _resume_gap(ModelSettings(bundle=vit, mode="batch", device=device), scratch / "vit batch")
     yield gap <= CONFIDENCE, f"batch mode: a transformer resumes to within {gap:.1g}"
 
 
+def _noisy(number: int) -> NDArray[Any]:
+    """On clean frames, a live sensor would neither track nor learn."""
+    return np.asarray(corrupt(_SAMPLE.read(number)[None], "impulse_noise", 5, [[number]])[0])
+
+
 def _confidences(settings: ModelSettings) -> NDArray[Any]:
-    data, one = open_clean_data("sample"), Adapter(settings)
-    return np.array([p.confidence for n in range(100) for p in one.feed(data.read(n), time=n)])
+    one = Adapter(settings)
+    return np.array([p.confidence for n in range(100) for p in one.feed(_noisy(n), time=n)])
 
 
 def _resume_gap(settings: ModelSettings, folder: Path) -> float:
-    data, first, second = open_clean_data("sample"), Adapter(settings), Adapter(settings)
+    first, second = Adapter(settings), Adapter(settings)
     for number in range(450):
-        first.feed(data.read(number), time=number)
+        first.feed(_noisy(number), time=number)
     first.save(folder)
     second.restore(folder)
     answers = [
-        [(p.label, p.confidence) for n in range(450, 1000) for p in one.feed(data.read(n), time=n)]
+        [(p.label, p.confidence) for n in range(450, 1000) for p in one.feed(_noisy(n), time=n)]
         for one in (first, second)
     ]
     return float(np.ptp(np.array(answers), axis=0).max())
@@ -138,7 +145,9 @@ def speed(device: str, scratch: Path) -> Verdicts:
         bundle = prepare(PrepareSettings(model=model, device="cpu", out=scratch / network))
         best = 0.0
         for name, way in WAYS.items():
-            given = BenchSettings(bundle=str(bundle), device=device, batch_size=size, **way)
+            given = BenchSettings(
+                bundle=str(bundle), mode="batch", device=device, batch_size=size, **way
+            )
             found = bench(given)
             best = max(best, found["speedup"])
             print(

@@ -12,7 +12,7 @@ def faults():
         torch.ones(2**24)
     return resource.getrusage(0).ru_minflt - before
 first = faults()
-Adapter(ModelSettings(bundle="sample", reuse_memory=True))
+Adapter(ModelSettings(bundle="sample", mode="batch", reuse_memory=True))
 print(faults() / first)
 """
 ADAPTERS = """

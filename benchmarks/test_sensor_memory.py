@@ -10,10 +10,10 @@ import pytest
 from adapting import CLEAN
 from in_memory import MemoryPipeline, frame
 from stream_tta import ModelSettings, PrepareSettings, prepare
-from stream_tta.adaptation import guard
 from stream_tta.adaptation.batching import Frame
 from stream_tta.adaptation.factory import SensorFactory
 from stream_tta.adaptation.live.memory import Memory
+from stream_tta.adaptation.live.policy import LEARN_AT_ONCE
 from stream_tta.snapshots.blobs import to_chunks
 
 SENSORS, FITTING = 1000, 100
@@ -39,11 +39,10 @@ def played(factory, name, frames):
 
 
 @pytest.mark.parametrize("method", ["bn", "dplot"])
-def test_one_more_resnet_50(method, tmp_path, monkeypatch, figure):
+def test_one_more_resnet_50(method, tmp_path, monkeypatch, policy, figure):
     """With random weights, whose small updates are let through as if they were sound."""
     monkeypatch.setattr(Memory, "balanced", True)
-    monkeypatch.setattr(guard, "COLLAPSED", -np.inf)
-    monkeypatch.setattr(guard, "HEALTHY", -np.inf)
+    policy(**vars(LEARN_AT_ONCE) | {"least_health": -np.inf, "good_health": -np.inf})
     monkeypatch.syspath_prepend("benchmarks")
     bundle = prepare(PrepareSettings(model="python:networks:resnet50", out=tmp_path / "bundle"))
     given = {"batch_size": 4, "adapt_every": 3} if method == "dplot" else {}

@@ -61,7 +61,7 @@ class Adapter:
         sensor: str = "sensor-0",
         **settings: Any,
     ) -> Self:
-        """Adapt a copy of a network, by default in live mode and after a quick preparation.
+        """Adapt a copy of a network, by default after a quick preparation.
 
         `size` is a square's side, or (width, height). `source` is a Dataset, a DataLoader, a list
         or a path of clean images, with or without labels. `settings` are those of `ModelSettings`
@@ -176,7 +176,10 @@ class Adapter:
                 raise UsageError(f"{folder} holds no saved state. Give a folder that save wrote.")
             manifest = SnapshotManifest.unpack(manifests[0])
             made = StateSettings.model_validate(manifest.settings)
-            if misfits := made.misfits(self._factory.settings):
+            factory = self._call(self._factory.following, made.mode)
+            if made.bundle in factory.bundle.aliases:
+                made = made.model_copy(update={"bundle": factory.settings.bundle})
+            if misfits := made.misfits(factory.settings):
                 raise UsageError(
                     f"The state in {folder} was made with {' and '.join(misfits)}. "
                     "Use the same settings."
@@ -186,9 +189,15 @@ class Adapter:
             state = from_chunks(store.read_blob(manifest.sensors[self._name]))
         except (CorruptSnapshotError, StoreError, OSError, ValueError) as error:
             raise UsageError(f"The state in {folder} is damaged: {brief(error)}.") from error
-        sensor = self._call(self._factory.new, self._name, state)
+        call = self._call if factory is self._factory else Deputy(factory.threads).call
+        sensor = call(factory.new, self._name, state)
         self._sensor.close()
-        self._sensor, self._frames = sensor, manifest.offset
+        self._factory, self._call, self._sensor, self._frames = (
+            factory,
+            call,
+            sensor,
+            manifest.offset,
+        )
 
 
 def _path(given: object) -> Path:

@@ -21,12 +21,15 @@ import system_packages
 from harness import TINY, Pipeline
 from in_memory import MemoryPipeline, MemoryPipelineOnRedis
 from stream_tta import corrupt
+from stream_tta.adaptation import factory
+from stream_tta.adaptation.live.policy import LEARN_AT_ONCE
 from stream_tta.data import open_data
 from stream_tta.images import fit
+from stream_tta.methods import class_statistics
 from stream_tta.methods.augmentation import Augmentation
 from stream_tta.models.bundle import load_bundle
 from stream_tta.models.classifier import to_images
-from stream_tta.preparation import forecast, stages
+from stream_tta.preparation import fault_trial, forecast, stages
 from stream_tta.transport.topics import ensure_topics
 from stream_tta.worker import loop, store_writer
 from web import Web
@@ -94,12 +97,26 @@ def brief_starts(full):
 
 @pytest.fixture(scope="session", autouse=True)
 def _brief_preparations():
-    """The forecast times two images, and the trial takes one step. Their own tests undo that."""
+    """The forecast times two images, and the trials are short. Their own tests undo that."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(forecast, "_ENOUGH_SECONDS", 0)
         patch.setattr(stages, "TRIAL_STEPS", 1)
+        patch.setattr(fault_trial, "FAMILIES", dict(list(fault_trial.FAMILIES.items())[:1]))
+        patch.setattr(fault_trial, "FRAMES_A_MIX", 20)
+        patch.setattr(class_statistics, "SCENE_IMAGES", 30)
         patch.setattr(stages, "QUICK_TRIAL_STEPS", 1)
         yield
+
+
+@pytest.fixture
+def policy(monkeypatch):
+    """Changes live mode's constants, for the sensors that are made from then on."""
+    return lambda **given: monkeypatch.setattr(factory, "POLICY", replace(factory.POLICY, **given))
+
+
+@pytest.fixture
+def eager(policy):
+    policy(**vars(LEARN_AT_ONCE))
 
 
 @pytest.fixture(scope="session")

@@ -49,7 +49,7 @@ def test_shadow_publishes_the_frozen_answer_and_scores_the_adapted_one(tmp_path)
 
 
 def test_what_cannot_be_used_is_named_and_changes_nothing(tmp_path):
-    model = Adapter(ModelSettings(bundle=TINY, batch_size=2))
+    model = Adapter(ModelSettings(bundle=TINY, mode="batch", batch_size=2))
     model.feed(IMAGE)
     model.save(tmp_path / "state")
     for image in (IMAGE * 1.0 + 2, IMAGE.reshape(-1), b"junk", tmp_path / "absent.png", None):
@@ -67,7 +67,7 @@ def test_what_cannot_be_used_is_named_and_changes_nothing(tmp_path):
     assert [p.id for p in model.feed(IMAGE)] == ["0", "1"]
 
 
-def test_it_computes_on_its_own_threads_and_leaves_the_callers_alone(monkeypatch, tmp_path):
+def test_it_computes_on_its_own_threads_and_leaves_the_callers_alone(eager, monkeypatch, tmp_path):
     def counts():
         with ThreadPoolExecutor(1) as newcomer:
             return torch.get_num_threads(), newcomer.submit(torch.get_num_threads).result()

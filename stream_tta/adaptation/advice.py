@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from itertools import pairwise
 
-from stream_tta.adaptation.guard import TRUSTED_DRIFT
+from stream_tta.adaptation.drift import TRUSTED_DRIFT
 
 log = logging.getLogger(__name__)
 
@@ -60,6 +60,6 @@ class Advice:
             self._said = True
             log.warning(
                 "The batches of %r are dominated by one class at a time, which can make batch "
-                "mode worse than the frozen model. Use --mode live.",
+                "mode worse than the frozen model. Use --mode live, on a worker with --upgrade.",
                 sensor,
             )

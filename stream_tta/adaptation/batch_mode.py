@@ -23,7 +23,7 @@ from stream_tta.models.sharing import copied, unshared
 
 
 class BatchMode:
-    would_wait = False
+    would_wait = needs_frozen = False
 
     def __init__(
         self,

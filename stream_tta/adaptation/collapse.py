@@ -5,13 +5,13 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from stream_tta.adaptation.guard import COLLAPSED, health
+from stream_tta.adaptation.guard import health
 from stream_tta.adaptation.state import SensorStatus
 from stream_tta.methods.training import adaptable_copy
 from stream_tta.models.classifier import Classifier
 
-RUINED = COLLAPSED / 2
-"""Lower than live mode's limit, since a batch need not be balanced."""
+RUINED, RECOVERED = 0.2, 0.4
+"""Of health. The first is lower than live mode's limit, since a batch need not be balanced."""
 PERIOD = 10
 """In steps. Judging takes a pass, so it is otherwise done only where one class dominates."""
 LEAST_FRAMES = 16
@@ -40,7 +40,7 @@ class CollapseJudge:
         if unadapted.argmax(1).cpu().bincount().max() > 0.8 * frames:
             return False
         score = health(logits, unadapted)
-        status.health = score if score < (RUINED if before is None else COLLAPSED) else None
+        status.health = score if score < (RUINED if before is None else RECOVERED) else None
         return before is None and status.health is not None
 
 

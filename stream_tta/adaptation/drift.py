@@ -15,7 +15,7 @@ import torch
 from torch import Tensor
 
 from stream_tta.adaptation.arrays import Array, ArrayState
-from stream_tta.methods.class_statistics import Expectation, divergence, of_sensor
+from stream_tta.methods.class_statistics import Expectation, divergence, gap_of, of_sensor
 from stream_tta.models.classifier import Classifier
 from stream_tta.models.engines import ONNX_RUNTIME, Engines
 from stream_tta.models.norms import Probe
@@ -25,6 +25,8 @@ LAYERS = 3
 """The first norm layers, which know most of the sensor and least of the scene."""
 HALF_LIFE = 100
 LEAST_FRAMES = 20
+TRUSTED_DRIFT = 0.05
+"""Further off than this, the frozen model's own answers say little of the classes."""
 
 
 class FrozenAnswer(NamedTuple):
@@ -69,6 +71,17 @@ class _Source(NamedTuple):
     mean: Array
     variance: Array
     by_class: Array | None
+    scenes: Array
+
+
+class Departure(NamedTuple):
+    """Of some frames from the source's, in units of what differs between source images."""
+
+    gap: Array
+    distance: float
+    """The gap's mean square."""
+    chance: float
+    """About as much of that as sound frames would show."""
 
 
 class FrozenModel:
@@ -101,8 +114,8 @@ class FrozenModel:
     def _new_probe(self) -> _InOneRow:
         return _InOneRow(self._model, self._watched)
 
-    def new_drift(self) -> "Drift":
-        return Drift(self._source, self.classes)
+    def new_drift(self, half_life: float = HALF_LIFE) -> "Drift":
+        return Drift(self._source, self.classes, half_life)
 
     def start(self, images: Tensor) -> FrozenPass:
         if not hasattr(own := self._of_thread, "run"):
@@ -114,8 +127,8 @@ class FrozenModel:
 class Drift(ArrayState):
     """One sensor's moving averages."""
 
-    def __init__(self, source: _Source | None, classes: int) -> None:
-        self._source = source
+    def __init__(self, source: _Source | None, classes: int, half_life: float) -> None:
+        self._source, self._half_life = source, half_life
         self.moments = np.zeros((2, len(source.mean) if source else 0), np.float32)
         self.classes = np.zeros(classes, np.float32)
         self.weight = np.zeros((), np.float32)
@@ -126,7 +139,7 @@ class Drift(ArrayState):
         if moments is None or not (np.isfinite(moments).all() and np.isfinite(probabilities).all()):
             return
         frames = len(probabilities)
-        self.weight[...] = 0.5 ** (frames / HALF_LIFE) * self.weight + frames
+        self.weight[...] = 0.5 ** (frames / self._half_life) * self.weight + frames
         # In PyTorch, whose rounding the released snapshots have.
         share, tensor = float(1 / self.weight * frames), torch.from_numpy
         tensor(self.moments).lerp_(tensor(moments), share)
@@ -138,3 +151,12 @@ class Drift(ArrayState):
             return None
         ours = of_sensor(self.moments, self.classes, source.by_class)
         return float(divergence(*ours, source.mean, source.variance))
+
+    def departure(self) -> Departure:
+        if (source := self._source) is None or not self.weight:
+            return Departure(np.zeros(self.moments.size), 0, 1)
+        ours = of_sensor(self.moments, self.classes, source.by_class)
+        gap = (gap_of(*ours, source.mean, source.variance) / source.scenes[0]).ravel()
+        # Classes that were never measured may be what differs.
+        unmeasured = self.classes @ self.classes if source.by_class is None else 0
+        return Departure(gap, float(gap @ gap) / len(gap), float(1 / self.weight + unmeasured / 4))

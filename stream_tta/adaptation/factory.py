@@ -10,7 +10,8 @@ from stream_tta.adaptation.batching import Batcher
 from stream_tta.adaptation.checkup.examiner import Examiner
 from stream_tta.adaptation.checkup.standards import Standards
 from stream_tta.adaptation.drift import FrozenModel
-from stream_tta.adaptation.modes import REVISIONS, composer, threads_for
+from stream_tta.adaptation.live.policy import POLICY, LivePolicy
+from stream_tta.adaptation.modes import composer, threads_for
 from stream_tta.adaptation.naming import Naming
 from stream_tta.adaptation.sensor import Sensor
 from stream_tta.adaptation.state import SensorState, StateSettings
@@ -18,7 +19,7 @@ from stream_tta.methods.base import Method
 from stream_tta.methods.choice import find_method
 from stream_tta.methods.class_statistics import expectations
 from stream_tta.models.allocator import keep_freed_memory
-from stream_tta.models.bundle import CHECKUP, Bundle, load_bundle
+from stream_tta.models.bundle import CHECKUP, TRACKING, Bundle, addition_file, load_bundle
 from stream_tta.models.devices import (
     describe_processor,
     naming_memory_settings,
@@ -31,13 +32,17 @@ from stream_tta.settings import ModelSettings
 
 class SensorFactory:
     @naming_memory_settings()
-    def __init__(self, given: ModelSettings, bundle: Bundle | None = None) -> None:
+    def __init__(
+        self, given: ModelSettings, bundle: Bundle | None = None, policy: LivePolicy | None = None
+    ) -> None:
         """A `bundle` in memory takes the place of the one that the settings name."""
+        policy = policy or POLICY
         self._given, self._method = given, find_method(given.method)
         self.threads, self.bit_depth = threads_for(given), given.bit_depth
         """Whoever gives a sensor its frames is to use these."""
         self.bundle = _open_bundle(given, self._method.kind, bundle)
         manifest, model = self.bundle.manifest, self.bundle.model
+        tracking = manifest.additions.get(addition_file(TRACKING), "")
         example = self.new_method()  # so that a method that cannot adapt this model says so now
         self.settings = StateSettings.model_validate(
             given.model_dump(include=set(StateSettings.model_fields))
@@ -47,7 +52,7 @@ class SensorFactory:
                 "batch_size": given.batch_size or manifest.batch_size,
                 "flip": manifest.flip,
                 "seed": given.seed if example.draws else None,
-                "revision": REVISIONS[given.mode],
+                "policy": policy.fingerprint(tracking) if given.mode == "live" else None,
             }
         )
         expected = expectations(model, self.bundle.prepared)
@@ -59,12 +64,18 @@ class SensorFactory:
         self._compose = composer(
             *(self.settings, example, self.new_method, expected, self._frozen.new_drift),
             engines._replace(name=self._frozen.engine),
+            policy,
             training_stream=given.training_stream,
         )
         self._standards = Standards.read(self.bundle.prepared)
         self.advice = Advice(len(manifest.classes))
         self.naming = Naming(manifest.classes, manifest.fingerprint, given.top_k)
         self.transfers = Transfers(model, pinned=given.pinned)
+
+    def following(self, mode: str) -> "SensorFactory":
+        """One for a state that was saved in this mode, unless the settings have asked for one."""
+        given = self._given.following(mode)
+        return self if given is self._given else SensorFactory(given, self.bundle)
 
     def new_method(self) -> Method:
         given = self._given
@@ -83,11 +94,12 @@ class SensorFactory:
     def describe(self) -> dict[str, Any]:
         manifest, constants = self.bundle.manifest, self._method.settings
         return {
-            **self.settings.model_dump(exclude={"seed", "revision"}),
+            **self.settings.model_dump(exclude={"seed", "policy"}),
             "method_seed": self.settings.seed,
             "bundle": self._given.bundle,
             "bundle_fingerprint": manifest.fingerprint,
             "architecture": manifest.architecture,
+            "classes": manifest.classes,
             **manifest.model_dump(include={"config", "learning"}),
             "preprocessing": manifest.preprocessing.model_dump(mode="json"),
             "selected_blocks": list(manifest.selected_blocks),
@@ -114,6 +126,7 @@ def _open_bundle(given: ModelSettings, method: type[Method], bundle: Bundle | No
     keep_freed_memory(unbounded=given.reuse_memory)
     bundle = bundle or load_bundle(given.bundle, select_device(given.device))
     manifest = bundle.manifest.model_copy(update={"flip": bundle.manifest.flip and given.flip})
-    needed = ("classes.", f"{CHECKUP}.", f"{method.bundle_key()}.")
+    needed = ("classes.", f"{TRACKING}.", f"{CHECKUP}.", f"{method.bundle_key()}.")
     prepared = {name: t for name, t in bundle.prepared.items() if name.startswith(needed)}
-    return Bundle(manifest, bundle.model, prepared, given.precision == "bf16", given.compile)
+    ways = {"bf16": given.precision == "bf16", "compile": given.compile}
+    return Bundle(manifest, bundle.model, prepared, aliases=bundle.aliases, **ways)

@@ -11,19 +11,18 @@ from stream_tta.adaptation.batch_mode import BatchMode
 from stream_tta.adaptation.batching import SlidingWindow, WholeBatch
 from stream_tta.adaptation.collapse import CollapseJudge
 from stream_tta.adaptation.drift import Drift
-from stream_tta.adaptation.live.caution import Caution
-from stream_tta.adaptation.live.conditions import Condition, Conditions
+from stream_tta.adaptation.live.conditions import Conditions
 from stream_tta.adaptation.live.differences import Differences
 from stream_tta.adaptation.live.exposure import least_brightness
-from stream_tta.adaptation.live.group import Group
+from stream_tta.adaptation.live.faults import KnownFaults
 from stream_tta.adaptation.live.learner import Learner
-from stream_tta.adaptation.live.mean_network import MeanNetwork, Views, weights_of
+from stream_tta.adaptation.live.mean_network import MeanNetwork, Views
 from stream_tta.adaptation.live.mode import LiveMode
-from stream_tta.adaptation.live.recogniser import MOST
+from stream_tta.adaptation.live.policy import LivePolicy
 from stream_tta.adaptation.live.statistics import ConditionStatistics
-from stream_tta.adaptation.live.tracking import Tracker, tracked_layers
+from stream_tta.adaptation.live.tracking import Tracker
 from stream_tta.adaptation.live.trainer import Trainer
-from stream_tta.adaptation.schedule import UpdateSchedule, tracking_phase_of
+from stream_tta.adaptation.schedule import UpdateSchedule
 from stream_tta.adaptation.sensor import Composer, Mode
 from stream_tta.adaptation.state import SensorStatus, StateSettings
 from stream_tta.errors import UsageError
@@ -35,7 +34,6 @@ from stream_tta.settings import ModelSettings
 
 log = logging.getLogger(__name__)
 
-REVISIONS = {"batch": 1, "live": 2}
 _SMALL_LIVE_BATCH = 32
 
 
@@ -44,8 +42,9 @@ def composer(
     example: Method,
     new_method: Callable[[], Method],
     expected: Mapping[str, Expectation],
-    new_drift: Callable[[], Drift],
+    new_drift: Callable[[float], Drift],
     engines: Engines,
+    policy: LivePolicy,
     *,
     training_stream: bool,
 ) -> Composer:
@@ -64,27 +63,28 @@ def composer(
         return batch_mode
 
     _check_for_live(example, settings)
-    layers, least = tracked_layers(model, expected), least_brightness(model, expected)
-    differences = Differences(model)
+    least = least_brightness(model, expected, policy.underexposed)
+    differences, faults = Differences(model), KnownFaults.read(example.bundle.prepared)
     training, tracking = (compute_thread(name, engines.threads) for name in ("trainer", "tracking"))
-    trainer = Trainer(example, new_method, differences, training, own_stream=training_stream)
-    first, views = weights_of(example, differences), Views(model, mirrors=example.mirrors)
-    views.take(first, differences.source)
-    _, engine = engines.make(views)
-
-    def new_caution() -> Caution:
-        return Caution(new_drift(), example.bundle.manifest.least_frozen_weight)
+    trainer = Trainer(
+        example, new_method, differences, training, policy, own_stream=training_stream
+    )
+    _, engine = engines.make(Views(model, mirrors=example.mirrors))
 
     def live_mode(sensor: str, status: SensorStatus) -> Mode:
-        network = MeanNetwork(example, first, differences, engine)
-        learner = Learner(UpdateSchedule(sensor, status), trainer)
-        phase = tracking_phase_of(sensor)
-        conditions = Conditions(
-            ConditionStatistics(network.model.network, layers, MOST),
-            lambda: Condition(Group.at_phase(phase), new_caution(), learner.new_memory()),
+        network = MeanNetwork(example, differences, engine)
+        learner = Learner(UpdateSchedule(sensor, status), trainer, policy)
+        statistics = ConditionStatistics(network.model.network, policy.most_conditions)
+        return LiveMode(
+            status=status,
+            network=network,
+            conditions=Conditions(statistics, policy, new_drift, learner.new_memory),
+            tracker=Tracker(network.model, statistics, expected, policy, tracking),
+            learner=learner,
+            faults=faults,
+            least_brightness=least,
+            policy=policy,
         )
-        tracker = Tracker(network.model, layers, tracking)
-        return LiveMode(status, network, conditions, tracker, learner, least)
 
     return lambda sensor: partial(live_mode, sensor)
 

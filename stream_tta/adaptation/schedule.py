@@ -37,18 +37,6 @@ class UpdateSchedule:
 
 def phase_of(sensor: str) -> float:
     """Where in a cycle a sensor updates, from 0 to 1. Numbered sensors fall evenly apart."""
-    start, number = _split(sensor)
-    return (start + (number or 0) * GOLDEN) % 1
-
-
-def tracking_phase_of(sensor: str) -> float:
-    """Likewise for its statistics. Either formula would do, but each decides released answers."""
-    start, number = _split(sensor)
-    return start if number is None else number * GOLDEN % 1
-
-
-def _split(sensor: str) -> tuple[float, int | None]:
-    """A fraction from the hash of a name's stem, and the number that the name ends in."""
     stem = re.sub(r"[0-9]{1,9}\Z", "", sensor)
     start = int.from_bytes(hashlib.sha256(stem.encode()).digest()[:4]) / 2**32
-    return start, int(sensor[len(stem) :]) if stem != sensor else None
+    return (start + int(sensor[len(stem) :] or 0) * GOLDEN) % 1

@@ -47,6 +47,7 @@ class Answer(NamedTuple):
     rollbacks: int
     frozen_weight: float | None
     condition: int | None
+    level: str | None
     risk: float
     frozen_risk: float | None
     risk_margin: float
@@ -78,6 +79,7 @@ class Outcome(NamedTuple):
     """Why the frames were not learned from, if the fault is theirs."""
     frozen_weight: float | None = None
     condition: int | None = None
+    level: str | None = None
     collapsed: bool = False
 
 
@@ -85,6 +87,8 @@ class Mode(Protocol):
     """What answers and what learns. modes.py composes them."""
 
     guard: Guard
+    needs_frozen: bool
+    """Whether it must have the frozen model's answer, even if that is not to be reported."""
 
     @property
     def would_wait(self) -> bool:
@@ -213,17 +217,18 @@ class Sensor:
         status, version = self.status, self.status.model_version
         pixels = [frame.pixels for frame in batch]
         images = self._transfers.to_device(pixels)
-        asked = self._ask_frozen(images) if tuning.frozen else None
+        needed = tuning.frozen or (self._mode and self._mode.needs_frozen)
+        asked = self._ask_frozen(images) if needed else None
         look = look_at(np.stack(pixels[-FRAMES:]))
         outcome = self._adapt(batch, images, look, asked, tuning) or Outcome(
             (asked or self._ask_frozen(images)).answer.probabilities, status.model_version
         )
         frozen, drift = None, None
-        if asked:
+        if asked and tuning.frozen:
             self._drift.add(asked.answer)
             frozen, drift = _sound(asked.answer.probabilities), self._drift.read()
         adapted = _sound(outcome.probabilities)
-        rolled_back = self._judge(outcome, frozen, drift)
+        rolled_back = self._mode.guard.verdict() if self._mode else None
         state = PAUSED if status.paused else outcome.passed_over or "adapting"
         state = SET_ASIDE if status.failure else state
         news = {"guard_rollback": f"is rolled back: {rolled_back}"} if rolled_back else {}
@@ -251,7 +256,7 @@ class Sensor:
         )
         shared = (
             *(outcome.model_version, state, found.drift, status.health, status.rollbacks),
-            *(outcome.frozen_weight, outcome.condition),
+            *(outcome.frozen_weight, outcome.condition, outcome.level),
         )
         judged = found.margin, found.calibrated, found.diagnosis, self._naming.bundle
         names = self._naming.classes
@@ -287,15 +292,6 @@ class Sensor:
                 if (shape := outcome.probabilities.shape) != (len(batch), self._frozen.classes):
                     raise ValueError(f"its answer to {len(batch)} frames has shape {list(shape)}")
                 return outcome
-        return None
-
-    def _judge(self, outcome: Outcome, frozen: Array | None, drift: float | None) -> str | None:
-        """Why the guard has stepped in, if it has."""
-        if mode := self._mode:
-            with self._containing_failure():
-                if frozen is not None and not (self.status.paused or outcome.passed_over):
-                    mode.guard.compare(_sound(outcome.probabilities), frozen, drift)
-                return mode.guard.verdict()
         return None
 
     def obey(self, action: Literal["freeze", "resume", "reset", "rollback"]) -> None:

@@ -101,8 +101,8 @@ class StateSettings(BaseModel):
     update_interval: float = 0
     learning_rate_scale: float = 1
     adapt_every: int = 1
-    revision: int = 1
-    """Of the mode's own workings. A later one opens an earlier one's state, but answers anew."""
+    policy: str | None = None
+    """The fingerprint of live mode's. Another opens the same state, but answers anew."""
 
     @property
     def tuning(self) -> Tuning:

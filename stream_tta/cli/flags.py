@@ -35,6 +35,8 @@ _INPUTS = (
     "scenario",
     "methods",
 )
+_NEGATED = ("class_prior",)
+"""Switches that are off by default, and have a --no- flag too."""
 _FIRST = (*_INPUTS, "out", "kafka", "redis", "name")
 
 
@@ -55,7 +57,8 @@ def _option(name: str, field: FieldInfo) -> object:
     if isinstance(default, SecretStr):
         default = default.get_secret_value()
     if field.annotation is bool:
-        names = f"{flag(name)}/{flag('no_' + name)}" if default else flag(name)
+        negated = default or name in _NEGATED
+        names = f"{flag(name)}/{flag('no_' + name)}" if negated else flag(name)
         switch = typer.Option(names, help=field.description, show_default=False)
         return Annotated[bool | None, switch]
     note = " Required." if field.is_required() else f" Default: {default}."

@@ -84,3 +84,6 @@ def _describe(manifest: Manifest) -> None:
                 f"Both together had {trial['blended_error']:.1f}%, so the frozen model will keep "
                 f"at least {weight:.0%} of each answer in live mode."
             )
+    if faults := manifest.preparation.get("faults"):
+        found = (f"{one['fault']} {one['error']:.0f} ({one['frozen_error']:.0f})" for one in faults)
+        print(f"On lopsided mixes of classes, error tracked (and frozen): {', '.join(found)}.")

@@ -20,10 +20,10 @@ def work(settings: WorkerSettings, stop: threading.Event | None = None) -> None:
     from stream_tta.redis_client import connect_redis
     from stream_tta.transport.cluster import Cluster
     from stream_tta.transport.topics import ensure_topics
-    from stream_tta.worker.member import Member, with_outputs_kept
+    from stream_tta.worker.member import Member, as_the_pipeline_is
 
     with connect_redis(settings.redis) as client:
-        settings = with_outputs_kept(settings, client)
+        settings = as_the_pipeline_is(settings, client)
     factory = SensorFactory(settings)  # before joining: the group would wait while a model loads
     cluster, model, metrics = Cluster(settings), factory.bundle.model, WorkerMetrics()
     with _short_collections(), connect_redis(settings.redis) as client:

@@ -8,7 +8,15 @@ from stream_tta.evaluator.alerts import USUAL_LIMIT
 from stream_tta.evaluator.history import History
 from stream_tta.evaluator.replay_manifest import check_manifest
 from stream_tta.evaluator.scored import Domain, Score, Scored, stepped, stepped_weight
-from stream_tta.evaluator.totals import RETIRED, BundleTotals, Latest, Series, Timeline, Totals
+from stream_tta.evaluator.totals import (
+    RETIRED,
+    BundleTotals,
+    ByClass,
+    Latest,
+    Series,
+    Timeline,
+    Totals,
+)
 from stream_tta.evaluator.waiting import Guess, Key, Truth, WaitingRoom
 from stream_tta.transport import records
 from stream_tta.transport.log import FRAME_HEADER, Incoming, Topic
@@ -154,6 +162,8 @@ class Join:
     def _count(self, answer: Prediction, record: Incoming) -> Match | None:
         key, number = (answer.sensor, answer.id), self.totals.answered.get(answer.sensor, 0)
         self.totals.answered[answer.sensor] = number + 1
+        if answer.sensor not in self.totals.classes:
+            self.totals.classes[answer.sensor] = ByClass(since=number)
         self.totals.note_time(record.timestamp)
         self._clock += 1
         first = self.waiting.take_replaced(key)
@@ -197,10 +207,8 @@ class Join:
         if timeline:
             timeline.add(score, guess.drift)
         (series := self._series_of(key[0], score.domain, score.number)).add(score)
-        if score.bundle >= 0:
-            self.totals.bundles[score.bundle].count(score, 1)
         series.evidence.add_diagnosis(guess.diagnosis)
-        self.totals.vitals_of(key[0]).add_label(score, 1)
+        self.totals.count_label(key[0], score, 1)
         self.scored.add(key, score)
         self.history.add_score(key[0], score)
         return Match(*key, truth, guess)
@@ -226,11 +234,8 @@ class Join:
         self._series_of(key[0], new.domain, new.number).add(new)
         if timeline := self.totals.timelines.get(key[0]):
             timeline.amend(old, new)
-        for score, times in ((old, -1), (new, 1)):
-            if score.bundle >= 0:
-                self.totals.bundles[score.bundle].count(score, times)
-            if score.place >= 0:
-                self.totals.vitals_of(key[0]).add_label(score, times)
+        self.totals.count_label(key[0], old, -1)
+        self.totals.count_label(key[0], new, 1)
         if old.place >= 0 or not timeline:
             place = old.number if old.place < 0 else old.place
         else:

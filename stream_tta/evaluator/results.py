@@ -5,19 +5,21 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from importlib.metadata import version
 from operator import attrgetter
-from statistics import fmean, mean, stdev
+from statistics import NormalDist, fmean, mean, stdev
 from typing import Any
 
 from stream_tta.evaluator.estimates import Z
 from stream_tta.evaluator.reliability import assess
 from stream_tta.evaluator.sums import Counts
-from stream_tta.evaluator.totals import RETIRED, BundleTotals, Latest, Series, Totals
+from stream_tta.evaluator.totals import RETIRED, BundleTotals, ByClass, Latest, Series, Totals
 from stream_tta.evaluator.vitals import Estimates, Evidence, Vitals
 from stream_tta.feeds.store import UNREADABLE_FRAMES, SensorActivity
 from stream_tta.transport.records import Alert
 
 VERSION = 1
 _TELLING_LABELS, _LEFT_OUT = 20, 0.15
+_FALSE_HARM = 0.05
+"""The chance that some class is called harmed when none is."""
 _LABELS = ("waiting_labels", "unmatched_labels", "repeated_labels", "corrected_labels")
 _COUNTS = (*_LABELS, "bad_records")
 
@@ -43,6 +45,7 @@ def summarise(
     timelines = {name: one for totals in partitions for name, one in totals.timelines.items()}
     simulation = replay.get("simulation")
     lifetimes = [one.lifetime for totals in partitions for one in totals.vitals.values()]
+    names = worker.get("classes", ())
     return {
         "version": VERSION,
         **_scores(series),
@@ -63,8 +66,9 @@ def summarise(
         ],
         **({"levels": _levels(series)} if replay.get("scenario") == "gradual" else {}),
         **({"reliability": assess(timelines, simulation)} if simulation else {}),
+        "classes": _classes((own for one in partitions for own in one.classes.values()), names),
         "bundles": _bundles(partitions, worker, bundle_names or {}),
-        "sensors": _sensors(partitions, series, activity or {}),
+        "sensors": _sensors(partitions, series, activity or {}, names),
         "manifest": {"stream_tta": version("stream-tta"), **replay, **worker},
     }
 
@@ -126,6 +130,22 @@ def _levels(series: Sequence[Series]) -> dict[str, Any]:
     return {"1-5": _scores(series), "5": _scores([one for one in series if one.severity == 5])}
 
 
+def _classes(parts: Iterable[ByClass], names: Sequence[str]) -> list[dict[str, Any]]:
+    """A class is `harmed` if adapting is worse on it by more than chance explains in any."""
+    counted = sorted(item for item in ByClass.pooled(parts).counts.items() if item[1].frames)
+    z = NormalDist().inv_cdf(1 - _FALSE_HARM / max(1, len(counted)))
+    return [
+        {
+            "label": label,
+            "name": names[label] if label < len(names) else str(label),
+            "frames": counts.frames,
+            **_errors(counts),
+            "harmed": bool((gain := _gain(counts, z)) and gain[1] < 0),
+        }
+        for label, counts in counted
+    ]
+
+
 def _bundles(
     partitions: Sequence[Totals], worker: Mapping[str, Any], names: Mapping[str, str]
 ) -> list[dict[str, Any]]:
@@ -158,7 +178,10 @@ def _of_bundle(parts: Sequence[BundleTotals]) -> dict[str, Any]:
 
 
 def _sensors(
-    partitions: Sequence[Totals], series: Sequence[Series], activity: Mapping[str, SensorActivity]
+    partitions: Sequence[Totals],
+    series: Sequence[Series],
+    activity: Mapping[str, SensorActivity],
+    classes: Sequence[str],
 ) -> list[dict[str, Any]]:
     answered = Counter({name: 0 for name, own in activity.items() if own.unreadable})
     latest: defaultdict[str, Latest] = defaultdict(Latest)
@@ -184,6 +207,9 @@ def _sensors(
             "state": _state(latest[name].state, count, vitals[name], activity.get(name)),
             "changed": _per_cent(latest[name].changed, latest[name].compared),
             "skipped": skipped.get(name, {}),
+            "classes": _classes(
+                (one.classes[name] for one in partitions if name in one.classes), classes
+            ),
         }
         for name, count in sorted(answered.items())
         if name != RETIRED
@@ -219,12 +245,12 @@ def _interval(counts: Counts, wrong: float, frames: float) -> list[float] | None
     return [100 * min(1, max(0, bound)) for bound in bounds]
 
 
-def _gain(counts: Counts) -> list[float] | None:
+def _gain(counts: Counts, z: float = Z) -> list[float] | None:
     """The frozen model's error less the adapted one's, on the same frames, after McNemar."""
     if not counts.frames or counts.frozen_frames < counts.weight:
         return None
     unseen = (counts.weight + counts.surplus_squares) / counts.frames  # one more that differs
-    spread = Z * math.sqrt(counts.wrong + counts.frozen_wrong + counts.discord + unseen)
+    spread = z * math.sqrt(counts.wrong + counts.frozen_wrong + counts.discord + unseen)
     gain = counts.frozen_wrong - counts.wrong
     return [100 * min(1, max(-1, (gain + side * spread) / counts.weight)) for side in (-1, 1)]
 

@@ -1,5 +1,7 @@
 """What one partition has counted."""
 
+from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,6 +18,8 @@ from stream_tta.transport.records import CLEAN
 BUCKET_FRAMES = 100
 """A sensor's predictions are counted in buckets of so many, whenever their labels come."""
 ROLLING_BUCKETS = 5
+MAX_CLASSES = 5000
+"""Of one sensor's labels. Any more count only for the whole."""
 RETIRED = ""
 """The name, which no sensor can have, under which the retired ones' counts are pooled."""
 
@@ -54,6 +58,27 @@ class Series(BaseModel):
         self.first = min(self.first, other.first)
         self.cumulative = Counts.pooled([self.cumulative, other.cumulative])
         self.evidence = Evidence.pooled([self.evidence, other.evidence])
+
+
+class ByClass(BaseModel):
+    """One sensor's labelled frames, by their true class."""
+
+    since: int = 0
+    """The sensor's first frame that counts. An earlier release counted none by class."""
+    counts: dict[int, Counts] = {}
+
+    def count(self, score: Score, times: int) -> None:
+        has_room = score.truth in self.counts or len(self.counts) < MAX_CLASSES
+        if has_room and score.place >= self.since:
+            self.counts.setdefault(score.truth, Counts()).count(score, times)
+
+    @classmethod
+    def pooled(cls, parts: Iterable["ByClass"]) -> "ByClass":
+        found = defaultdict(list)
+        for truth, counts in (item for one in parts for item in one.counts.items()):
+            found[truth].append(counts)
+        pooled = {t: own[0] if len(own) == 1 else Counts.pooled(own) for t, own in found.items()}
+        return cls.model_construct(counts=pooled)
 
 
 class BundleTotals(BaseModel):
@@ -123,6 +148,7 @@ class Latest(BaseModel):
     model_version: int = 0
     frozen_weight: float | None = None
     condition: int | None = None
+    level: str | None = None
     diagnosis: str | None = None
     passed_over: int = 0
     """All its frames so far that were blank or repeated."""
@@ -131,7 +157,7 @@ class Latest(BaseModel):
     """Of the answers that were `compared`, those that are not the frozen model's."""
 
 
-_BY_SENSOR = ("answered", "conditions", "skipped", "vitals", "timelines")
+_BY_SENSOR = ("answered", "conditions", "skipped", "vitals", "timelines", "classes")
 
 
 class Totals(BaseModel):
@@ -143,6 +169,7 @@ class Totals(BaseModel):
     skipped: dict[str, dict[str, int]] = {}
     """How often each sensor's producer had no frame to send, by the reason."""
     vitals: dict[str, Vitals] = {}
+    classes: dict[str, ByClass] = {}
     bundles: list[BundleTotals] = []
     departures: Departures = Departures()
     alerts: AlertLog = AlertLog()
@@ -174,6 +201,15 @@ class Totals(BaseModel):
             self.vitals[sensor] = Vitals()
         return self.vitals[sensor]
 
+    def count_label(self, sensor: str, score: Score, times: int) -> None:
+        """Wherever it counts whatever its domain. -1 takes it back."""
+        if score.bundle >= 0:
+            self.bundles[score.bundle].count(score, times)
+        if score.place >= 0:
+            self.vitals_of(sensor).add_label(score, times)
+        if sensor in self.classes:
+            self.classes[sensor].count(score, times)
+
     def of_sensor(self, sensor: str) -> "Totals":
         """What is known of it alone."""
         own = {
@@ -191,6 +227,8 @@ class Totals(BaseModel):
             self.answered[RETIRED] = self.answered.get(RETIRED, 0) + self.answered[sensor]
             pooled = self.vitals_of(RETIRED)
             pooled.lifetime = Evidence.pooled([pooled.lifetime, self.vitals_of(sensor).lifetime])
+            own = (self.classes[name] for name in (RETIRED, sensor) if name in self.classes)
+            self.classes[RETIRED] = ByClass.pooled(own)
         for name in _BY_SENSOR:
             getattr(self, name).pop(sensor, None)
 

@@ -3,7 +3,7 @@
 import csv
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import IO
 
 from stream_tta.evaluator.join import Join
@@ -12,19 +12,22 @@ from stream_tta.evaluator.waiting import Truth
 from stream_tta.reporting.cells import for_spreadsheet
 from stream_tta.transport.log import Topic
 from stream_tta.transport.memory import MemoryTopics
-from stream_tta.transport.records import Prediction, unpack
+from stream_tta.transport.records import Prediction, adapted_label, unpack
 
 COLUMNS = ("id", "sensor", "domain", "severity", "truth", "label", "confidence", "frozen_label")
 FOOTAGE_COLUMNS = ("time", "state", "drift", "frozen_weight", "condition")
 CHECKUP_COLUMNS = ("risk", "frozen_risk", "diagnosis")
 NAMING_COLUMNS = ("class_name", "bundle")
+LEVEL_COLUMNS = ("level", "frozen_class_name", "changed")
 
 
 class PredictionTable:
-    def __init__(self, file: IO[str], *, shadow: bool, footage: bool, top: bool) -> None:
-        self._file, self._rows = file, csv.writer(file)
+    def __init__(
+        self, file: IO[str], classes: Sequence[str], *, shadow: bool, footage: bool, top: bool
+    ) -> None:
+        self._file, self._rows, self._classes = file, csv.writer(file), classes
         self._columns = (*COLUMNS, *["shadow_label"] * shadow, *FOOTAGE_COLUMNS * footage)
-        self._columns += (*CHECKUP_COLUMNS, *NAMING_COLUMNS, *["top"] * top)
+        self._columns += (*CHECKUP_COLUMNS, *NAMING_COLUMNS, *["top"] * top, *LEVEL_COLUMNS)
         if file.tell():  # a camera's run keeps the columns of the release that began it
             file.seek(0)
             self._columns = tuple(next(csv.reader([file.readline()])))
@@ -41,6 +44,9 @@ class PredictionTable:
     def _row(self, prediction: Prediction, truth: Truth | None) -> list[object]:
         cells = vars(prediction).copy()
         cells["top"] = prediction.top and json.dumps(prediction.top, ensure_ascii=False)
+        if (frozen := prediction.frozen_label) is not None:
+            cells["frozen_class_name"] = self._classes[frozen]
+            cells["changed"] = int(adapted_label(prediction) != frozen)
         if truth:
             severity = plain_number(truth.severity)
             cells |= {"domain": truth.domain, "severity": severity, "truth": truth.truth}

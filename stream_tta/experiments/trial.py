@@ -143,7 +143,11 @@ class Trial:
         worker = Worker(self.factory, MemoryLog(topics), lambda _: stores, self._policy)
         with worker, (place.folder / PREDICTIONS).open("a+", newline="", encoding="utf-8") as file:
             table = PredictionTable(
-                file, shadow=given.shadow, footage=bool(given.footage), top=bool(given.top_k)
+                file,
+                self.factory.bundle.manifest.classes,
+                shadow=given.shadow,
+                footage=bool(given.footage),
+                top=bool(given.top_k),
             )
             worker.step()  # takes up the partition
             if not played:

@@ -9,7 +9,10 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from stream_tta.methods.scenes import describe_scenes
 from stream_tta.methods.source_data import SourceData
+from stream_tta.models.alignment import mean_and_variance
+from stream_tta.models.bundle import TRACKING
 from stream_tta.models.classifier import Classifier
 from stream_tta.models.norms import Probe, has_statistics, norm_layers
 from stream_tta.progress import OnProgress
@@ -18,6 +21,11 @@ IMAGES_PER_CLASS = 500
 DOUBT = 2
 """A class's moments are pulled to those of all classes as if by so many images."""
 EPSILON = 1e-5
+SCENE_IMAGES = 300
+LEAST_VARIANCE = 0.003
+"""Between scenes, in units of a channel's own. Without it, a dead channel would decide."""
+USUAL_VARIANCE = 0.06
+"""Between scenes of one class, for a bundle that has not measured it."""
 
 Values = TypeVar("Values", Tensor, NDArray[Any])
 
@@ -29,6 +37,8 @@ class Expectation(NamedTuple):
     variance: Tensor
     by_class: Tensor | None
     """Each class's mean and mean square, once normalised by those: (2, classes, channels)."""
+    scenes: Tensor
+    """How it varies between images, as `describe_scenes` gives it."""
 
 
 def of_sensor(moments: Values, classes: Values, by_class: Values | None) -> tuple[Values, Values]:
@@ -50,6 +60,13 @@ def divergence(mean: Values, variance: Values, other_mean: Values, other_varianc
     """How far apart two sets of statistics are: for small gaps, the mean KL divergence."""
     a, b = variance + EPSILON, other_variance + EPSILON
     return ((mean - other_mean) ** 2 / (a + b) + _library_of(a).log(a / b) ** 2 / 4).mean()
+
+
+def gap_of(mean: Values, variance: Values, other_mean: Values, other_variance: Values) -> Any:
+    """From the other statistics, in their deviations: the mean's, and the deviation's logarithm."""
+    library, other = _library_of(mean), other_variance + EPSILON
+    stretch = library.log((variance + EPSILON) / other) / 2
+    return library.stack([(mean - other_mean) / other**0.5, stretch])
 
 
 def _library_of(values: object) -> ModuleType:
@@ -81,6 +98,26 @@ def measure_classes(
     }
 
 
+@torch.no_grad()
+def measure_scenes(
+    model: Classifier, source: SourceData, seed: int, progress: OnProgress
+) -> dict[str, Tensor]:
+    """How each norm layer's input varies between images, named for a bundle."""
+    probe, seen = Probe(model, norm_layers(model)), []
+    order = torch.randperm(len(source.labels), generator=torch.Generator().manual_seed(seed))
+    for index in (chosen := order[:SCENE_IMAGES].tolist()):
+        seen.append(probe(source.load([index]))[1])
+        progress("Measuring the scenes", len(seen), len(chosen))
+    found = {}
+    for name in seen[0]:
+        moments = torch.stack([own[name] for own in seen], 1)
+        examples = _normalised(moments, *mean_and_variance(moments.mean(1)))
+        # A few images leave most of the variety unseen.
+        unseen = LEAST_VARIANCE + USUAL_VARIANCE / len(seen)
+        found[f"{TRACKING}.scenes.{name}"] = describe_scenes(examples, unseen).cpu()
+    return found
+
+
 def expectations(model: Classifier, prepared: Mapping[str, Tensor]) -> dict[str, Expectation]:
     """For each norm layer of which anything is known, shallow to deep."""
     found = {}
@@ -89,14 +126,21 @@ def expectations(model: Classifier, prepared: Mapping[str, Tensor]) -> dict[str,
         if has_statistics(layer):
             mean, variance = layer.get_buffer("running_mean"), layer.get_buffer("running_var")
         elif table is not None:
-            mean, square = table.mean(1).to(model.mean)
-            variance = (square - mean.square()).clamp(min=0)
+            mean, variance = mean_and_variance(table.mean(1).to(model.mean))
         else:
             continue
         if table is not None:
-            first, second = table.to(model.mean)
-            offset = (first - mean) / (variance + EPSILON).sqrt()
-            square = (second - 2 * first * mean + mean.square() + EPSILON) / (variance + EPSILON)
-            table = torch.stack([offset, square])
-        found[name] = Expectation(mean, variance, table)
+            table = _normalised(table.to(model.mean), mean, variance)
+        if (scenes := prepared.get(f"{TRACKING}.scenes.{name}")) is None:
+            # Classes are the only scenes that an earlier bundle knows of, if it knows any.
+            known = mean.new_ones(2, 1, len(mean)) if table is None else table[:, :SCENE_IMAGES]
+            scenes = describe_scenes(known, USUAL_VARIANCE)
+        found[name] = Expectation(mean, variance, table, scenes.to(model.mean))
     return found
+
+
+def _normalised(moments: Tensor, mean: Tensor, variance: Tensor) -> Tensor:
+    first, second = moments
+    offset = (first - mean) / (variance + EPSILON).sqrt()
+    square = (second - 2 * first * mean + mean.square() + EPSILON) / (variance + EPSILON)
+    return torch.stack([offset, square])

@@ -57,7 +57,7 @@ class Alignment(_BatchNorm):
 
     def expect(self, moments: Tensor) -> None:
         """Take these for the source's."""
-        mean, variance = _mean_and_variance(moments)
+        mean, variance = mean_and_variance(moments)
         torch._foreach_copy_([self.source_mean, self.running_mean], [mean, mean])
         torch._foreach_copy_([self.source_var, self.running_var], [variance, variance])
 
@@ -94,7 +94,7 @@ class Alignment(_BatchNorm):
         squares = ((variance + self.eps) / source).view(groups, -1) + shifts.square()
         common = torch.stack([torch.zeros_like(shifts), torch.ones_like(shifts)])
         common[:, leading:] = torch.stack([shifts, squares])[:, leading:].mean(1, keepdim=True)
-        shift, ratio = _mean_and_variance(common.flatten(1))
+        shift, ratio = mean_and_variance(common.flatten(1))
         trust = frames / (frames + TOKEN_PRIOR)
         shared = self.source_mean + shift * source.sqrt(), (ratio * source - self.eps).clamp(min=0)
         return shared[0].lerp(mean, trust), shared[1].lerp(variance, trust)
@@ -103,7 +103,7 @@ class Alignment(_BatchNorm):
         mean, variance = self.running_mean, self.running_var
         if self.training:
             frames = x.shape[1 - self._layout.token_axis]
-            mean, variance = self.steadied(*_mean_and_variance(self.moments(x)), frames)
+            mean, variance = self.steadied(*mean_and_variance(self.moments(x)), frames)
             mean = self.source_mean.lerp(mean, frames / (frames + PRIOR))
             variance = self.source_var.lerp(variance, frames / (frames + PRIOR))
             self.running_mean.lerp_(mean.detach(), self.momentum or 0)
@@ -117,7 +117,7 @@ class Alignment(_BatchNorm):
         return torch.cat(parts, self._layout.token_axis) if len(parts) > 1 else parts[0]
 
 
-def _mean_and_variance(moments: Tensor) -> tuple[Tensor, Tensor]:
+def mean_and_variance(moments: Tensor) -> tuple[Tensor, Tensor]:
     return moments[0], (moments[1] - moments[0].square()).clamp(min=0)
 
 

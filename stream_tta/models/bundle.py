@@ -35,6 +35,9 @@ SOURCE = "source.safetensors"
 PREPARED = "prepared.safetensors"
 CHECKUP = "checkup"
 """The key of what judges frames and answers. It is always an addition, since it shapes none."""
+TRACKING = "tracking"
+"""The key of what live mode knows of scenes and faults. It is an addition too: no state depends on
+it, though answers do, as on live mode's policy."""
 
 
 @dataclass(frozen=True)
@@ -47,6 +50,8 @@ class Bundle:
     bf16: bool = False
     compile: bool = False
     """How the methods' copies of the model are to run. Neither is stored."""
+    aliases: frozenset[str] = frozenset()
+    """Other fingerprints, whose saved states it can go on from."""
 
     @cached_property
     def anatomy(self) -> Anatomy:
@@ -62,7 +67,13 @@ def save_bundle(bundle: Bundle, folder: Path) -> Manifest:
     """Write the bundle, and return its manifest with the files' hashes filled in."""
     weights = bundle.model.network.state_dict()
     hashes = _write_tensors(folder, SOURCE, weights)
-    fixed = {name: t for name, t in bundle.prepared.items() if not name.startswith(f"{CHECKUP}.")}
+    fixed, added = dict[str, Tensor](), dict[str, dict[str, Tensor]]()
+    for name, tensor in bundle.prepared.items():
+        key, _, rest = name.partition(".")
+        if key in (CHECKUP, TRACKING):
+            added.setdefault(key, {})[rest] = tensor
+        else:
+            fixed[name] = tensor
     hashes |= _write_tensors(folder, PREPARED, fixed)
     manifest, inputs = bundle.manifest, bundle.manifest.preprocessing
     # The first release is to refuse only what it would get wrong.
@@ -74,8 +85,7 @@ def save_bundle(bundle: Bundle, folder: Path) -> Manifest:
     news += [manifest.config, manifest.learning != Learning(), Headed.HEAD in weights]
     news += [manifest.least_frozen_weight, *alignments(bundle.model)]
     manifest = manifest.model_copy(update={"files": hashes, "version": VERSION if any(news) else 1})
-    checkup = {n.partition(".")[2]: t for n, t in bundle.prepared.items() if n not in fixed}
-    return save_additions(manifest, {CHECKUP: checkup} if checkup else {}, folder)
+    return save_additions(manifest, added, folder)
 
 
 def save_additions(
@@ -85,9 +95,13 @@ def save_additions(
     hashes = dict(manifest.additions)
     for key, prepared in methods.items():
         named = {f"{key}.{name}": tensor for name, tensor in prepared.items()}
-        hashes |= _write_tensors(folder, f"prepared-{key}.safetensors", named)
+        hashes |= _write_tensors(folder, addition_file(key), named)
     _write_manifest(manifest := manifest.model_copy(update={"additions": hashes}), folder)
     return manifest
+
+
+def addition_file(key: str) -> str:
+    return f"prepared-{key}.safetensors"
 
 
 def _write_tensors(folder: Path, name: str, tensors: Mapping[str, Tensor]) -> dict[str, str]:

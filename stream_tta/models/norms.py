@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
 
-from stream_tta.models.alignment import Alignment, alignments
+from stream_tta.models.alignment import Alignment, alignments, mean_and_variance
 from stream_tta.models.classifier import Classifier
 
 NORMS = (_BatchNorm, nn.LayerNorm, nn.GroupNorm)
@@ -77,6 +77,25 @@ def set_statistics(model: nn.Module, statistics: Statistics) -> None:
         layer = model.get_submodule(name).eval()
         layer.get_buffer("running_mean").copy_(mean)
         layer.get_buffer("running_var").copy_(variance)
+
+
+@torch.no_grad()
+def rebase(layer: nn.Module, moments: Tensor) -> None:
+    """Make these a layer's statistics, and leave its output as it is.
+
+    BatchNorm's stored statistics are often not the source's, as when a head was fitted on a frozen
+    backbone. To move a sensor to those would ruin the model. The scale and the shift take up the
+    difference, so a layer without them stays as it is.
+    """
+    if isinstance(layer, Alignment):
+        layer.expect(moments)
+    elif isinstance(layer, _BatchNorm) and layer.affine and has_statistics(layer):
+        held_mean, held_variance = layer.get_buffer("running_mean"), layer.get_buffer("running_var")
+        mean, variance = mean_and_variance(moments.to(held_mean))
+        slope = layer.weight / (held_variance + layer.eps).sqrt()
+        layer.bias.add_(slope * (mean - held_mean))
+        layer.weight.copy_(slope * (variance + layer.eps).sqrt())
+        torch._foreach_copy_([held_mean, held_variance], [mean, variance])
 
 
 def has_statistics(layer: nn.Module) -> bool:

@@ -17,7 +17,14 @@ from stream_tta.methods.choice import expand, find_method
 from stream_tta.methods.dplot import Dplot
 from stream_tta.methods.state import section
 from stream_tta.models.alignment_places import has_batch_norm
-from stream_tta.models.bundle import CHECKUP, Bundle, load_bundle, save_additions, save_bundle
+from stream_tta.models.bundle import (
+    CHECKUP,
+    Bundle,
+    addition_file,
+    load_bundle,
+    save_additions,
+    save_bundle,
+)
 from stream_tta.models.devices import naming_memory_settings, select_device
 from stream_tta.models.manifest import MANIFEST, Manifest, read_manifest
 from stream_tta.models.specs import find_architecture
@@ -121,10 +128,7 @@ def add_methods(settings: PreparationSettings, folder: Path, progress: OnProgres
     bundle = load_bundle(str(folder), select_device(settings.device))
     manifest, methods = bundle.manifest, _by_key(settings.methods or ())
     for key in list(methods):
-        if (
-            section(bundle.prepared, key)
-            and f"prepared-{key}.safetensors" not in manifest.additions
-        ):
+        if section(bundle.prepared, key) and addition_file(key) not in manifest.additions:
             log.info("The bundle has %s already.", key)
             del methods[key]
     held_out = open_validation(settings)

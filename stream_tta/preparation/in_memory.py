@@ -11,9 +11,11 @@ from stream_tta.adaptation.factory import SensorFactory
 from stream_tta.data.image_sets import ImageSet
 from stream_tta.errors import unknown_name
 from stream_tta.methods.choice import find_method
+from stream_tta.models.bundle import Bundle
 from stream_tta.models.devices import naming_memory_settings
 from stream_tta.models.factories import in_order, module_architecture
 from stream_tta.models.threads import using_threads
+from stream_tta.preparation import rates
 from stream_tta.preparation.bundle import make_bundle, open_source, open_validation
 from stream_tta.preparation.source_model import open_source_model, stated_normalisation
 from stream_tta.preparation.stages import QUICK_IMAGES
@@ -34,7 +36,7 @@ def prepare_module(module: object, source: Any, given: Mapping[str, Any]) -> Sen
         raise unknown_name("setting", min(strays), sorted(_ADAPTING | _PREPARING))
     architecture = module_architecture(module)
     given = {name: str(v) if isinstance(v, torch.device) else v for name, v in given.items()}
-    usual: dict[str, Any] = {"mode": "live", "bundle": architecture.name}
+    usual: dict[str, Any] = {"bundle": architecture.name}
     adapting = ModelSettings(**usual | _among(given, _ADAPTING))
     find_method(adapting.method)  # a mistake is named before the preparation
     data = {"source": source, "validation": given.get("validation")}
@@ -60,7 +62,20 @@ def prepare_module(module: object, source: Any, given: Mapping[str, Any]) -> Sen
     # So that a saved state opens again with the same module, though a source be drawn otherwise.
     files = {"module": model.sha256, "source": str(images is not None)}
     manifest = bundle.manifest.model_copy(update={"files": files})
-    return SensorFactory(adapting, replace(bundle, manifest=manifest))
+    bundle = replace(bundle, manifest=manifest)
+    return SensorFactory(adapting, replace(bundle, aliases=_after_any_trial(bundle)))
+
+
+def _after_any_trial(bundle: Bundle) -> frozenset[str]:
+    """Its possible fingerprints. Another draw, or another release, can end the trial otherwise."""
+    untried = bundle.manifest.model_copy(update={"learning": rates.suited_learning(bundle.model)})
+    return frozenset(
+        rates.lowered(replace(bundle, manifest=untried), factor)
+        .manifest.model_copy(update={"least_frozen_weight": float(weight)})
+        .fingerprint
+        for factor in rates.LOWERINGS
+        for weight in (0, *rates.FROZEN_WEIGHTS)
+    )
 
 
 def _among(given: Mapping[str, Any], names: Iterable[str]) -> dict[str, Any]:

@@ -13,6 +13,7 @@ from stream_tta.corruptions import corrupt
 from stream_tta.methods.dplot import Dplot
 from stream_tta.methods.source_data import SourceData
 from stream_tta.methods.training import adaptable_copy
+from stream_tta.models.alignment import alignments
 from stream_tta.models.alignment_places import has_batch_norm
 from stream_tta.models.bundle import Bundle
 from stream_tta.models.classifier import Classifier, to_images
@@ -30,7 +31,7 @@ LOWERINGS = (1, 0.1, 0.01, 0)
 FROZEN_WEIGHTS = (0.5, 0.25)
 BY_HEART = 99
 """Per cent. If a model is so accurate, the source images count as its training images."""
-_PAPERS = ("cifar-resnet", "robustbench:")
+PAPERS = ("cifar-resnet", "robustbench:")
 
 
 class Trial(NamedTuple):
@@ -50,7 +51,7 @@ class Trial(NamedTuple):
 
 def suited_learning(model: Classifier) -> Learning:
     """Without BatchNorm to hold its scale, a network is soon ruined at the papers' rates."""
-    if has_batch_norm(model):
+    if has_batch_norm(model) and not alignments(model):
         return Learning()
     return Learning(trains="norms", rate=0.1) if norm_parameters(model) else Learning(rate=0.01)
 
@@ -95,7 +96,7 @@ def try_default_method(
 
     theirs = [*map(model, stream)]
     frozen, plain = wrong(theirs), wrong([*map(adaptable_copy(model), stream)])
-    for factor in (1,) if bundle.manifest.architecture.startswith(_PAPERS) else LOWERINGS:
+    for factor in (1,) if bundle.manifest.architecture.startswith(PAPERS) else LOWERINGS:
         method, answers = Dplot(lowered(bundle, factor), batch_size=BATCH_SIZE), []
         for done, images in enumerate(stream, start=1):
             answers.append(method.step(images))

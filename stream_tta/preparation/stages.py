@@ -11,18 +11,25 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from stream_tta.adaptation.live import faults
 from stream_tta.data.image_sets import ImageSet
 from stream_tta.methods import block_selection, eata, rmt
 from stream_tta.methods.base import Method
-from stream_tta.methods.class_statistics import IMAGES_PER_CLASS, measure_classes
+from stream_tta.methods.class_statistics import (
+    IMAGES_PER_CLASS,
+    SCENE_IMAGES,
+    measure_classes,
+    measure_scenes,
+)
 from stream_tta.methods.dplot import Dplot
 from stream_tta.methods.source_data import Preparation
-from stream_tta.methods.state import prefixed
+from stream_tta.methods.state import prefixed, section
 from stream_tta.models.alignment import alignments
 from stream_tta.models.alignment_places import add_alignments, has_batch_norm
 from stream_tta.models.bundle import CHECKUP, Bundle
+from stream_tta.models.norms import rebase
 from stream_tta.models.outputs import Headed
-from stream_tta.preparation import clean_accuracy, forecast, head, rates
+from stream_tta.preparation import clean_accuracy, fault_trial, forecast, head, rates
 from stream_tta.preparation.calibration import measure_standards
 from stream_tta.preparation.forecast import Planned, Work
 from stream_tta.preparation.journal import Journal
@@ -72,14 +79,15 @@ class Stages:
         self._fit_head()
         accuracy = self._check_accuracy()
         self._label()
+        self._measure_source()
         if self._selects:
             self._select_blocks()
         given = Preparation(self._source, self._warmup_samples, 1, self._generator, self._progress)
         self._keep(prefixed("dplot", self._stage("dplot", Dplot.prepare, self.bundle, given)))
-        self._measure_classes()
         standards = measure_standards(self.bundle, self._source, settings.seed)
         self._keep(prefixed(CHECKUP, standards.tensors()))
         trial = self._try_out(accuracy) if self._trial_steps else None
+        tracked = self._try_faults() if self._trial_steps else None
         for key, kind in methods.items():
             self._keep(prefixed(key, self._prepare(key, kind)))
         noted = {"source", "seed", "threshold", "rechecks", "warmup_samples", "window", "quick"}
@@ -94,6 +102,7 @@ class Stages:
                 "batch_size": self._source.batch_size,
                 "clean_accuracy": accuracy,
                 "trial": trial,
+                "faults": tracked,
             }
         )
         return self.bundle
@@ -166,7 +175,7 @@ class Stages:
         )
         self._revise(blocks=blocks)
 
-    def _measure_classes(self) -> None:
+    def _measure_source(self) -> None:
         model, labels = self.bundle.model, self._source.labels
         classes = len(self.bundle.manifest.classes)
         if not has_batch_norm(model):
@@ -176,10 +185,13 @@ class Stages:
                 log.warning("No block's input can be aligned, so the model will gain little.")
         given = model, self._source, classes, self._progress
         tables = self._stage("classes", measure_classes, *given)
-        for name, layer in alignments(model.network).items():
-            layer.expect(tables[f"classes.{name}"].mean(1))
+        if not self.bundle.manifest.architecture.startswith(rates.PAPERS) or alignments(model):
+            for name, table in section(tables, "classes").items():
+                rebase(model.network.get_submodule(name), table.mean(1))
         if (labels.bincount()[labels] >= LEAST_OF_A_CLASS).double().mean() >= 0.5:
             self._keep(tables)
+        seed = self._settings.seed
+        self._keep(self._stage("scenes", measure_scenes, model, self._source, seed, self._progress))
 
     def _try_out(self, accuracy: float | None) -> dict[str, float]:
         seed = self._settings.seed
@@ -203,6 +215,12 @@ class Stages:
             "error": trial.error,
             "blended_error": trial.blended_error,
         }
+
+    def _try_faults(self) -> list[dict[str, Any]]:
+        given = self.bundle, self._source, self._settings.seed, self._progress
+        found = self._stage("faults", fault_trial.try_tracking, *given)
+        self._keep(prefixed(faults.KEY, {name: found[name] for name in faults.KnownFaults._fields}))
+        return fault_trial.describe(found)
 
     def _prepare(self, key: str, kind: type[Method]) -> Mapping[str, Tensor]:
         usual = self.bundle.manifest.batch_size
@@ -230,6 +248,8 @@ class Stages:
         tried, warmed = self._trial_steps * rates.BATCH_SIZE, self._warmup_samples
         work = {
             ("measuring", "classes"): Work(min(images, IMAGES_PER_CLASS * len(manifest.classes))),
+            ("measuring", "scenes"): Work(2 * min(images, SCENE_IMAGES)),
+            ("trying tracking", "faults"): Work(fault_trial.PASSES * bool(tried)),
             ("warming up", "dplot"): Work(warmed, warmed),
             ("trying dplot", "trial"): Work(6 * tried, 2 * tried),
         }

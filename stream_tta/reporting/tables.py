@@ -11,7 +11,8 @@ from stream_tta.reporting.cells import estimated, figure, moment, protocol, stat
 from stream_tta.reporting.reliability import batch_warnings, reliability_tables
 from stream_tta.snapshots.manifest import describe_dead_letters
 
-_SENSORS_SHOWN = 20
+_SENSORS_SHOWN = _CLASSES_SHOWN = 20
+_CLASSES_NAMED = 5
 _SKIPS = {
     "damaged": "Damaged frames skipped",
     "overrun": "Frames skipped to keep up with the camera",
@@ -32,6 +33,39 @@ def results_table(results: Mapping[str, Any], last: int | None = None) -> Table:
     rows = ([row["domain"], f"{row['severity']:g}", *cells(row, _ERRORS)] for row in shown)
     footers = ["All", "", *cells(results, _ERRORS[:2])]
     return table_of(headers, rows, footers=footers)
+
+
+def classes_tables(results: Mapping[str, Any], most: int = _CLASSES_SHOWN) -> list[Table]:
+    """If they do not all fit, those on which adapting has lost the most frames come first."""
+    shown = results["classes"] if len(results["classes"]) <= most else _worst_first(results)
+    rows = [
+        [one["name"], f"{one['frames']:,}", figure(one["error"]), figure(one["frozen_error"])]
+        for one in shown
+    ]
+    headers = "Class", "Frames", "Error %", "Frozen %"
+    return [table_of(headers, rows, title="Error by class", most=most)] if rows else []
+
+
+def _worst_first(results: Mapping[str, Any]) -> list[Mapping[str, Any]]:
+    return sorted(
+        results["classes"],
+        key=lambda one: (
+            not one["harmed"],
+            one["frames"] * ((one["frozen_error"] or 0) - one["error"]),
+        ),
+    )
+
+
+def harm_lines(results: Mapping[str, Any]) -> list[str]:
+    """A sentence, if adapting has clearly made some class worse."""
+    harmed = [
+        f"{one['name']!r} ({one['error']:.1f}% error, frozen {one['frozen_error']:.1f}%)"
+        for one in _worst_first(results)
+        if one["harmed"]
+    ]
+    if (more := len(harmed) - _CLASSES_NAMED) > 0:
+        harmed[_CLASSES_NAMED:] = [f"and {more:,} more"]
+    return [f"Adaptation is clearly worse on {', '.join(harmed)}."] if harmed else []
 
 
 def bundles_tables(results: Mapping[str, Any]) -> list[Table]:
@@ -153,8 +187,9 @@ def results_report(results: Mapping[str, Any]) -> Group:
     firing = [f"ALERT. {line}" for line in (*stopped, *firing_lines(results))]
     if (more := len(firing) - _SENSORS_SHOWN) > 0:
         firing[_SENSORS_SHOWN:] = [f"And {more:,} more alerts."]
-    notes = [*results_notes(results), *results_warnings(results), *firing]
-    return Group(*bundles_tables(results), head, *sensors, *simulated, *map(text, notes))
+    notes = [*results_notes(results), *harm_lines(results), *results_warnings(results), *firing]
+    tables = *bundles_tables(results), head, *classes_tables(results), *sensors, *simulated
+    return Group(*tables, *map(text, notes))
 
 
 def sensors_table(results: Mapping[str, Any]) -> Group:
@@ -187,9 +222,9 @@ def sensors_table(results: Mapping[str, Any]) -> Group:
     if any(row["condition"] is not None for row in ranked):
         tables.append(
             table(
-                ("Frozen error %", "Answers changed %", "Frozen weight", "Condition"),
+                ("Level", "Frozen\nerror %", "Answers\nchanged %", "Frozen\nweight", "Condition"),
                 lambda row: [
-                    *(figure(row["frozen_error"]), figure(row["changed"])),
+                    *(row["level"] or "-", figure(row["frozen_error"]), figure(row["changed"])),
                     *(figure(row["frozen_weight"], 2), figure(row["condition"], 0)),
                 ],
             )

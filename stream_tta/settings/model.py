@@ -1,6 +1,6 @@
 """The settings of an adapting model."""
 
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -21,23 +21,24 @@ class AdaptationSettings(Compute):
 
     bundle: str = Field(min_length=1)
     """A folder made by 'stream-tta prepare', its name in checkpoints/, its --model, or sample."""
-    mode: Literal["batch", "live"] = "batch"
-    """batch, the paper's protocol, or live, for real sensors: answers at once, with a guard.
-    With --footage, the default is live."""
+    mode: Literal["batch", "live"] = "live"
+    """live, for real sensors, answers at once. batch is the paper's protocol, and the default for a
+    built-in scenario, --window and --compile. A pipeline or a saved state keeps its own."""
     batch_size: int | None = Field(default=None, ge=1, le=65_536)
     """Frames for each update. By default 200, or 64 for a model of over 100 classes."""
     window: int | None = Field(default=None, ge=1, le=65_536)
     """The paper's single-sample protocol: answer each frame at once, among the last so many."""
     frozen: bool = True
-    """Let the unadapted model answer alongside."""
+    """Report the unadapted model's answers alongside."""
     shadow: bool = False
     """Publish the unadapted model's answer. The adapted one is only scored."""
     top_k: int | None = Field(default=None, ge=0, le=100)
     """List so many of the likeliest classes in each prediction."""
     flip: bool = True
     """Let methods mirror images, if the bundle does."""
-    class_prior: bool = True
-    """In live mode, lean towards the classes just seen, on streams where that helps."""
+    class_prior: bool = False
+    """In live mode, lean towards the classes just seen, on streams where they come in runs. That
+    can overturn the answer to a rare item."""
     update_interval: float = Field(default=0, ge=0, le=1e9)
     """The least seconds between a sensor's updates, by its records' time."""
     learning_rate_scale: float = Field(default=1, gt=0)
@@ -57,6 +58,22 @@ class AdaptationSettings(Compute):
     """Copy frames to a GPU, and snapshots from it, through pinned memory and beside the step."""
     reuse_memory: bool = False
     """Keep even the largest freed blocks for the next step. A little faster, at a higher peak."""
+
+    def model_post_init(self, context: Any) -> None:
+        super().model_post_init(context)
+        if "mode" not in self.model_fields_set and self._is_the_papers():
+            vars(self)["mode"] = "batch"
+
+    def _is_the_papers(self) -> bool:
+        return bool(self.window or self.compile)
+
+    def following(self, mode: str | None) -> Self:
+        """In the mode of a state that exists, unless these settings have asked for one."""
+        if mode in (None, self.mode) or "mode" in self.model_fields_set or self._is_the_papers():
+            return self
+        return type(self)(
+            **{name: getattr(self, name) for name in self.model_fields_set}, mode=mode
+        )
 
     @model_validator(mode="after")
     def _compatible(self) -> Self:

@@ -77,6 +77,7 @@ class KafkaSettings(_Named):
 
     def model_post_init(self, context: Any) -> None:
         """A credential that the protocol would ignore is a mistake, and so is one that it lacks."""
+        super().model_post_init(context)
         protocol = f"--security-protocol {self.security_protocol}"
         for name in ("sasl_username", "sasl_password"):
             if self.uses_sasl and getattr(self, name) is None:

@@ -3,9 +3,9 @@
 import ipaddress
 import re
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
-from pydantic import Field, SecretStr, field_validator, model_validator
+from pydantic import Field, SecretStr, field_validator
 
 from stream_tta.errors import UsageError
 from stream_tta.settings.model import ModelSettings
@@ -19,8 +19,6 @@ class ServeSettings(Kept, SendSettings, Hosted, ModelSettings):
     name: str = ""
     """Or stand in front of the pipeline of this name. Its workers then choose the model."""
     bundle: str = Field(default="", description=ModelSettings.model_fields["bundle"].description)
-    mode: Literal["batch", "live"] = "live"
-    """live, or batch with a --window."""
     port: int = Field(default=8080, ge=0, lt=2**16)
     """0 takes any that is free."""
     host: str = Field(default="127.0.0.1", min_length=1)
@@ -33,11 +31,6 @@ class ServeSettings(Kept, SendSettings, Hosted, ModelSettings):
     """Requests that may wait for their answers, beyond which the answer is 503."""
     answer_timeout: float = Field(default=30, gt=0)
     """Seconds after which a request that waits gets 503."""
-
-    @model_validator(mode="before")
-    @classmethod
-    def _a_window_is_batch(cls, given: dict[str, Any]) -> dict[str, Any]:
-        return {"mode": "batch"} | given if given.get("window") else given
 
     @field_validator("token")
     @classmethod

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from pydantic import AliasChoices, Field, field_validator, model_validator
+from pydantic import AliasChoices, Field, field_validator
 
 from stream_tta.durations import parse_duration
 from stream_tta.errors import UsageError
@@ -11,6 +11,8 @@ from stream_tta.settings.common import Common
 from stream_tta.settings.footage import FootageSettings
 from stream_tta.settings.model import AdaptationSettings, ModelSettings
 
+BENCHMARKS = ("continual", "gradual", "correlated", "mixed", "recurring", "reset-each-shift")
+"""The built-in scenarios."""
 MAX_SENSORS = 1000
 """In one replay, and in one partition."""
 MAX_WINDOWS = 2000
@@ -83,11 +85,8 @@ class ExperimentSettings(ReplaySettings, AdaptationSettings):
     clean: str | None = Field(default=None, min_length=1)
     """Clean, labelled images, on which to measure the model's accuracy after the stream."""
 
-    @model_validator(mode="before")
-    @classmethod
-    def _footage_is_live(cls, given: dict[str, Any]) -> dict[str, Any]:
-        live = given.get("footage") and not (given.get("window") or given.get("compile"))
-        return {"mode": "live"} | given if live else given
+    def _is_the_papers(self) -> bool:
+        return super()._is_the_papers() or (not self.footage and self.scenario in BENCHMARKS)
 
 
 class TrialSettings(ExperimentSettings, ModelSettings):

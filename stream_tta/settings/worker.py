@@ -27,7 +27,7 @@ class Kept(Settings):
 
 class WorkerSettings(Kept, RedisSettings, MemberSettings, ModelSettings, Shown):
     upgrade: bool = False
-    """Move the pipeline on to this bundle, from another. Its sensors are warmed first."""
+    """Move the pipeline on to this bundle or mode, from another. Its sensors are warmed first."""
     warm_frames: int = Field(default=1000, ge=0, le=100_000)
     """So many of each sensor's latest frames, at most, warm it for an upgrade."""
     max_staleness: float | None = Field(default=None, ge=0, le=1e6, title="SECONDS")
@@ -38,5 +38,8 @@ class WorkerSettings(Kept, RedisSettings, MemberSettings, ModelSettings, Shown):
     @model_validator(mode="after")
     def _skips_only_live(self) -> Self:
         if self.max_staleness is not None and self.mode != "live":
-            raise UsageError("--max-staleness is for live mode. Add --mode live, or leave it out.")
+            raise UsageError(
+                "--max-staleness is for live mode. Leave it out, or add --mode live, with "
+                "--upgrade if the pipeline is in batch mode."
+            )
         return self

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from stream_tta.adaptation.guard import TRUSTED_DRIFT
+from stream_tta.adaptation.drift import TRUSTED_DRIFT
 from stream_tta.adaptation.state import SensorState
 from stream_tta.errors import UsageError, unknown_name
 from stream_tta.files import staged_folder

@@ -10,9 +10,8 @@ from pydantic import BaseModel, ConfigDict, Field, StrictInt
 
 from stream_tta.errors import check_version
 
-VERSION = 2
-"""The newest. One is written in the version of its mode's revision, so that an older worker refuses
-only those that it could not go on from."""
+VERSION = 3
+"""Of live mode. Batch mode's is 1, so that an older worker refuses only what it must."""
 
 _NAMED_BUNDLES = 100
 
@@ -74,7 +73,8 @@ class SnapshotManifest(BaseModel):
         return dict(list(known.items())[-_NAMED_BUNDLES:])
 
     def pack(self) -> bytes:
-        body = msgpack.packb({"version": self.settings.get("revision", 1), **self.model_dump()})
+        version = VERSION if self.settings.get("mode") == "live" else 1
+        body = msgpack.packb({"version": version, **self.model_dump()})
         packed: bytes = hashlib.sha256(body).digest() + body
         return packed
 

@@ -76,7 +76,7 @@ class OnnxWriter:
         if state.values.get("failure"):
             return None
         made = StateSettings.model_validate(manifest.settings)
-        given = made.model_dump(exclude={"revision"}) | _PLAINLY
+        given = made.model_dump(exclude={"policy"}) | _PLAINLY
         given |= {"bundle": own_bundle(self._bundle, name, manifest), "seed": made.seed or 0}
         factory = self._factory(tuple(given.items()))
         path = stem.with_name(f"{stem.name}.onnx")

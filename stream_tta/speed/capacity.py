@@ -7,6 +7,7 @@ import torch
 
 from stream_tta.adaptation.batching import Frame
 from stream_tta.adaptation.factory import SensorFactory
+from stream_tta.adaptation.live.policy import LEARN_AT_ONCE
 from stream_tta.models.bundle import load_bundle
 from stream_tta.models.classifier import to_images
 from stream_tta.models.engines import ONNX_RUNTIME, Engines
@@ -19,8 +20,8 @@ _DISTINCT = 1000
 
 
 def measure_capacity(work: Workload, sensor_rate: float) -> dict[str, float]:
-    """Over whole cycles of --adapt-every, after one to warm up."""
-    factory = SensorFactory(work.settings)
+    """Over whole cycles of --adapt-every, after one to warm up. Live, at the top level."""
+    factory = SensorFactory(work.settings, policy=LEARN_AT_ONCE)
     sensor, settings, numbers = factory.new("bench"), factory.settings, count()
     frames = work.frames(factory.bundle.manifest.preprocessing, _DISTINCT)
     length = (settings.window or settings.batch_size) * settings.adapt_every

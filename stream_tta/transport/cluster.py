@@ -47,14 +47,21 @@ class Cluster:
         """Unless it was given, take the one that the workers read, if Kafka will tell us."""
         if self._knows_frames:
             return
-        self._knows_frames, group, read = True, self.named(Group.WORKERS), Counter[str]()
-        with suppress(errors.KafkaError):
-            for place, commit in admin.list_group_offsets(group).get(group, {}).items():
-                read[place.topic] += commit.offset
+        self._knows_frames, read = True, Counter[str]()
+        for topic, commit in self.workers_commits(admin):
+            read[topic] += commit.offset
         names = sorted(+read or read.keys() - {self.named(Topic.FRAMES)})
         if len(names) > 1:
             raise UsageError(f"The workers have read {' and '.join(names)}. Give --frames-topic.")
         self.frames_topic = self._unless_ours(names[0], Topic.FRAMES) if names else None
+
+    def workers_commits(self, admin: Any) -> list[tuple[str, Commit]]:
+        """Each with its topic, if Kafka will tell us."""
+        group = self.named(Group.WORKERS)
+        with suppress(errors.KafkaError):
+            found = admin.list_group_offsets(group).get(group, {}).items()
+            return [(place.topic, Commit(one.offset, one.metadata)) for place, one in found]
+        return []
 
     def named(self, part: str) -> str:
         """The full name of one of the pipeline's topics, groups or transactional ids."""

@@ -185,6 +185,8 @@ class Prediction(Record):
     """The frozen model's share in the adapted answer, from 0 to 1."""
     condition: int | None = None
     """Which of the sensor's remembered conditions the frame was taken to be in."""
+    level: Name | None = None
+    """How far a live sensor had adapted to such frames: frozen, tracking or learning."""
     risk: Share | None = None
     frozen_risk: Share | None = None
     """The estimated chance that the adapted answer is wrong, and that the frozen one is."""

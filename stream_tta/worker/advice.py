@@ -39,8 +39,8 @@ class Advice:
         if any(now - since > STARVED_SECONDS for _, since in self._waiting_since.values()):
             self._once(
                 "starved",
-                "Frames have waited over %d s for their batch to fill. Use --mode live, which "
-                "answers each at once.",
+                "Frames have waited over %d s for their batch to fill. Live mode answers each at "
+                "once: start the worker with --mode live --upgrade.",
                 STARVED_SECONDS,
             )
 

@@ -22,7 +22,7 @@ from stream_tta.worker.generation import Generation
 from stream_tta.worker.loop import Worker
 from stream_tta.worker.partition_task import Policy
 from stream_tta.worker.pending_commit import PendingCommit
-from stream_tta.worker.settings_history import SettingsHistory
+from stream_tta.worker.settings_history import Note, SettingsHistory
 
 log = logging.getLogger(__name__)
 
@@ -32,14 +32,26 @@ _Saved = dict[int, tuple[int, SettingsHistory]]
 """The offset and the settings of each partition's newest snapshot."""
 
 
-def with_outputs_kept(given: WorkerSettings, client: Redis) -> WorkerSettings:
-    """The pipeline's readers must not lose their answers because a new worker lacks a flag."""
+def as_the_pipeline_is(given: WorkerSettings, client: Redis) -> WorkerSettings:
+    """A pipeline must not lose its mode, nor its readers their answers, for want of a flag."""
     last = last_saved(newest_snapshots(client, given.name).values())
     unsaid = {"predictions_topic", "record_format", "top_k"} - given.model_fields_set
     kept = last.model_dump(include=unsaid, exclude_defaults=True)
-    for name, value in kept.items():
+    settings = given.following(last.settings.get("mode") or _committed_mode(given))
+    for name, value in (kept | ({"mode": settings.mode} if settings is not given else {})).items():
         log.info("Keeping %s %s, as the last worker had it.", flag(name), value)
-    return given.model_copy(update=kept)
+    return settings.model_copy(update=kept)
+
+
+def _committed_mode(given: WorkerSettings) -> str | None:
+    """For when Redis has lost the snapshots."""
+    if "mode" in given.model_fields_set:
+        return None
+    with (cluster := Cluster(given)).session() as admin:
+        for _, commit in cluster.workers_commits(admin):
+            with suppress(ValueError):  # an operator has set the offset
+                return Note.model_validate_json(commit.note).recipe.mode
+    return None
 
 
 class Member:

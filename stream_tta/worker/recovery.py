@@ -141,7 +141,7 @@ class Recovery:
                 )
             undone = snapshot.workings.get("undoes_activation", False)
             changed = snapshot.about and undone != self._factory.bundle.model.undoes_activation
-            if not misfits and (changed or made.revision != wanted.revision):
+            if not misfits and (changed or made.policy != wanted.policy):
                 self._report(
                     "answers_changed",
                     f"An earlier release answered the last {committed - snapshot.offset} offsets. "

@@ -17,7 +17,10 @@ def test_runs_of_a_class_are_pointed_out_once_and_corruption_is_not(
 
 
 def test_a_camera_that_sees_one_class_is_pointed_out(caplog):
-    data, model = open_data("sample"), Adapter(ModelSettings(bundle="sample", method="bn"))
+    data, model = (
+        open_data("sample"),
+        Adapter(ModelSettings(bundle="sample", method="bn", mode="batch")),
+    )
     for index in (data.labels.values == 1).nonzero()[0]:
         model.feed(data.read(index))
     assert "--mode live" in caplog.text
@@ -35,7 +38,7 @@ def test_a_camera_that_sees_one_class_is_pointed_out(caplog):
     ],
 )
 def test_a_clock_by_which_a_sensor_would_never_learn_is_named(clock, phrase, caplog):
-    model = Adapter(ModelSettings(bundle=TINY, batch_size=1000, update_interval=5))
+    model = Adapter(ModelSettings(bundle=TINY, mode="batch", batch_size=1000, update_interval=5))
     for number in range(201):
         model.feed(NOISE[0], time=clock(number))
     assert phrase in caplog.text if phrase else not caplog.text

@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 from adapting import CLEAN, TRUTHS, adapter, corrupted, error, feed, state
 from harness import TINY
 from pictures import pictures
-from stream_tta.adaptation.live.recogniser import MOST, Recogniser
+from stream_tta.adaptation.live.policy import POLICY
+from stream_tta.adaptation.live.recogniser import Recogniser
 from stream_tta.adaptation.live.statistics import ConditionStatistics
 from stream_tta.adaptation.spectrum import LENGTH, planes_of, spectra_of
 
@@ -18,13 +19,13 @@ def faulty(count, where, name="contrast"):
 
 
 def sorted_into(frames):
-    recogniser = Recogniser()
+    recogniser = Recogniser(POLICY)
     return np.array([recogniser.learn(spectrum)[0] for spectrum in spectra_of(planes_of(frames))])
 
 
 def test_a_condition_that_returns_is_answered_well_from_its_first_frames():
     noisy = np.arange(480) // 80 % 2 == 1
-    answers = feed(adapter(method="bn", class_prior=False), faulty(480, noisy, "impulse_noise"))
+    answers = feed(adapter(method="bn"), faulty(480, noisy, "impulse_noise"))
     conditions = np.array([p.condition for p in answers])
     assert np.mean((conditions != 0)[160:] == noisy[160:]) > 0.95
     returns = [*range(240, 255), *range(400, 415)]
@@ -47,18 +48,18 @@ def test_frames_of_one_kind_stay_in_the_first_condition():
 @settings(max_examples=3)
 @given(st.integers(0, 2**32))
 def test_however_many_conditions_come_the_latest_get_a_place_of_the_same_few(seed):
-    rng, recogniser, given_out = np.random.default_rng(seed), Recogniser(), []
-    for centre in rng.normal(0, 6, (MOST + 4, LENGTH)):
+    rng, recogniser, given_out = np.random.default_rng(seed), Recogniser(POLICY), []
+    for centre in rng.normal(0, 6, (POLICY.most_conditions + 4, LENGTH)):
         points = rng.normal(centre, 0.3, (30, LENGTH))
         given_out.append([recogniser.learn(point)[0] for point in points][-1])
-    assert set(given_out) == set(range(MOST))
+    assert set(given_out) == set(range(POLICY.most_conditions))
     assert np.diff(given_out).all()
     assert all(tensor.isfinite().all() for tensor in recogniser.state_dict().values())
 
 
 def test_new_weights_move_the_statistics_of_absent_conditions_too():
     network = torch.nn.Sequential(torch.nn.BatchNorm2d(1))
-    layer, statistics = network[0], ConditionStatistics(network, ["0"], 2)
+    layer, statistics = network[0], ConditionStatistics(network, 2)
     statistics.select(1)
     layer.running_mean.fill_(3)
     statistics.select(0)
@@ -70,7 +71,7 @@ def test_new_weights_move_the_statistics_of_absent_conditions_too():
     torch.testing.assert_close(layer.running_var, torch.tensor([4.0]), atol=1e-3, rtol=0)
 
 
-def test_a_sensor_with_several_conditions_goes_on_alike_from_any_frame(tmp_path):
+def test_a_sensor_with_several_conditions_goes_on_alike_from_any_frame(tmp_path, eager):
     frames = faulty(150, np.arange(150) // 30 % 2 == 1)
     whole, pieced = (adapter(bundle=TINY, batch_size=24) for _ in range(2))
     expected, answers = feed(whole, frames), []

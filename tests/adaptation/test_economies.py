@@ -21,7 +21,7 @@ DATA = open_data("sample")
 
 
 def adapter(**settings):
-    return Adapter(ModelSettings(**{"bundle": TINY, "batch_size": 4} | settings))
+    return Adapter(ModelSettings(**{"bundle": TINY, "mode": "batch", "batch_size": 4} | settings))
 
 
 def play(one, start, stop):
@@ -50,7 +50,7 @@ def test_one_batch_in_n_is_learned_from_and_the_others_take_a_view_for_each_netw
 @pytest.mark.parametrize(
     "protocol", [{}, {"window": 4}, {"mode": "live", "batch_size": 8, "method": "tent"}], ids=str
 )
-def test_adapt_every_thins_the_updates_and_survives_a_restore(protocol, tmp_path):
+def test_adapt_every_thins_the_updates_and_survives_a_restore(eager, protocol, tmp_path):
     length = 72 if "mode" in protocol else 36
     every, first, second = (adapter(adapt_every=n, **protocol) for n in (1, 3, 3))
     play(first, 0, length // 2 + 5)
@@ -65,7 +65,7 @@ def test_adapt_every_thins_the_updates_and_survives_a_restore(protocol, tmp_path
 
 @pytest.mark.parametrize("mode", ["batch", "live"])
 @pytest.mark.parametrize("method", ["bn", "tent", "sar", "roid"])
-def test_untrained_weights_are_kept_once_and_never_change(method, mode, bundle):
+def test_untrained_weights_are_kept_once_and_never_change(eager, method, mode, bundle):
     factory = SensorFactory(ModelSettings(bundle=TINY, method=method, mode=mode, batch_size=8))
     advance(sensor := factory.new("sensor-0"), factory, 0, 32)
     assert sensor.status.model_version > 0 or method == "bn"
@@ -77,7 +77,8 @@ def test_untrained_weights_are_kept_once_and_never_change(method, mode, bundle):
 
 def test_pinned_copies_change_nothing_and_outlast_the_next_step():
     factories = [
-        SensorFactory(ModelSettings(bundle=TINY, batch_size=4, pinned=on)) for on in (False, True)
+        SensorFactory(ModelSettings(bundle=TINY, mode="batch", batch_size=4, pinned=on))
+        for on in (False, True)
     ]
     plain, pinned = ((factory.new("cam"), factory) for factory in factories)
     assert advance(*pinned, 0, 10) == advance(*plain, 0, 10)
@@ -97,7 +98,7 @@ def test_out_of_memory_names_the_setting(place, monkeypatch):
         play(adapter(), 0, 4)
 
 
-def test_a_live_sensor_stores_only_what_differs_and_holds_nothing_for_training(bundle):
+def test_a_live_sensor_stores_only_what_differs_and_holds_nothing_for_training(eager, bundle):
     def sizes(method):
         factory = SensorFactory(
             ModelSettings(bundle=TINY, method=method, mode="live", batch_size=8)
@@ -115,7 +116,7 @@ def test_a_live_sensor_stores_only_what_differs_and_holds_nothing_for_training(b
     assert learned > 5 * weights > held - least + weights
 
 
-def test_a_live_frame_registers_no_hook(monkeypatch):
+def test_a_live_frame_registers_no_hook(eager, monkeypatch):
     play(sensor := adapter(mode="live", method="bn", engine="torch"), 0, 1)
     hooked, register = [], torch.nn.Module.register_forward_pre_hook
     monkeypatch.setattr(

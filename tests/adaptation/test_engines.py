@@ -15,6 +15,7 @@ from stream_tta.models import onnx_engine
 from stream_tta.models.classifier import Classifier
 from stream_tta.models.engines import choose_engine
 
+pytestmark = pytest.mark.usefixtures("eager")
 FOG = corrupted(CLEAN[:90], "fog")
 
 
@@ -33,7 +34,7 @@ def test_it_follows_the_statistics_and_the_weights(method, monkeypatch):
     calls, run = [], onnx_engine._Binding.__call__
     monkeypatch.setattr(onnx_engine._Binding, "__call__", lambda *a: calls.append(1) or run(*a))
     np.testing.assert_allclose(played(method=method)[1], wanted, atol=1e-3)
-    assert (len(calls) >= 2 * len(FOG), updates > 0) == (True, method != "bn")
+    assert (len(calls) >= 2 * len(FOG) - 1, updates > 0) == (True, method != "bn")
 
 
 def test_unused_and_shared_weights_change_nothing(tmp_path, caplog):

@@ -10,7 +10,6 @@ from adapting import CLEAN, TRUTHS, adapter, feed, state
 from harness import TINY
 from pretend_gpu import pretend_gpu
 from stream_tta import PrepareSettings, RunSettings, prepare, run
-from stream_tta.adaptation import guard
 from stream_tta.adaptation.live.memory import Memory
 from stream_tta.methods import METHODS, augmentation, cotta
 from stream_tta.methods import state as method_state
@@ -25,9 +24,9 @@ KINDS = ("source", "bn", "tent", "dplot")
 
 
 @pytest.fixture(autouse=True)
-def little_work(monkeypatch):
+def little_work(monkeypatch, eager, policy):
     monkeypatch.setattr(Memory, "balanced", True)  # so that the first few frames are learned from
-    monkeypatch.setattr(guard, "COLLAPSED", -np.inf)
+    policy(least_health=-np.inf)
     monkeypatch.setattr(augmentation, "VIEWS", 1)
 
 

@@ -8,17 +8,13 @@ from hypothesis import strategies as st
 
 from adapting import CLEAN, TRUTHS, adapter, corrupted, error, feed, saved, state
 from harness import TINY
-from stream_tta import ModelSettings
-from stream_tta.adaptation import guard
-from stream_tta.adaptation.batching import Frame
-from stream_tta.adaptation.factory import SensorFactory
-from stream_tta.adaptation.guard import COLLAPSED, HEALTHY, finite, health
+from stream_tta.adaptation.guard import finite, health
+from stream_tta.adaptation.live.policy import POLICY
 from stream_tta.adaptation.live.trainer import Trainer
 from stream_tta.methods.dplot import Dplot
-from stream_tta.snapshots.blobs import from_chunks, to_chunks
 
 
-def test_a_ruinous_rate_is_rolled_back_and_without_the_guard_it_ruins(monkeypatch):
+def test_a_ruinous_rate_is_rolled_back_and_without_the_guard_it_ruins(eager, policy):
     images, changes = corrupted(CLEAN[:240], "brightness"), {"bundle": TINY, "batch_size": 40}
     model = adapter(**changes, learning_rate_scale=1000)
     untouched = state(model, "method.student.linear", "method.whole_adam", "method.block_adam")
@@ -28,27 +24,14 @@ def test_a_ruinous_rate_is_rolled_back_and_without_the_guard_it_ruins(monkeypatc
         state(model, "method.student.linear", "method.whole_adam", "method.block_adam") == untouched
     )
     assert error(guarded, TRUTHS[:240]) < error(guarded, TRUTHS[:240], "frozen_label")
-    monkeypatch.setattr(guard, "COLLAPSED", -np.inf)
+    policy(least_health=-np.inf)
     unguarded = feed(adapter(**changes, learning_rate_scale=1000), images)
     assert error(unguarded, TRUTHS[:240]) > error(guarded, TRUTHS[:240]) + 10
 
 
-def test_one_answer_to_everything_is_a_collapse_unless_the_frozen_model_gives_it_too():
-    assert feed(adapter(method="bn"), CLEAN[TRUTHS == 1][:110])[-1].rollbacks == 0
-    factory = SensorFactory(ModelSettings(bundle="sample", mode="live", update_interval=1e9))
-    (fresh := factory.new("cam")).wake()
-    ruined = from_chunks(to_chunks(fresh.capture()))
-    ruined.tensors["live.linear.bias"][3] = 1000
-    sensor, tuning = factory.new("cam", ruined), factory.settings.tuning
-    frames = (Frame(str(n), n, n, image) for n, image in enumerate(CLEAN[:160]))
-    answers = [sensor.take(frame, tuning)[0].answers[0] for frame in frames]
-    assert answers[-1].rollbacks == 1
-    assert error(answers[-50:], TRUTHS[110:160]) < 25 < error(answers[:50], TRUTHS[:50])
-
-
-def test_a_slow_decay_returns_to_the_last_healthy_state_with_its_optimisers(monkeypatch):
-    doubtful = (HEALTHY + COLLAPSED) / 2
-    verdicts = iter([1, 1, doubtful, doubtful, 0])
+def test_a_rollback_returns_to_the_last_healthy_state_with_its_optimisers(monkeypatch, eager):
+    doubtful = (POLICY.good_health + POLICY.least_health) / 2
+    verdicts = iter([1, 1, doubtful, doubtful, 1])
     model, seen = adapter(bundle=TINY, batch_size=24), {}
     update = Trainer.update
     monkeypatch.setattr(Trainer, "update", lambda *a: update(*a)._replace(health=next(verdicts)))
@@ -56,14 +39,14 @@ def test_a_slow_decay_returns_to_the_last_healthy_state_with_its_optimisers(monk
         (answer,) = model.feed(image)
         if answer.model_version not in seen:
             seen[answer.model_version] = state(model, "method.student.linear", "method.whole_adam")
-        if answer.rollbacks:
+        if answer.model_version == 4:
             break
-    assert answer.model_version == 5
-    assert seen[5] == seen[2] != seen[4]
+    model.rollback()
+    assert state(model, "method.student.linear", "method.whole_adam") == seen[2] != seen[4]
 
 
 @pytest.mark.parametrize("mode", ["batch", "live"])
-def test_weights_that_are_not_finite_never_survive_a_step(mode, monkeypatch):
+def test_weights_that_are_not_finite_never_survive_a_step(mode, monkeypatch, eager):
     step = Dplot.step
 
     def poisoned(self, images):

@@ -8,13 +8,13 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from adapting import CLEAN, TRUTHS, adapter, corrupted, error, feed, saved, state
+from adapting import CLEAN, TRUTHS, adapter, corrupted, error, feed, state
 from harness import TINY
 from pictures import pictures
 from stream_tta import PrepareSettings, prepare
 from stream_tta.adaptation.checkup.measures import look_at
-from stream_tta.adaptation.live import tracking
 from stream_tta.adaptation.live.memory import Memory
+from stream_tta.adaptation.live.policy import POLICY
 from stream_tta.adaptation.live.prior import ClassPrior
 from stream_tta.adaptation.live.screen import Screen
 from stream_tta.methods.class_statistics import expectations, of_sensor
@@ -23,7 +23,7 @@ from stream_tta.sample import SAMPLE_BUNDLE
 
 
 @pytest.mark.parametrize("method", ["source", "bn", "tent", "dplot"])
-def test_each_frame_is_answered_at_once_and_a_restored_model_goes_on_alike(method, tmp_path):
+def test_each_frame_is_answered_at_once_and_a_restored_model_goes_on_alike(method, tmp_path, eager):
     images, first = (
         corrupted(CLEAN[:56], "snow", 1),
         adapter(bundle=TINY, method=method, batch_size=24),
@@ -41,7 +41,7 @@ def test_each_frame_is_answered_at_once_and_a_restored_model_goes_on_alike(metho
     assert (answers[-1].model_version > 0) == learns
 
 
-def test_an_update_runs_beside_the_answers_and_lands_on_its_frame_however_late(monkeypatch):
+def test_an_update_runs_beside_the_answers_and_lands_on_its_frame_however_late(monkeypatch, eager):
     expected = feed(adapter(bundle=TINY, batch_size=24), CLEAN[:70])
     landing = next(n for n, p in enumerate(expected) if p.model_version == 1)
     step, release = Dplot.step, threading.Event()
@@ -54,30 +54,10 @@ def test_an_update_runs_beside_the_answers_and_lands_on_its_frame_however_late(m
 
 def test_tracking_repairs_a_one_class_camera_that_batch_statistics_ruin():
     images, truths = corrupted(CLEAN[TRUTHS == 7], "brightness"), [7] * 200
-    tracked = feed(adapter(method="bn", class_prior=False), images)
+    tracked = feed(adapter(method="bn"), images)
     by_batch = feed(adapter(method="bn", mode="batch"), images)
     assert error(tracked, truths) < min(error(tracked, truths, "frozen_label") - 30, 40)
     assert error(by_batch, truths) > 60
-
-
-def test_video_of_one_object_at_a_time_is_not_taken_for_the_sensor(monkeypatch):
-    def moved():
-        model = adapter(method="bn")
-        before = saved(model).tensors["live.layer1.0.bn2.running_var"]
-        for image in CLEAN[:3]:
-            shots = np.stack(
-                [
-                    np.roll(image, (n // 5 - 2, int(abs(n % 10 - 4.5)) - 2), (0, 1))
-                    for n in range(20)
-                ]
-            )
-            feed(model, shots)
-        after = saved(model).tensors["live.layer1.0.bn2.running_var"]
-        return (after / before).log().abs().mean()
-
-    cautious = moved()
-    monkeypatch.setattr(tracking, "FEW_SCENES", 0)
-    assert cautious < moved() / 5
 
 
 def test_the_sensors_part_of_the_statistics_is_told_from_the_classes(bundle):
@@ -93,7 +73,7 @@ def test_the_sensors_part_of_the_statistics_is_told_from_the_classes(bundle):
 def test_with_no_source_data_one_clean_class_is_left_alone_and_fog_is_followed(tmp_path):
     weights = SAMPLE_BUNDLE / "source.safetensors"
     bundle = str(prepare(PrepareSettings(model="cifar-resnet8", weights=weights, out=tmp_path)))
-    plain = {"bundle": bundle, "method": "bn", "class_prior": False}
+    plain = {"bundle": bundle, "method": "bn"}
     alone = feed(adapter(**plain), CLEAN[TRUTHS == 9])
     assert error(alone, [9] * 200) <= error(alone, [9] * 200, "frozen_label") + 10
     bright = feed(adapter(**plain), corrupted(CLEAN[:200], "brightness"))
@@ -102,7 +82,7 @@ def test_with_no_source_data_one_clean_class_is_left_alone_and_fog_is_followed(t
 
 def test_the_prior_acts_on_runs_and_not_on_a_shuffled_stream():
     def leaning(labels):
-        prior = ClassPrior(10)
+        prior = ClassPrior(10, POLICY)
         for label in labels:
             prior.learn(0.9 * np.eye(10)[label] + 0.01)
         return prior.weigh(np.full(10, 0.1))[labels[-1]].item()
@@ -114,13 +94,13 @@ def test_the_prior_acts_on_runs_and_not_on_a_shuffled_stream():
 
 @given(st.integers(0, 2**32))
 def test_one_frame_is_no_run(seed):
-    prior, even = ClassPrior(10), np.full(10, 0.1, np.float32)
+    prior, even = ClassPrior(10, POLICY), np.full(10, 0.1, np.float32)
     prior.learn(np.random.default_rng(seed).dirichlet(even).astype(np.float32))
     assert prior.weigh(even) == pytest.approx(even)
 
 
 def test_the_prior_overturns_a_mistake_that_recurs_within_a_run():
-    prior, answers = ClassPrior(10), 0.9 * np.eye(10) + 0.01
+    prior, answers = ClassPrior(10, POLICY), 0.9 * np.eye(10) + 0.01
     for label in [3, 5, 3, 3] * 50:
         prior.learn(answers[label])
     assert prior.weigh(0.15 * np.eye(10)[3] + 0.85 * np.eye(10)[5]).argmax() == 3
@@ -130,7 +110,7 @@ def test_the_prior_overturns_a_mistake_that_recurs_within_a_run():
 @given(st.sampled_from([2, 10, 1000]), st.integers(0, 2**32))
 def test_the_memory_holds_the_latest_frames_of_each_class(classes, seed):
     labels = np.random.default_rng(seed).integers(0, classes, 200)
-    memory, quota = Memory(20, classes, (1, 1)), max(1, 20 // classes)
+    memory, quota = Memory(20, classes, (1, 1), POLICY), max(1, 20 // classes)
     for number, label in enumerate(labels):
         memory.add(torch.full([1, 1, 3], number, dtype=torch.uint8), label)
     latest = sorted(n for c in set(labels) for n in np.flatnonzero(labels == c)[-quota:])[-20:]
@@ -138,7 +118,7 @@ def test_the_memory_holds_the_latest_frames_of_each_class(classes, seed):
     assert memory.balanced
 
 
-def test_an_update_learns_from_half_a_batch_even_with_more_classes_than_that(monkeypatch):
+def test_an_update_learns_from_half_a_batch_even_with_more_classes_than_that(monkeypatch, eager):
     step, sizes = Dplot.step, []
     monkeypatch.setattr(Dplot, "step", lambda own, x: sizes.append(len(x)) or step(own, x))
     feed(adapter(batch_size=12), CLEAN[:60])
@@ -146,17 +126,17 @@ def test_an_update_learns_from_half_a_batch_even_with_more_classes_than_that(mon
 
 
 def test_a_one_class_cameras_mistakes_are_no_batch_to_learn_from():
-    memory = Memory(100, 10, (1, 1))
+    memory = Memory(100, 10, (1, 1), POLICY)
     for label in np.random.default_rng(0).choice(10, 1000, p=[0.55] + [0.05] * 9):
         memory.add(torch.zeros(1, 1, 3, dtype=torch.uint8), label)
     assert len(memory.batch()) == 100
     assert not memory.balanced
 
 
-def test_blank_stuck_and_repeated_frames_are_answered_and_change_nothing():
-    model, rng = adapter(batch_size=24, class_prior=False), np.random.default_rng(0)
+def test_blank_stuck_and_repeated_frames_are_answered_and_change_nothing(eager):
+    model, rng = adapter(batch_size=24), np.random.default_rng(0)
     feed(model, CLEAN[:10])
-    learned = ("method", "live", "condition", "statistics", "prior", "answer_prior", "counts")
+    learned = ("method", "live", "condition", "statistics", "learning", "answer_prior", "counts")
     before = state(model, *learned)
     faults = {
         "blank": [np.zeros_like(CLEAN[0]), np.full_like(CLEAN[0], 255)]
@@ -176,7 +156,7 @@ def faults_of(screen, frames):
 
 
 def test_a_still_scene_is_news_when_its_lens_blurs_or_its_sensor_turns_noisy():
-    scene, screen = pictures(1, 224), Screen()
+    scene, screen = pictures(1, 224), Screen(POLICY)
     scene = (
         (scene + np.random.default_rng(0).normal(0, 10, scene.shape)).clip(0, 255).astype(np.uint8)
     )
@@ -189,9 +169,5 @@ def test_a_fixed_camera_adapts_though_most_of_each_frame_never_changes():
     frames = np.repeat(pictures(1, 32), 200, 0)
     frames[:, :, :12] = 255
     frames[:, 8:24, 14:30] = CLEAN[:200, ::2, ::2]
-    screen = Screen()
+    screen = Screen(POLICY)
     assert faults_of(screen, frames).count(None) > 150
-    scenes = [
-        tracking._count_scenes(frames[-20:], back) for back in (np.zeros(64), screen.background())
-    ]
-    assert scenes[0] < tracking.FEW_SCENES < 15 < scenes[1]

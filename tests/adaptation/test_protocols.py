@@ -54,21 +54,23 @@ def test_the_sliding_window_equals_its_transcription(name, bundle):
 @pytest.mark.parametrize(
     "protocol",
     [
-        pytest.param({"batch_size": 8}, marks=pytest.mark.full),  # as test_gpu.py and conform do
+        pytest.param(
+            {"mode": "batch", "batch_size": 8}, marks=pytest.mark.full
+        ),  # as test_gpu.py and conform do
         {"window": 8},
         {"mode": "live", "batch_size": 8},
     ],
     ids=str,
 )
 @pytest.mark.parametrize("method", ["adacontrast", "cotta", "eata", "sar", "rmt", "rdumb", "roid"])
-def test_a_sensor_resumes_exactly(method, protocol, tmp_path):
+def test_a_sensor_resumes_exactly(eager, method, protocol, tmp_path):
     settings = ModelSettings(bundle=TINY, method=method, seed=5, **protocol)
     first, second = Adapter(settings), Adapter(settings)
 
     def feed(adapter, frames):
         return [p for t in frames for p in adapter.feed(PIXELS[t], time=t)]
 
-    cut, end = (19, 28) if "mode" in protocol else (11, 24)
+    cut, end = (19, 28) if protocol.get("mode") == "live" else (11, 24)
     feed(first, range(cut))
     first.save(tmp_path)
     second.restore(tmp_path)
@@ -80,7 +82,7 @@ def test_a_sensor_resumes_exactly(method, protocol, tmp_path):
 
 def test_the_seed_the_window_and_the_options_shape_the_state(tmp_path):
     def adapter(**settings):
-        return Adapter(ModelSettings(bundle=TINY, **settings))
+        return Adapter(ModelSettings(bundle=TINY, **{"mode": "batch"} | settings))
 
     for made, wanted, message in [
         ({"method": "roid"}, {"method": "roid", "seed": 1}, r"with --seed 0 \(not 1\)\."),

@@ -24,7 +24,7 @@ def test_drift_shows_a_dirty_lens_that_adaptation_has_repaired_and_not_a_class()
 
 
 @pytest.mark.parametrize("mode", ["batch", "live"])
-def test_updates_are_rationed_by_the_records_time(mode):
+def test_updates_are_rationed_by_the_records_time(eager, mode):
     answers = feed(
         adapter(bundle=TINY, mode=mode, method="tent", batch_size=12, update_interval=6),
         CLEAN[:240],
@@ -34,7 +34,7 @@ def test_updates_are_rationed_by_the_records_time(mode):
     assert set(np.diff(changes)) == {60}
 
 
-def test_numbered_sensors_update_evenly_apart():
+def test_numbered_sensors_update_evenly_apart(eager):
     phases = np.sort([phase_of(f"cam-{n}") for n in range(8)])
     assert np.diff([*phases, phases[0] + 1]).min() > 0.08
     firsts = [
@@ -48,7 +48,9 @@ def test_numbered_sensors_update_evenly_apart():
 
 
 @pytest.mark.parametrize("mode", ["batch", "live"])
-def test_freeze_resume_rollback_and_reset(mode):
+def test_freeze_resume_rollback_and_reset(eager, policy, mode):
+    # In one condition, since which of several a frame is taken for depends on those before it.
+    policy(onset_evidence=np.inf, split_distance=np.inf)
     weights = ("method.student.linear", "method.whole_adam")
     model = adapter(bundle=TINY, mode=mode, batch_size=24)
     fresh = state(model, "method", "memory")
@@ -76,16 +78,14 @@ def test_freeze_resume_rollback_and_reset(mode):
     assert state(model, "method", "memory") == fresh
 
 
-def test_without_flip_no_network_sees_a_mirror_image(bundle):
+def test_without_flip_no_network_sees_a_mirror_image(eager, bundle):
     method = Dplot(replace(bundle, manifest=bundle.manifest.model_copy(update={"flip": False})))
     images, seen = torch.rand(4, 3, 32, 32), []
     for network in (method.student, method.teacher):
         network.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0]))
     assert method.step(images).shape == method.predict(images).shape == (4, 10)
     assert [torch.equal(x, images) for x in seen] == [True] * 4
-    assert feed(adapter(flip=False, frozen=False), CLEAN[:1]) != feed(
-        adapter(frozen=False), CLEAN[:1]
-    )
+    assert feed(adapter(flip=False), CLEAN[:3]) != feed(adapter(), CLEAN[:3])
 
 
 @pytest.mark.parametrize("protocol", [{"batch_size": 32}, {"window": 8}], ids=str)

@@ -112,7 +112,7 @@ def test_a_scenario_degrades_footage_in_its_order_and_repeats_it(tmp_path):
 def test_a_report_warns_of_a_batch_that_spans_an_event(batch_size, warned, tmp_path):
     (tmp_path / "dust.toml").write_text(DUST)
     given = {"data": "sample", "scenario": tmp_path / "dust.toml", "batch_size": batch_size}
-    said = cli("run", bundle=TINY, method="bn", **given, out=tmp_path / "out").stdout
+    said = cli("run", bundle=TINY, method="bn", mode="batch", **given, out=tmp_path / "out").stdout
     assert ("--mode live" in said) == warned
     assert ("--mode live" in (tmp_path / "out/report.html").read_text()) == warned
 

@@ -143,7 +143,7 @@ def test_methods_are_compared_on_a_scenario_file(tmp_path):
 def test_through_kafka_it_equals_run(pipeline, tmp_path):
     stream = {"data": "sample", "scenario": write(tmp_path, FOULING), "from_": "1d"}
     pipeline.start("evaluator")
-    worker = pipeline.start("worker", **MODEL)
+    worker = pipeline.start("worker", **MODEL, mode=None)
     pipeline.produce(**stream)
     expected = run(RunSettings(**stream, **MODEL, out=tmp_path / "run"))
     assert expected["frames"] < expected["manifest"]["total_frames"]

@@ -25,7 +25,8 @@ def test_the_results_are_what_the_predictions_add_up_to(tmp_path):
     results, rows = go(tmp_path, sensors=2)
     assert json.loads((tmp_path / "results.json").read_text()) == results
     released = "id sensor domain severity truth label confidence frozen_label"
-    assert " ".join(rows[0]) == f"{released} risk frozen_risk diagnosis class_name bundle"
+    levels = "level frozen_class_name changed"
+    assert " ".join(rows[0]) == f"{released} risk frozen_risk diagnosis class_name bundle {levels}"
     assert results["frames"] == len({row["id"] for row in rows}) == 90
     assert results["error"] == error(rows, "label")
     assert results["frozen_error"] == error(rows, "frozen_label")
@@ -79,7 +80,7 @@ def test_the_frozen_model_is_the_source_method_and_can_be_switched_off(tmp_path)
     _, both = go(tmp_path / "b")
     results, alone = go(tmp_path / "c", frozen=False)
     assert [row["frozen_label"] for row in both] == [row["label"] for row in source]
-    unknown = {"frozen_label": "", "frozen_risk": ""}
+    unknown = {"frozen_label": "", "frozen_risk": "", "frozen_class_name": "", "changed": ""}
     assert alone == [a | unknown | {"risk": b["risk"]} for a, b in zip(both, alone, strict=True)]
     assert results["frozen_error"] is None
 

@@ -69,7 +69,7 @@ def test_the_command_fails_and_says_what_to_do():
 
 
 @pytest.mark.parametrize("mode", ["batch", "live"])
-def test_a_users_method_runs_with_its_options_and_seed(mode, tmp_path):
+def test_a_users_method_runs_with_its_options_and_seed(eager, mode, tmp_path):
     settings = {"bundle": TINY, "data": "sample", "per_segment": 20, "batch_size": 32}
     results = run(
         RunSettings(**settings, method=f"{OWN}+rate=2e-3", mode=mode, seed=3, out=tmp_path)

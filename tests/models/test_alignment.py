@@ -15,6 +15,7 @@ from stream_tta.models.alignment_places import add_alignments
 from stream_tta.models.classifier import Classifier, to_images
 from stream_tta.models.norms import Probe
 from stream_tta.models.specs import CIFAR_INPUTS
+from stream_tta.preparation import fault_trial
 
 pytestmark = pytest.mark.usefixtures("brief_starts")
 
@@ -102,7 +103,10 @@ def test_a_scale_and_a_shift_of_each_group_of_tokens_are_undone(seed):
 
 @pytest.fixture(scope="module")
 def unlabelled():
-    return Adapter.from_model(own_networks.normless(), source=list(CLEAN[300:800]), method="bn")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(fault_trial, "FAMILIES", {"haze": ("smudges", 5)})
+        patch.setattr(fault_trial, "FRAMES_A_MIX", 80)
+        return Adapter.from_model(own_networks.normless(), source=list(CLEAN[300:800]), method="bn")
 
 
 @pytest.mark.parametrize("order", ["shuffled", "in runs"])

@@ -59,7 +59,7 @@ def test_each_is_prepared_and_adapts(name, tmp_path, full):
     torch.testing.assert_close(bundle.model(x), theirs, rtol=1e-3, atol=1e-3 * theirs.abs().max())
 
     size = 8 if full else 1
-    adapter = Adapter(ModelSettings(bundle=folder, batch_size=size, frozen=full))
+    adapter = Adapter(ModelSettings(bundle=folder, mode="batch", batch_size=size, frozen=full))
     answers = [answer for image in images[: 2 * size] for answer in adapter.feed(image)]
     assert [(a.model_version, a.rollbacks) for a in answers] == [(0, 0)] * size + [(1, 0)] * size
 

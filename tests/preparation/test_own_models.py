@@ -91,7 +91,7 @@ def noise(count, side=40):
     ],
 )
 def test_a_zoos_model_answers_as_in_its_own_library_and_adapts_in_both_modes(
-    spec, build, here, monkeypatch
+    eager, spec, build, here, monkeypatch
 ):
     torch.manual_seed(0)
     network = build().eval()

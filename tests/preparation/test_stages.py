@@ -11,10 +11,13 @@ import own_networks
 from adapting import CLEAN, TRUTHS, adapter, corrupted, error, feed
 from harness import read_csv
 from stream_tta import Adapter, PrepareSettings, RunSettings, UsageError, prepare, run
+from stream_tta.adaptation.live.faults import KnownFaults
+from stream_tta.adaptation.live.tracking import Tracker
 from stream_tta.commands.snapshots import ExportSettings, export
 from stream_tta.methods.dplot import Dplot, DplotSettings
+from stream_tta.models.bundle import load_bundle
 from stream_tta.models.manifest import Learning, Preprocessing, read_manifest
-from stream_tta.preparation import clean_accuracy, forecast, journal, rates, stages
+from stream_tta.preparation import clean_accuracy, fault_trial, forecast, journal, rates, stages
 from stream_tta.preparation.stages import QUICK_TRIAL_STEPS
 
 pytestmark = pytest.mark.usefixtures("brief_starts")
@@ -42,7 +45,7 @@ def test_a_stopped_preparation_goes_on_to_the_same_bundle(given, tmp_path, monke
     whole = files(prepare(PrepareSettings(**given, out=tmp_path / "whole")))
     assert "Preparing will take about" in caplog.text
     settings = PrepareSettings(**given, out=tmp_path / "parted")
-    for stop in (("Selecting blocks", 12), ("Measuring the classes", 1)):  # noqa: B007
+    for stop in (("Selecting blocks", 12), ("Weighing parameters for eata", 1)):  # noqa: B007
         seen = []
         with pytest.raises(KeyboardInterrupt):
             prepare(settings, note)
@@ -171,3 +174,25 @@ def test_batch_mode_says_once_that_a_model_has_collapsed_and_never_of_a_sound_on
         answers = feed(Adapter.from_model(own_networks.plain(), **given), CLEAN[:264])
         assert caplog.text.count("HAS COLLAPSED") == alarms
         assert (answers[-1].health is not None) == (error(answers, TRUTHS[:264]) > 50) == alarms
+
+
+def test_prepare_finds_out_that_a_tracker_which_is_wrong_and_sure_is_not_to_be_trusted(
+    tmp_path, monkeypatch
+):
+    def bias():
+        folder = prepare(PrepareSettings(**given, quick=True, out=tmp_path / "bundle"))
+        (tried,) = read_manifest(folder).preparation["faults"]
+        known = KnownFaults.read(load_bundle(str(folder), torch.device("cpu")).prepared)
+        return tried["error"] < tried["frozen_error"], np.sign(known.biases[0])
+
+    def lock_in(tracker, *_):
+        tracker._model.network.linear.bias.data = 100 * torch.eye(10)[0]
+
+    np.savez(source := tmp_path / "source.npz", images=CLEAN[:400], labels=TRUTHS[:400])
+    given = {"model": "sample", "source": str(source)}
+    monkeypatch.setattr(fault_trial, "FAMILIES", {"haze": ("smudges", 5)})
+    monkeypatch.setattr(fault_trial, "FRAMES_A_MIX", 40)
+    assert bias() == (True, 1)
+    monkeypatch.setattr(fault_trial, "FAMILIES", {"dirt": ("spatter", 4)})
+    monkeypatch.setattr(Tracker, "_follow", lock_in)
+    assert bias() == (False, -1)

@@ -1,8 +1,9 @@
 """What users stored with each version of each format still opens, and means the same.
 
-The files in fixtures/v1 and v2 are never made again. A new version gets a folder of its own.
+The files in fixtures/v1, v2 and v3 are never made again. A new version gets a folder of its own.
 """
 
+import hashlib
 import json
 import shutil
 from urllib.request import urlopen
@@ -12,21 +13,24 @@ import numpy as np
 import pytest
 import requests
 
-from adapting import CLEAN, feed
+from adapting import CLEAN, feed, saved
 from harness import ROOT
 from in_memory import NOISE, MemoryPipeline, png
 from joining import answered, say
 from routes import served
 from stream_tta import Adapter, ServeSettings, UsageError, serve
-from stream_tta.adaptation.live import caution, exposure, prior, trainer
+from stream_tta.adaptation.live.differences import MARK, completed
 from stream_tta.evaluator.history import History
 from stream_tta.evaluator.join import Join
 from stream_tta.evaluator.results import summarise
 from stream_tta.evaluator.store import TotalsStore
+from stream_tta.models.bundle import source_weights
 from stream_tta.redis_client import redis_key
 from stream_tta.scenarios.stream import Stream
 from stream_tta.settings import ModelSettings, StreamSettings
 from stream_tta.snapshots import manifest
+from stream_tta.snapshots.blobs import from_chunks
+from stream_tta.snapshots.directory_store import FOLDER, DirectoryStore
 from stream_tta.transport import records
 from stream_tta.transport.log import Commit, Incoming, Topic
 
@@ -35,13 +39,6 @@ V1 = ROOT / "tests/fixtures/v1"
 STORED = msgpack.unpackb((V1 / "topics-and-redis.msgpack").read_bytes())
 
 RESULTS = json.loads((V1 / "results.json").read_text())
-
-
-@pytest.fixture
-def _class_prior_of_then(monkeypatch):
-    """The confidences of stored live answers are those of the class prior's earlier constants."""
-    monkeypatch.setattr(prior, "SHARPNESS", 1)
-    monkeypatch.setattr(prior, "TOLL", 0)
 
 
 def topic(name):
@@ -68,36 +65,43 @@ def test_a_snapshot_resumes_with_its_bundle_and_gives_the_answers_of_then(tmp_pa
     assert_as_then(memory.read("predictions"), then)
 
 
-def go_on(folder):
-    """A saved sensor's next predictions, today's and those of then."""
+def go_on(folder, bundle=V1 / "bundle"):
+    """A saved sensor, and its next predictions: today's and those of then."""
     then = json.loads((folder / "next.json").read_text())
-    model = Adapter(ModelSettings(bundle=str(V1 / "bundle"), **then["settings"]), "cam")
+    model = Adapter(ModelSettings(bundle=str(bundle), **then["settings"]), "cam")
     model.restore(folder)
     frames = zip(np.load(folder / "next-frames.npz")["images"], then["predictions"], strict=True)
     ours = [
         p.model_dump() for image, old in frames for p in model.feed(image, old["id"], old["time"])
     ]
     assert ours[-1]["model_version"] > ours[0]["model_version"]
-    return ours, then["predictions"]
+    return model, ours, then["predictions"]
 
 
-@pytest.mark.usefixtures("_class_prior_of_then")
-@pytest.mark.parametrize("folder", ["v1/window", "v2/live"])
-def test_a_sliding_window_and_an_update_in_flight_go_on_as_then(folder):
-    assert_as_then(*go_on(V1.parent / folder))
+def test_a_sliding_window_goes_on_as_then():
+    assert_as_then(*go_on(V1 / "window")[1:])
 
 
-@pytest.mark.usefixtures("_class_prior_of_then")
-def test_live_state_from_before_conditions_goes_on_with_all_that_it_had_learned(monkeypatch):
-    """With what has since been added to an answer held still, it gives the answers of then."""
-    monkeypatch.setattr(caution.Caution, "frozen_weight", lambda _: 0.0)
-    monkeypatch.setattr(exposure, "UNDEREXPOSED", 0)
-    monkeypatch.setattr(trainer, "WELL_COVERED", 1e-9)
-    assert_as_then(*go_on(V1 / "live"))
-    monkeypatch.undo()
-    ours, then = go_on(V1 / "live")
-    assert [one["label"] for one in ours] == [one["label"] for one in then]
-    assert (ours[0]["frozen_weight"] < 0.2, ours[0]["condition"]) == (True, 0)
+def test_a_sensor_that_is_learning_goes_on_as_then():
+    """If this fails, live answers have changed. Change the policy too, so that a replay says so."""
+    assert_as_then(*go_on(V1.parent / "v3/live", V1.parent / "v3/bundle")[1:])
+
+
+@pytest.mark.parametrize("version", ["v1", "v2"])
+def test_live_state_from_before_levels_goes_on_with_all_that_it_had_learned(version):
+    folder = V1.parent / version / "live"
+    store = DirectoryStore(folder / FOLDER)
+    before = from_chunks(store.read_blob(store.readable_manifests()[0].sensors["cam"])).tensors
+    model, ours, then = go_on(folder)
+    same = ("model_version", "frozen_label", "state", "health", "rollbacks")
+    assert_as_then(ours, [{key: one[key] for key in same} for one in then])
+    assert {one["level"] for one in ours} == {"learning"}
+    model.restore(folder)
+    now = completed(saved(model).tensors, source_weights(str(V1 / "bundle")))
+    kept = ("live.", "method.", "checkpoint.", "flight.", "statistics.c", "condition.0.memory.")
+    learned = [name for name in before if name.startswith(kept) and not name.endswith(MARK)]
+    assert len(learned) > 100
+    assert [name for name in learned if not now[name].equal(before[name])] == []
 
 
 def test_the_settings_in_a_commit_are_understood(tmp_path):
@@ -150,9 +154,9 @@ def test_a_newer_history_is_refused():
 
 
 def test_a_newer_snapshot_or_evaluator_state_is_refused(redis_client, name):
-    newer = manifest.SnapshotManifest(offset=0, settings={"revision": 3}).pack()
-    with pytest.raises(UsageError, match="version 3"):
-        manifest.SnapshotManifest.unpack(newer)
+    newer = msgpack.packb({"version": 4})
+    with pytest.raises(UsageError, match="version 4"):
+        manifest.SnapshotManifest.unpack(hashlib.sha256(newer).digest() + newer)
     redis_client.hset(redis_key(name, 0, "evaluator"), "version", 3)
     with pytest.raises(UsageError, match="version 3"):
         TotalsStore(redis_client, name).totals(0)
@@ -169,7 +173,7 @@ def test_a_scenario_file_means_the_same():
 
 def test_a_bundle_of_version_2_gives_the_answers_of_then():
     folder = ROOT / "tests/fixtures/v2/bundle"
-    model = Adapter(ModelSettings(bundle=str(folder), method="eata", batch_size=4))
+    model = Adapter(ModelSettings(bundle=str(folder), method="eata", mode="batch", batch_size=4))
     ours = [p.model_dump() for p in feed(model, NOISE[:8])]
     assert_as_then(ours, json.loads((folder / "answers.json").read_text()))
 
@@ -191,7 +195,7 @@ def test_a_calibration_gives_the_risks_of_then(tmp_path):
     folder = shutil.copytree(V1.parent / "v2/checkup", tmp_path / "bundle")
     for name in ("source.safetensors", "prepared.safetensors"):
         shutil.copy(V1 / "bundle" / name, folder)
-    model = Adapter(ModelSettings(bundle=str(folder), method="source", batch_size=20))
+    model = Adapter(ModelSettings(bundle=str(folder), method="source", mode="batch", batch_size=20))
     ours = [p.model_dump() for p in feed(model, CLEAN[:20])]
     assert_as_then(ours[::5], json.loads((folder / "answers.json").read_text()))
     assert ours[0]["calibrated"]
@@ -207,7 +211,6 @@ def test_a_frame_that_the_first_release_scored_in_time_is_corrected_in_the_histo
     assert [one.wrong for one in join.history.sensors["cam"]] == [0] * 5 + [1] + [0] * 3
 
 
-@pytest.mark.usefixtures("_class_prior_of_then")
 def test_a_servers_log_is_replayed_and_goes_on_as_then(tmp_path, free_port):
     folder = shutil.copytree(V1.parent / "v2/server", tmp_path / "state")
     then = json.loads((folder / "answers.json").read_text())
@@ -218,4 +221,6 @@ def test_a_servers_log_is_replayed_and_goes_on_as_then(tmp_path, free_port):
             requests.post(f"{url}sensors/cam/frames?id={n}&time={n}", png(NOISE[n])).json()
             for n in (4, 5, 0)
         ]
-    assert_as_then(ours, [then[4], then[5], then[0]])
+    # The replay answers by today's rules. A repeated request gets the answer that was given.
+    same = ("id", "time", "frozen_label", "state", "bundle")
+    assert_as_then(ours, [{key: then[n][key] for key in same} for n in (4, 5, 0)])

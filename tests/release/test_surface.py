@@ -14,6 +14,14 @@ from harness import ROOT
 from routes import served
 
 RELEASED = json.loads((ROOT / "tests/fixtures/v1/surface.json").read_text())
+NEW_DEFAULTS = {"mode": ("batch", "live"), "class_prior": (True, False)}
+"""CHANGELOG.md has the upgrade step for each."""
+
+
+def today(name, default):
+    """What a default of then is now."""
+    then, now = NEW_DEFAULTS.get(name.lstrip("-").removeprefix("no-").replace("-", "_"), (0, 0))
+    return repr(now) if default == repr(then) else default
 
 
 @pytest.fixture(scope="module")
@@ -37,7 +45,7 @@ def test_a_function_takes_its_arguments_as_before(name, python):
 def test_a_class_has_its_fields_and_defaults(name, python):
     then, now = RELEASED["python"]["fields"][name], python["fields"][name]
     for field, default in then.items():
-        assert default in (now[field], surface.REQUIRED)
+        assert today(field, default) in (now[field], surface.REQUIRED)
     assert surface.REQUIRED not in [now[field] for field in now.keys() - then]
 
 
@@ -50,14 +58,14 @@ def test_a_command_has_its_flags_and_defaults(name, commands):
     then, now = RELEASED["commands"][name], commands[name]
     for flag, (kind, default) in then.items():
         assert kind == now[flag][0]
-        assert default in (now[flag][1], surface.REQUIRED)
+        assert today(flag, default) in (now[flag][1], surface.REQUIRED)
     assert surface.REQUIRED not in [now[flag][1] for flag in now.keys() - then]
 
 
 def test_the_routes_the_metrics_and_the_keys_exist(line, free_port):
     ports = {role: free_port() for role in RELEASED["routes"]}
     model = {"bundle": "sample", "mode": "live", "batch_size": 8, "snapshot_interval": 0.2}
-    line.start("worker", **model, metrics_port=ports["worker"])
+    line.start("worker", **model, eager=True, metrics_port=ports["worker"])
     line.start("evaluator", metrics_port=ports["evaluator"])
     line.produce(data="sample", scenario="reset-each-shift", per_segment=20, sensors=1)
     line.wait_for_scored(300)

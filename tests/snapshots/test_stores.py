@@ -106,7 +106,7 @@ def test_after_another_claims_nothing_can_be_written(redis_store, partition, red
 
 
 def test_list_and_export(redis_store, redis_url, name, tmp_path):
-    factory = SensorFactory(ModelSettings(bundle=TINY))
+    factory = SensorFactory(ModelSettings(bundle=TINY, mode="batch"))
     method = factory.new_method()
     images = torch.rand(64, 3, 8, 8, generator=torch.Generator().manual_seed(0))
     method.step(images)

@@ -47,6 +47,11 @@ def arguments(settings):
     ]
 
 
+def in_batches(settings):
+    """Unless a test names a mode, or leaves it to the worker with None."""
+    return {name: v for name, v in ({"mode": "batch"} | settings).items() if v is not None}
+
+
 def cli(*words, cwd=None, **settings):
     command = [sys.executable, "-m", "stream_tta", *map(str, words), *arguments(settings)]
     with tempfile.TemporaryDirectory() as folder:
@@ -107,11 +112,14 @@ class Pipeline:
         self.redis.close()
         print(self.logs())  # pytest shows it when the test has failed
 
-    def start(self, role, **settings):
+    def start(self, role, *, eager=False, **settings):
         places = self.on_kafka if role == "producer" else self.servers
         if role != "producer":
             settings = {"session_timeout": 3} | settings
-        command = [sys.executable, ROOT / PROGRAMS[role], *arguments(places | settings)]
+        if role == "worker":
+            settings = in_batches(settings)
+        program = "tests/support/eager.py" if eager else PROGRAMS[role]
+        command = [sys.executable, ROOT / program, *arguments(places | settings)]
         return self.launch(role, command)
 
     def launch(self, role, command, cwd=None):
@@ -124,7 +132,8 @@ class Pipeline:
     @contextmanager
     def working(self, **settings):
         """A worker in this process, stopped as by SIGTERM. Yields a wait that fails if it does."""
-        stop, given = threading.Event(), stream_tta.WorkerSettings(**self.servers, **settings)
+        given = stream_tta.WorkerSettings(**self.servers, **in_batches(settings))
+        stop = threading.Event()
         with ThreadPoolExecutor() as pool:
             running = pool.submit(stream_tta.work, given, stop)
             try:

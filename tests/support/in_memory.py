@@ -12,6 +12,7 @@ from harness import TINY
 from pictures import encoded
 from stream_tta import ModelSettings
 from stream_tta.adaptation.factory import SensorFactory
+from stream_tta.adaptation.live.policy import LEARN_AT_ONCE
 from stream_tta.evaluator.join import Join
 from stream_tta.feeds.redis_store import RedisFeeds
 from stream_tta.feeds.store import NONE_OFFERED, FeedStore
@@ -26,7 +27,7 @@ from stream_tta.worker.loop import Worker
 from stream_tta.worker.partition_task import Policy
 from stream_tta.worker.settings_history import SettingsHistory
 
-MODEL = {"bundle": TINY, "batch_size": 4}
+MODEL = {"bundle": TINY, "mode": "batch", "batch_size": 4}
 NOISE = [np.random.default_rng(n).integers(0, 256, (32, 32, 3), np.uint8) for n in range(24)]
 
 
@@ -43,7 +44,7 @@ FRAMES = [frame(pixels, f"{n:02}") for n, pixels in enumerate(NOISE)]
 
 @cache
 def factory(**settings):
-    return SensorFactory(ModelSettings(**MODEL | settings))
+    return SensorFactory(ModelSettings(**MODEL | settings), policy=LEARN_AT_ONCE)
 
 
 class CrashError(Exception):

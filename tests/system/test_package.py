@@ -61,7 +61,7 @@ def test_an_installed_copy_runs_the_demo_and_the_pipeline(
     assert call(program, "--version") == f"stream-tta {version}\n"
 
     roles = {
-        "worker": pipeline.servers | {"bundle": "sample"},
+        "worker": pipeline.servers | {"bundle": "sample", "mode": "batch"},
         "evaluate": pipeline.servers,
         "produce": pipeline.on_kafka | {"data": "sample", "per_segment": 4},
     }

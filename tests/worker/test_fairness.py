@@ -112,7 +112,7 @@ def skipped(memory):
     return [id for event in memory.read("events") for id in event.get("ids", ())]
 
 
-def test_a_sensor_that_is_behind_skips_ahead_and_its_neighbour_does_not(tmp_path, caplog):
+def test_a_sensor_that_is_behind_skips_ahead_and_its_neighbour_does_not(eager, tmp_path, caplog):
     memory = MemoryPipeline(tmp_path)
     memory.send(frame(CLEAN[0], "lone"), key=b"neighbour")
     waited_for = Frame(id="once", time=0, shape=[32, 32, 3], image=CLEAN[0].tobytes(), once=True)
@@ -196,4 +196,4 @@ def test_nothing_is_skipped_that_a_replay_could_not_skip_too(tmp_path, monkeypat
 
 def test_batch_mode_cannot_skip():
     with pytest.raises(UsageError, match="--mode live"):
-        WorkerSettings(name="a", bundle="sample", max_staleness=1)
+        WorkerSettings(name="a", bundle="sample", mode="batch", max_staleness=1)

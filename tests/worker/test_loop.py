@@ -139,7 +139,7 @@ def test_answering_goes_on_without_redis_and_redis_catches_up(
     assert answers(memory.streamed()) == expected
 
 
-def test_an_idle_worker_writes_everything_again_when_redis_has_lost_it(on_redis):
+def test_an_idle_worker_writes_everything_again_when_redis_has_lost_it(on_redis, eager):
     memory = on_redis
     memory.send(FRAMES[0], Flush().pack(), key=b"idle")
     memory.send(FRAMES[1])
@@ -152,7 +152,7 @@ def test_an_idle_worker_writes_everything_again_when_redis_has_lost_it(on_redis)
     assert sorted(models) == ["cam", "idle"]
 
 
-def test_an_idle_sensor_comes_back_unchanged_even_if_redis_has_lost_it(on_redis):
+def test_an_idle_sensor_comes_back_unchanged_even_if_redis_has_lost_it(on_redis, eager):
     memory, frames = on_redis, [frame(image) for image in CLEAN[:40]]
     expected = [p.confidence for p in feed(adapter(bundle=TINY, batch_size=8), CLEAN[:40])]
     memory.send(*frames[:20])

@@ -151,11 +151,11 @@ def test_a_paused_partition_loses_nothing(line, expected, monkeypatch):
 
 def test_skipped_frames_stay_skipped_when_the_models_are_rebuilt(line):
     line.send("frames", *((b"cam", frame(one, str(n), 1000 * n)) for n, one in enumerate(NOISE)))
-    with line.working(**MODEL, mode="live", max_staleness=3) as wait:
+    with line.working(**MODEL | {"mode": "live"}, max_staleness=3) as wait:
         wait(lambda: any(one["id"] == "23" for one in line.streamed(1)))
     streamed, models = line.streamed(1), line.models(1)
     line.redis.delete(*line.redis.keys(redis_key(line.name, 0, "*")))
-    with line.working(**MODEL, mode="live") as wait:
+    with line.working(**MODEL | {"mode": "live"}) as wait:
         wait(lambda: line.count_streamed(1) >= len(streamed))
     assert (line.streamed(1), line.models(1)) == (streamed, models)
     skipped = [id for event in line.read("events") for id in event["ids"]]

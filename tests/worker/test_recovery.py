@@ -1,13 +1,15 @@
 """What a worker resumes from, when its snapshots, its settings or the log have changed."""
 
+from dataclasses import replace
+
 import pytest
 
+import in_memory
 from harness import answers
 from in_memory import FRAMES, NOISE, factory
 from pictures import encoded
 from stream_tta import UsageError
 from stream_tta.adaptation.factory import SensorFactory
-from stream_tta.adaptation.modes import REVISIONS
 from stream_tta.feeds.store import StreamEntry
 from stream_tta.snapshots.manifest import SnapshotManifest
 from stream_tta.transport.log import Commit, Receipt, Topic
@@ -254,7 +256,7 @@ def test_snapshots_that_vanish_while_they_are_read_are_not_called_corrupt(
 @pytest.mark.parametrize(("crash", "events"), [(False, []), (True, ["answers_changed"])])
 def test_a_replay_of_an_earlier_live_modes_answers_is_reported(memory, monkeypatch, crash, events):
     with monkeypatch.context() as patch:
-        patch.setitem(REVISIONS, "live", 1)
+        patch.setattr(in_memory, "LEARN_AT_ONCE", replace(in_memory.LEARN_AT_ONCE, tails=9))
         memory.play(*FRAMES[:4], mode="live", seed=915, crash=crash)  # a factory of its own
     memory.play(*FRAMES[4:6], mode="live")
     memory.play(mode="live")

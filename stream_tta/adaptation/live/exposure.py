@@ -11,14 +11,11 @@ from stream_tta.methods.class_statistics import EPSILON, Expectation
 from stream_tta.models.classifier import Classifier
 from stream_tta.models.norms import Probe
 
-UNDEREXPOSED = 0.7
-"""Of the source's mean brightness."""
-CLIPPED = 0.02
-"""The share of a frame's values that brightening may push past white."""
-
 
 @torch.no_grad()
-def least_brightness(model: Classifier, expected: Mapping[str, Expectation]) -> float:
+def least_brightness(
+    model: Classifier, expected: Mapping[str, Expectation], underexposed: float
+) -> float:
     """Below which a frame is underexposed, from 0 to 1. No class of the source is that dark.
 
     Where the first norm layer's input is linear in the image, its mean tells the source's.
@@ -36,23 +33,23 @@ def least_brightness(model: Classifier, expected: Mapping[str, Expectation]) -> 
     per_offset = (white - black) / (white - black).square().sum()
     overall = -black @ per_offset
     darkest = 0 if source.by_class is None else (source.by_class[0] @ per_offset).min()
-    least = (UNDEREXPOSED * overall).minimum(overall + darkest)
+    least = (underexposed * overall).minimum(overall + darkest)
     return float(least.nan_to_num(0).clamp(0, 0.5))
 
 
-def brightened(pixels: Array, least: float) -> Array:
+def brightened(pixels: Array, least: float, clipped: float) -> Array:
     """Scaled up towards a mean of `least`, as far as its highlights allow. Else the very same."""
     if not 0 < (mean := int(pixels.sum(dtype=np.int64)) / pixels.size) < 255 * least:
         return pixels
-    rank = round((1 - CLIPPED) * pixels.size) - 1
+    rank = round((1 - clipped) * pixels.size) - 1
     gain = min(255 * least / mean, 255 / max(1, int(np.partition(pixels.ravel(), rank)[rank])))
     return np.asarray((pixels * np.float32(gain)).round().clip(max=255), np.uint8)
 
 
-def all_brightened(images: Tensor, least: float) -> Tensor:
+def all_brightened(images: Tensor, least: float, clipped: float) -> Tensor:
     """The same for a batch from 0 to 1, and with no branch, so that it can be exported."""
     values = (255 * images).round().flatten(1)
-    above = values.shape[1] - round((1 - CLIPPED) * values.shape[1])
+    above = values.shape[1] - round((1 - clipped) * values.shape[1])
     highlight = values.topk(above + 1).values[:, -1].clamp(min=1)
     gain = (255 * least / values.mean(1).clamp(min=1e-6)).minimum(255 / highlight).clamp(min=1)
     return (values * gain[:, None]).round().clamp(max=255).view_as(images) / 255

@@ -10,11 +10,6 @@ from torch import Tensor
 
 from stream_tta.adaptation.arrays import Array
 
-GROUP = 20
-"""The statistics move after each group of so many frames."""
-FIRST_GROUP = 4
-"""In a new condition they move sooner. Each group is then twice the one before."""
-
 
 class Member(NamedTuple):
     pixels: Array
@@ -24,42 +19,30 @@ class Member(NamedTuple):
 
 @dataclass
 class Group:
-    size: int = FIRST_GROUP
+    size: int
     members: list[Member] = field(default_factory=list)
     tracked: float = 0
     """The frames behind the statistics, since the last sudden change."""
     usual: float = 0.01
     """How far off a full group usually is."""
-    cuts: float = 0
-    """From one scene to another, lately."""
 
-    @classmethod
-    def at_phase(cls, phase: float) -> "Group":
-        """So that sensors that start together do not all track together."""
-        return cls(FIRST_GROUP + int(phase * (GROUP - FIRST_GROUP)))
-
-    def add(self, member: Member) -> list[Member]:
+    def add(self, member: Member, most: int) -> list[Member]:
         """Returns all its members if it is now full, and starts the next."""
         self.members.append(member)
         if len(self.members) < self.size:
             return []
-        self.size = min(GROUP, 2 * len(self.members))
-        return self.give_up(len(self.members))
-
-    def give_up(self, count: int) -> list[Member]:
-        """Its latest members, or as many of them as it has."""
-        kept = max(0, len(self.members) - count)
-        self.members, taken = self.members[:kept], self.members[kept:]
-        return taken
+        members, self.members = self.members, []
+        self.size = min(most, 2 * len(members))
+        return members
 
     def state_dict(self) -> dict[str, Tensor]:
-        counts = [self.size, self.tracked, self.usual, self.cuts]
+        counts = [self.size, self.tracked, self.usual]
         state = {"counts": torch.tensor(counts, dtype=torch.float64)}
         columns = zip(Member._fields, zip(*self.members, strict=True), strict=False)
         return state | {name: torch.from_numpy(np.stack(column)) for name, column in columns}
 
     def load_state_dict(self, state: Mapping[str, Tensor]) -> None:
-        size, self.tracked, self.usual, self.cuts = state["counts"].tolist()
+        size, self.tracked, self.usual = state["counts"].tolist()
         self.size = int(size)
         columns = (state[name].numpy() if name in state else () for name in Member._fields)
         self.members = list(map(Member, *columns))

@@ -10,17 +10,11 @@ from torch import Tensor
 
 from stream_tta.adaptation.arrays import Array
 from stream_tta.adaptation.live.memory import Memory
+from stream_tta.adaptation.live.policy import LivePolicy
 from stream_tta.adaptation.live.trainer import Trainer, Update
 from stream_tta.adaptation.schedule import UpdateSchedule
 from stream_tta.adaptation.state import Tuning
 from stream_tta.methods.state import section
-
-DELAY = 0.9
-"""From an update's start to its effect, as a share of the frames between two starts. An update
-takes about as long as it takes to answer them."""
-LEARNED = 0.5
-"""The memory's size, as a share of those frames. With 1,000 classes, twice as many lower the error
-by under a point, for twice an update's time and peak of memory."""
 
 
 class _Flight(NamedTuple):
@@ -34,11 +28,12 @@ class _Flight(NamedTuple):
 
 
 class Learner:
-    def __init__(self, schedule: UpdateSchedule, trainer: Trainer) -> None:
+    def __init__(self, schedule: UpdateSchedule, trainer: Trainer, policy: LivePolicy) -> None:
+        self._policy = policy
         self._schedule, self.trainer, self.state = schedule, trainer, trainer.first
         self.method = method = trainer.example
         """For its settings. What this sensor has learned is in `state`."""
-        self._places = math.ceil(LEARNED * method.batch_size) if method.learns else 1
+        self._places = math.ceil(policy.memory_share * method.batch_size)
         self._until_start = self._places + int(schedule.phase * method.batch_size)
         self._until_effect = 0
         """Both in frames."""
@@ -48,7 +43,7 @@ class Learner:
 
     def new_memory(self) -> Memory:
         bundle = self.method.bundle
-        return Memory(self._places, len(bundle.manifest.classes), bundle.model.shape)
+        return Memory(self._places, len(bundle.manifest.classes), bundle.model.shape, self._policy)
 
     def count(self, memory: Memory, condition: int, time: int, tuning: Tuning) -> None:
         """Count a frame. If an update is due, start it on the memory of the frame's condition."""
@@ -59,7 +54,7 @@ class Learner:
         ready = self._until_start == 0 and memory.balanced
         if ready and self._schedule.claim_update(time, tuning):
             self._until_start = period
-            self._until_effect = math.ceil(DELAY * self.method.batch_size)
+            self._until_effect = math.ceil(self._policy.update_delay * self.method.batch_size)
             self._flight = _Flight(memory.batch(), tuning.learning_rate_scale, condition, None)
             self._launch(self._flight)
 

@@ -41,10 +41,6 @@ def own_weights(state: Mapping[str, Tensor], differences: Differences) -> dict[s
     return {name: laid_out_like(source[name], t) for name, t in own.items() if name != MARK}
 
 
-def weights_of(method: Method, differences: Differences) -> dict[str, Tensor]:
-    return own_weights(prefixed(LIVE, mean_weights(method)), differences) if method.networks else {}
-
-
 class Views(nn.Module):
     """A copy of the source with statistics of its own, which averages over the method's views."""
 
@@ -57,7 +53,8 @@ class Views(nn.Module):
         return f"mirrors={self._mirrors}"
 
     def forward(self, image: Tensor) -> Tensor:
-        return self.logits(image)[0]
+        """Each view's logits, in one row."""
+        return self.model(views_of(image, self._mirrors)).flatten()
 
     def logits(self, images: Tensor) -> Tensor:
         views = self.model(views_of(images, self._mirrors))
@@ -73,22 +70,15 @@ class Views(nn.Module):
 
 
 class MeanNetwork:
-    def __init__(
-        self,
-        method: Method,
-        first: Mapping[str, Tensor],
-        differences: Differences,
-        engine: Engine,
-    ) -> None:
-        self._first, self._differences, self._engine = first, differences, engine
+    """It has the source's weights until an update lands."""
+
+    def __init__(self, method: Method, differences: Differences, engine: Engine) -> None:
+        self._differences, self._engine = differences, engine
         self.adapts = bool(method.networks)
         """If not, it answers as the source model."""
         self.views = Views(method.bundle.model, mirrors=method.mirrors)
         self.model = self.views.model
-        self.start_again()
-
-    def start_again(self) -> None:
-        self.take(self._first)
+        self.take({})
 
     def take(self, own: Mapping[str, Tensor]) -> None:
         """Weights that `own_weights` has made."""
@@ -102,9 +92,13 @@ class MeanNetwork:
         self._run: Run | None = None
 
     def start(self, image: Tensor) -> Tensor:
-        """A row of logits, which may still be under way on the device."""
+        """A row of each view's logits, which may still be under way on the device."""
         self._run = self._run or self._engine(self.views)
         return self._run(image)
+
+    @property
+    def has_learned(self) -> bool:
+        return bool(self._parameters)
 
     @property
     def parameter_bytes(self) -> int:

@@ -5,17 +5,14 @@ import math
 import numpy as np
 
 from stream_tta.adaptation.arrays import Array, ArrayState
-
-COVERED = 0.7
-"""The share of the classes, or of the places if those are fewer, that a batch must have."""
-HALF_LIFE = 2000
-EXCESS = 0.3
-"""How much more than an even share of the frames one class may have had, lately."""
+from stream_tta.adaptation.live.policy import LivePolicy
 
 
 class Memory(ArrayState):
-    def __init__(self, places: int, classes: int, shape: tuple[int, int]) -> None:
-        self._kinds = min(classes, places)
+    def __init__(
+        self, places: int, classes: int, shape: tuple[int, int], policy: LivePolicy
+    ) -> None:
+        self._kinds, self._policy = min(classes, places), policy
         self._quota = places // self._kinds
         self.pixels = np.zeros((places, *shape, 3), np.uint8)
         self.labels = np.full(places, -1, np.int64)
@@ -31,7 +28,7 @@ class Memory(ArrayState):
         place = np.where(candidates, self.ages, -1).argmax()
         self.ages += 1
         self.pixels[place], self.labels[place], self.ages[place] = pixels, label, 0
-        self.seen *= 0.5 ** (1 / HALF_LIFE)
+        self.seen *= 0.5 ** (1 / self._policy.class_half_life)
         self.seen[label] += 1
 
     @property
@@ -41,9 +38,11 @@ class Memory(ArrayState):
         A camera that sees one class also fills the memory, in time, with its mistakes. Those look
         like many classes and are one, so no class may have dominated the stream either.
         """
-        counts = np.bincount(self.labels[self.labels >= 0])
-        covered = (counts >= math.ceil(self._quota / 4)).sum() >= round(COVERED * self._kinds + 0.2)
-        return bool(covered and self.seen.max() <= (1 / len(self.seen) + EXCESS) * self.seen.sum())
+        policy, counts = self._policy, np.bincount(self.labels[self.labels >= 0])
+        present = (counts >= math.ceil(policy.covered_quota * self._quota)).sum()
+        covered = present >= round(policy.covered_classes * self._kinds + 0.2)
+        most = (1 / len(self.seen) + policy.class_excess) * self.seen.sum()
+        return bool(covered and self.seen.max() <= most)
 
     def batch(self) -> Array:
         return self.pixels[self.labels >= 0]

@@ -1,26 +1,30 @@
-"""A frame's way through live mode: it is answered, then tracked, and then kept to learn from."""
+"""A frame's way through live mode: it is answered, judged, tracked, and kept to learn from."""
 
 import weakref
 from collections.abc import Mapping
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from torch import Tensor
 
-from stream_tta.adaptation.arrays import Array, Stateful, load_state, state_of
+from stream_tta.adaptation.arrays import Array, Stateful, load_state, mean, softmax, state_of
 from stream_tta.adaptation.batching import Frame
 from stream_tta.adaptation.checkup.measures import Look
-from stream_tta.adaptation.drift import FrozenPass
-from stream_tta.adaptation.guard import Guard, Tally
+from stream_tta.adaptation.drift import FrozenAnswer, FrozenPass
+from stream_tta.adaptation.guard import Guard
 from stream_tta.adaptation.live.conditions import Conditions
 from stream_tta.adaptation.live.exposure import all_brightened, brightened
+from stream_tta.adaptation.live.faults import KnownFaults
 from stream_tta.adaptation.live.group import Member
 from stream_tta.adaptation.live.learner import Learner
+from stream_tta.adaptation.live.levels import LearningGate
 from stream_tta.adaptation.live.mean_network import LIVE, MeanNetwork
+from stream_tta.adaptation.live.policy import LivePolicy
 from stream_tta.adaptation.live.prior import ClassPrior
 from stream_tta.adaptation.live.screen import Screen
 from stream_tta.adaptation.live.tracking import Tracker
-from stream_tta.adaptation.live.upgrade import is_version_1, upgraded
+from stream_tta.adaptation.live.upgrade import is_current, upgraded
 from stream_tta.adaptation.sensor import Outcome
 from stream_tta.adaptation.shelf import Held, at_hand, bytes_of, fetched, shelved
 from stream_tta.adaptation.standalone import Answerer, Standalone
@@ -31,9 +35,21 @@ from stream_tta.models.classifier import to_images
 
 _LAYER_BYTES = 5000
 """Of Python's objects."""
+_TINY = np.finfo(np.float32).tiny
+
+
+class _Adapted(NamedTuple):
+    """A frame as the adapted model saw it, and that model's answer."""
+
+    pixels: Array
+    classes: Array
+    confidence: float
+    """The mean of its views'. Their joint answer is less sure than one view's, though better."""
 
 
 class LiveMode:
+    needs_frozen = True
+
     def __init__(
         self,
         status: SensorStatus,
@@ -41,19 +57,27 @@ class LiveMode:
         conditions: Conditions,
         tracker: Tracker,
         learner: Learner,
+        faults: KnownFaults | None,
         least_brightness: float,
+        policy: LivePolicy,
     ) -> None:
         self._status, self._network, self._conditions = status, network, conditions
-        self._tracker, self._learner, self._least_brightness = tracker, learner, least_brightness
-        bundle = learner.method.bundle
-        classes = len(bundle.manifest.classes)
-        self._screen, tally = Screen(), Tally(classes)
-        self._prior, self._answer_prior = ClassPrior(classes), ClassPrior(classes)
-        self._parts: dict[str, Stateful] = {"screen": self._screen, "tally": tally}
-        self._parts |= {"prior": self._prior, "answer_prior": self._answer_prior}
+        self._tracker, self._learner, self._faults = tracker, learner, faults
+        self._least_brightness, self._policy = least_brightness, policy
+        self._bundle = bundle = learner.method.bundle
+        self._screen, self._learning = (
+            Screen(policy),
+            LearningGate(policy, learner.method.batch_size),
+        )
+        self._classes = len(bundle.manifest.classes)
+        self._prior = ClassPrior(self._classes, policy)
+        self._parts: dict[str, Stateful] = {
+            "screen": self._screen,
+            "learning": self._learning,
+            "answer_prior": self._prior,
+        }
         # With a cycle, a sensor that has left would stay in memory until a rare full collection.
-        return_to = partial(LiveMode._return_to, weakref.proxy(self))
-        self.guard = Guard(status, bundle.model, return_to, tally)
+        self.guard = Guard(status, bundle.model, partial(LiveMode._return_to, weakref.proxy(self)))
 
     @property
     def would_wait(self) -> bool:
@@ -67,60 +91,111 @@ class LiveMode:
         frozen: FrozenPass | None,
         tuning: Tuning,
     ) -> Outcome:
-        (frame,), status = batch, self._status
+        assert frozen is not None
+        (frame,), status, conditions = batch, self._status, self._conditions
         self._tracker.wait()
         self._land_update()
         if not self._network.adapts:
-            plain = self._ask(images, frozen)
-            return Outcome(plain[None], status.model_version, _fault_of(plain))
-        pixels, spectrum = np.array(frame.pixels), look.spectra[0]
-        fault = None if status.paused else self._screen.fault(look.thumbnails[0], spectrum)
-        learns = not (status.paused or fault)
+            theirs = frozen.answer.probabilities
+            return Outcome(theirs, status.model_version, _fault_of(theirs), level="frozen")
+        spectrum = look.spectra[0]
+        fault: str | None = None
+        if not status.paused:
+            fault = self._screen.fault(look.thumbnails[0], spectrum)
         if fault != "blank":
-            self._conditions.enter(spectrum, learn=learns)
-            if (lifted := brightened(pixels, self._least_brightness)) is not pixels:
-                pixels, images = lifted, to_images(lifted[None], images.device)
+            conditions.enter(spectrum, learn=not (status.paused or fault))
 
-        plain = self._ask(images, frozen)
-        if _fault_of(plain):
-            if not self.guard.repairs_answer(images):
-                return Outcome(plain[None], status.model_version, "blank")
-            plain = self._ask(images, None)
-        caution, heard = self._conditions.current.caution, frozen.answer if frozen else None
-        answer, weight = caution.temper(plain, heard, learn=learns)
+        adapted = self._ask(frame.pixels, images, frozen) if conditions.current.gate.open else None
+        answer = frozen.answer.probabilities[0]
+        fault, share = _fault_of(answer) or fault, self._share if adapted else 0
+        if adapted and share:
+            logs = np.log(np.maximum([adapted.classes, answer], _TINY))
+            answer = softmax(share * logs[0] + (1 - share) * logs[1])
         leans = tuning.class_prior and not status.paused
-        weighed = self._answer_prior.weigh(answer) if leans else answer
-        if learns:
-            self._answer_prior.learn(answer)
-            self._learn(pixels, plain, frame.time, tuning)
-        return Outcome(weighed[None], status.model_version, fault, weight, self._conditions.number)
+        outcome = Outcome(
+            probabilities=(self._prior.weigh(answer) if leans else answer)[None],
+            model_version=status.model_version,
+            passed_over=fault,
+            frozen_weight=1 - share,
+            condition=conditions.number,
+            level="frozen" if not adapted else "learning" if self._learning.open else "tracking",
+        )
+        if not (status.paused or fault):
+            self._prior.learn(answer)
+            self._judge(adapted, frozen.answer)
+            if adapted and conditions.current.gate.open:
+                self._learn(adapted, frame.time, tuning)
+        return outcome
 
-    def _ask(self, image: Tensor, frozen: FrozenPass | None) -> Array:
-        """The frame's one wait for the device."""
-        logits = self._network.start(image)
-        return (frozen.fetch_with(logits) if frozen else logits.cpu()).softmax(0).numpy()
+    @property
+    def _share(self) -> float:
+        """The adapted model's, in the current condition."""
+        most = 1 - self._bundle.manifest.least_frozen_weight
+        return min(most, self._conditions.current.gate.share)
 
-    def _learn(self, pixels: Array, plain: Array, time: int, tuning: Tuning) -> None:
+    def _ask(self, pixels: Array, image: Tensor, frozen: FrozenPass) -> _Adapted | None:
+        """None if the adapted model has no finite answer."""
+        lifted = brightened(pixels, self._least_brightness, self._policy.clipped)
+        if lifted is not pixels:
+            image = to_images(lifted[None], image.device)
+        # This is the frame's one wait for the device.
+        views = frozen.fetch_with(self._network.start(image)).numpy().reshape(-1, self._classes)
+        probabilities = softmax(mean(views, 0))
+        if _fault_of(probabilities):
+            self.guard.repairs_answer(image)
+            return None
+        return _Adapted(np.array(lifted), probabilities, float(mean(softmax(views).max(1))))
+
+    def _judge(self, adapted: _Adapted | None, frozen: FrozenAnswer) -> None:
+        """Count the frame as evidence, by which the sensor may change its level.
+
+        The surer model is taken for the better, with an allowance for where that is known to
+        mislead: under faults that `prepare` has tried, and where the frozen model is lost.
+        """
+        condition, gain = self._conditions.current, None
+        condition.drift.add(frozen)
+        departure = condition.drift.departure()
+        if adapted:
+            theirs = float(frozen.probabilities.max())
+            gain = adapted.confidence - theirs + self._policy.doubt_credit * (1 - theirs) ** 3
+            bias = self._faults.bias_at(departure.gap) if self._faults else 0
+            gain += bias * self._policy.fault_credit
+            condition.gate.gain.add(gain)
+        if condition.gate.review(departure):
+            self._conditions.stop_tracking()
+        if self._learner.method.learns and self._learning.review(gain):
+            self._stop_learning()
+
+    def _learn(self, adapted: _Adapted, time: int, tuning: Tuning) -> None:
         """By the adapted model's own answer, since the frozen one fails when most is to learn."""
-        condition = self._conditions.current
-        weighed = self._prior.weigh(plain) if tuning.class_prior else plain
-        self._prior.learn(plain)
-        self._tracker.add(condition.group, Member(pixels, weighed), self._screen)
-        if self._learner.method.learns and condition.memory:
-            condition.memory.add(pixels, int(weighed.argmax()))
-            self._learner.count(condition.memory, self._conditions.number, time, tuning)
+        member = Member(adapted.pixels, adapted.classes)
+        self._tracker.add(self._conditions.current.group, member, self._screen.variety)
+        if self._learning.open:
+            memory = self._conditions.memory()
+            memory.add(adapted.pixels, int(adapted.classes.argmax()))
+            self._learner.count(memory, self._conditions.number, time, tuning)
 
     def _land_update(self) -> None:
-        if landed := self._learner.landing():
-            update, condition = landed
-            if self.guard.admits_update(update.health, update.finite, self._keep_model):
-                self._learner.state, load = (
-                    update.method,
-                    partial(self._network.take, update.weights),
-                )
-                self._conditions.statistics.take_over(
-                    load, update.before, condition, update.coverage
-                )
+        if not (landed := self._learner.landing()):
+            return
+        update, condition = landed
+        if self.guard.admits_update(update.health, update.finite, self._policy, self._keep_model):
+            before = update.before if self._network.has_learned else update.unadapted
+            self._learner.state = update.method
+            self._learning.note_inflation(update.inflation)
+            load = partial(self._network.take, update.weights)
+            coverage = min(1, update.frames / (self._policy.anchor_frames * self._classes))
+            self._conditions.statistics.take_over(load, before, condition, coverage)
+        else:
+            self._stop_learning()
+
+    def _stop_learning(self) -> None:
+        self._learner.abandon()
+        self._learning.shut()
+        self._conditions.drop_memories()
+        if self._network.has_learned or self.guard.checkpoint:
+            self.guard.checkpoint = {}
+            self.guard.roll_back()
 
     def standalone(self, tuning: Tuning, condition: int | None) -> Standalone:
         network, conditions, least = self._network, self._conditions, self._least_brightness
@@ -130,16 +205,17 @@ class LiveMode:
         if condition not in (None, *conditions.numbers):
             raise unknown_name("condition", str(condition), map(str, conditions.numbers))
         conditions.statistics.select(conditions.number if condition is None else condition)
-        caution, source = conditions.current.caution, self._learner.method.bundle.model
-        weight = caution.frozen_weight() if tuning.frozen else 0
+        source, clipped, weight = self._bundle.model, self._policy.clipped, 1 - self._share
 
         def logits(images: Tensor) -> Tensor:
             if weight == 1:
                 return source(images)
-            adapted = network.views.logits(all_brightened(images, least) if least else images)
-            return adapted.lerp(source(images), weight) if weight else adapted
+            adapted = network.views.logits(
+                all_brightened(images, least, clipped) if least else images
+            )
+            return adapted.lerp(source(images), weight)
 
-        facts = caution.drift.read(), conditions.number, conditions.numbers, weight
+        facts = conditions.current.drift.read(), conditions.number, conditions.numbers, weight
         return Standalone(Answerer(logits, [network.model, source]), *facts)
 
     def abandon(self) -> None:
@@ -151,9 +227,11 @@ class LiveMode:
         if checkpoint:
             self._learner.state = section(checkpoint, "method")
             self._network.load_state_dict(fetched(prefixed(LIVE, section(checkpoint, LIVE))))
-        else:
+        if not (checkpoint and self._network.has_learned):
             self._learner.state = self._learner.trainer.first
-            self._network.start_again()
+            self._network.take({})
+            self._learning.shut()
+            self._conditions.drop_memories()
         self._conditions.start_again()
 
     def _keep_model(self) -> dict[str, Held]:
@@ -174,13 +252,15 @@ class LiveMode:
     def load_state_dict(self, state: Mapping[str, Tensor]) -> None:
         self._learner.state = self._learner.trainer.shelve(section(state, "method"))
         self._network.load_state_dict(state)
-        if is_version_1(state):
-            self._conditions.start_again()
-            state = upgraded(state, at_hand(self.state_dict()))
+        if is_earlier := not is_current(state):
+            method = self._learner.method
+            state = upgraded(state, at_hand(self.state_dict()), method.learns * method.batch_size)
         self.guard.checkpoint = shelved(section(state, "checkpoint"))
         load_state(self._parts, state)
         self._conditions.load_state_dict(state)
         self._learner.load_state_dict(state)
+        if is_earlier:
+            self._conditions.statistics.take_as_observed(anchored=self._network.has_learned)
 
     def bytes_in_memory(self) -> int:
         """Its parameters may be there again in the engine's layout, and in an update to land."""

@@ -3,35 +3,26 @@
 import numpy as np
 
 from stream_tta.adaptation.arrays import Array, ArrayState, follow
-
-STRENGTHS = np.array([0, 7, 40], np.float32)
-"""The candidates for how much a run of one class multiplies that class's odds."""
-RECENCY = 0.25
-"""The latest frame's share in the recent classes."""
-SHARPNESS = 2
-"""The power of their shares. At 1, a run also favours the classes that it is mistaken for."""
-MEMORY = 0.99
-"""What each frame leaves of the evidence for a strength."""
-TOLL = 0.45
-"""The evidence that leaning must earn on each frame. A poor model's liking for a few classes
-foretells its answers a little in any order, and to lean on that would deepen it."""
+from stream_tta.adaptation.live.policy import LivePolicy
 
 
 class ClassPrior(ArrayState):
-    def __init__(self, classes: int) -> None:
+    def __init__(self, classes: int, policy: LivePolicy) -> None:
+        self._policy, self._strengths = policy, np.array(policy.prior_strengths, np.float32)
         self.recent = np.full(classes, 1 / classes, np.float32)
-        self.evidence = np.zeros_like(STRENGTHS)
+        self.evidence = np.zeros_like(self._strengths)
         """For each strength, how well it has foretold the model's answers: a log-likelihood."""
 
     def weigh(self, probabilities: Array) -> Array:
-        strength, in_view = STRENGTHS[self.evidence.argmax()], self.recent**SHARPNESS
+        strength = self._strengths[self.evidence.argmax()]
+        in_view = self.recent**self._policy.prior_sharpness
         weighed: Array = probabilities * (1 + strength * in_view / in_view.sum())
         weighed /= weighed.sum()
         return weighed
 
     def learn(self, probabilities: Array) -> None:
-        foretold = 1 + STRENGTHS * (self.recent * probabilities).sum()
-        self.evidence *= MEMORY
-        self.evidence += np.log(foretold / (1 + STRENGTHS / len(self.recent)))
-        self.evidence[1:] -= TOLL
-        follow(self.recent, probabilities, RECENCY)
+        foretold = 1 + self._strengths * (self.recent * probabilities).sum()
+        self.evidence *= self._policy.prior_memory
+        self.evidence += np.log(foretold / (1 + self._strengths / len(self.recent)))
+        self.evidence[1:] -= self._policy.prior_toll
+        follow(self.recent, probabilities, self._policy.prior_recency)

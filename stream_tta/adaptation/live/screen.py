@@ -5,54 +5,46 @@ from typing import Literal
 
 import numpy as np
 
-from stream_tta.adaptation.arrays import Array, ArrayState, mean
+from stream_tta.adaptation.arrays import Array, ArrayState, follow, mean
 from stream_tta.adaptation.checkup.measures import THUMBNAIL
+from stream_tta.adaptation.live.policy import LivePolicy
 from stream_tta.adaptation.spectrum import RINGS
-
-_KEPT = 256
-_BLACK = 10 / 255
-_FLAT = 0.5 / 255
-_NOISE = 1 / 255
-_LIKENESS = 0.1
-_FAINT = 2 * math.log(4 / 255)
-"""The logarithm of the power of a sound camera's noise."""
-_SAME_POWER = 0.3
-_ENOUGH_FOR_BACKGROUND = 100
-
-
-def patterns(thumbnails: Array) -> Array:
-    """Without their brightness and contrast."""
-    return unit_rows(thumbnails - thumbnails.mean(1, keepdims=True))
-
-
-def unit_rows(rows: Array) -> Array:
-    return np.asarray(rows / np.linalg.norm(rows, axis=1, keepdims=True).clip(min=1e-8))
 
 
 class Screen(ArrayState):
-    """Finds frames with nothing new in them."""
+    """Finds frames with nothing new in them, and how much is new in the others."""
 
-    def __init__(self) -> None:
-        self.recent = np.full((_KEPT, THUMBNAIL**2), -1, np.float32)
-        self.rings = np.full((_KEPT, RINGS), _FAINT, np.float32)
+    def __init__(self, policy: LivePolicy) -> None:
+        self._policy, self._faint = policy, 2 * math.log(policy.faint_detail)
+        self.recent = np.full((policy.remembered_frames, THUMBNAIL**2), -1, np.float32)
+        self.rings = np.full((policy.remembered_frames, RINGS), self._faint, np.float32)
         self.passed = 0
+        self.unlikeness = np.zeros(2)
+        """Lately, of a frame to the one before it, and to one from well before."""
 
-    def background(self) -> Array:
-        """The pattern that the latest frames share: on a fixed camera, nearly all of it."""
-        if self.passed < _ENOUGH_FOR_BACKGROUND:
-            return np.zeros(THUMBNAIL**2, np.float32)
-        return mean(patterns(self.recent[: self.passed]), 0)
+    @property
+    def variety(self) -> float:
+        """About 1 if each frame is a scene of its own, however alike all are. Low for video."""
+        near, far = self.unlikeness.tolist()
+        return min(1.0, max(self._policy.least_variety, (near / far) ** 2 if far else 1))
 
     def fault(self, thumbnail: Array, spectrum: Array) -> Literal["blank", "repeated"] | None:
         """A frame with no fault is remembered, so a scene that changes slowly does get through."""
-        centred = thumbnail - mean(thumbnail)
+        policy, centred = self._policy, thumbnail - mean(thumbnail)
         contrast = math.sqrt(centred @ centred / (len(centred) - 1))
-        if contrast < _FLAT or thumbnail.max() < _BLACK:
+        if contrast < policy.flat_contrast or thumbnail.max() < policy.black_level:
             return "blank"
-        rings = np.maximum(spectrum[:RINGS], _FAINT).astype(np.float32)
-        alike = (abs(self.recent - thumbnail) <= max(_NOISE, _LIKENESS * contrast)).all(1)
-        if alike.any() and (abs(self.rings[alike] - rings) <= _SAME_POWER).all(1).any():
+        rings = np.maximum(spectrum[:RINGS], self._faint).astype(np.float32)
+        margin = max(policy.noise_level, policy.likeness * contrast)
+        alike = (abs(self.recent - thumbnail) <= margin).all(1)
+        if alike.any() and (abs(self.rings[alike] - rings) <= policy.same_power).all(1).any():
             return "repeated"
-        self.recent[self.passed % _KEPT], self.rings[self.passed % _KEPT] = thumbnail, rings
+        if self.passed:
+            places = np.maximum(0, self.passed - np.array([1, policy.scene_frames]))
+            earlier = self.recent[places % len(self.recent)]
+            correlations = np.corrcoef(thumbnail, earlier)[0, 1:]
+            follow(self.unlikeness, 1 - correlations, policy.variety_rate)
+        place = self.passed % len(self.recent)
+        self.recent[place], self.rings[place] = thumbnail, rings
         self.passed += 1
         return None

@@ -1,66 +1,50 @@
-"""Keeps a sensor's shallow BatchNorm statistics on the sensor, and off the classes in its view."""
+"""Keeps a sensor's BatchNorm statistics on the sensor, and off the scenes in its view."""
 
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Executor, Future
 from contextlib import suppress
+from functools import partial
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from stream_tta.adaptation.arrays import Array, pooled
-from stream_tta.adaptation.checkup.measures import THUMBNAIL
-from stream_tta.adaptation.live.group import GROUP, Group, Member
-from stream_tta.adaptation.live.screen import Screen, patterns, unit_rows
-from stream_tta.methods.class_statistics import Expectation, divergence, of_sensor
+from stream_tta.adaptation.live.group import Group, Member
+from stream_tta.adaptation.live.policy import LivePolicy
+from stream_tta.adaptation.live.statistics import ConditionStatistics
+from stream_tta.methods.class_statistics import EPSILON, Expectation, divergence, gap_of, of_sensor
+from stream_tta.methods.scenes import beyond_scenes
 from stream_tta.models import norms
 from stream_tta.models.alignment import Alignment
 from stream_tta.models.classifier import Classifier, to_images
-from stream_tta.models.norms import channel_moments, read_statistics
+from stream_tta.models.norms import channel_moments
 
-HALF_LIFE = 50
-INERTIA = 4
-"""After a change, the statistics from before it count for so many frames."""
-SHARE = 0.8
-"""Of the BatchNorm layers. The last are mostly class, and would feed mistakes back."""
-SHARE_WITHOUT_CLASSES = 0.7
-CLASS_DIVERGENCE = 0.15
-"""What one class alone may account for, where the classes have not been measured."""
-FEW_SCENES = 7
-"""A group with fewer is video of an object or two, and no sample of what the sensor sees."""
-SAME_SCENE = 0.85
-"""The correlation of two neighbouring frames' thumbnails."""
-SCENE_DIVERGENCE = 0.15
-"""What one scene alone may account for."""
-SENTINELS = 3
-"""The first layers, in which a sudden change is looked for."""
-SURPRISE = 4
-"""A group so many times further off than usual is one."""
-
-
-def tracked_layers(
-    model: Classifier, expected: Mapping[str, Expectation]
-) -> dict[str, Expectation]:
-    layers = [
-        (n, e) for n, e in expected.items() if norms.has_statistics(model.network.get_submodule(n))
-    ]
-    measured = all(expectation.by_class is not None for _, expectation in layers)
-    return dict(layers[: max(1, int(len(layers) * (SHARE if measured else SHARE_WITHOUT_CLASSES)))])
+_Visit = Callable[[str, nn.Module, Tensor], None]
 
 
 class Tracker:
     """The statistics themselves are in the model. This moves them, and sets the pace."""
 
     def __init__(
-        self, model: Classifier, layers: Mapping[str, Expectation], executor: Executor
+        self,
+        model: Classifier,
+        statistics: ConditionStatistics,
+        expected: Mapping[str, Expectation],
+        policy: LivePolicy,
+        executor: Executor,
     ) -> None:
-        self._model, self._layers, self._executor = model, layers, executor
+        self._model, self._statistics = model, statistics
+        self._policy, self._executor = policy, executor
+        movable = statistics.by_layer(statistics.table)
+        self._layers = {name: own for name, own in expected.items() if name in movable}
+        self._deep = set(list(self._layers)[int((1 - policy.deep_share) * len(self._layers)) :])
+        self._knows_classes = all(own.by_class is not None for own in self._layers.values())
         self._running: Future[None] | None = None
 
-    def add(self, group: Group, member: Member, screen: Screen) -> None:
+    def add(self, group: Group, member: Member, variety: float = 1) -> None:
         """A full group is tracked in the background, so that other sensors need not wait for it."""
-        if self._layers and (members := group.add(member)):
-            self._running = self._executor.submit(self._follow, group, members, screen.background())
+        if self._layers and (members := group.add(member, self._policy.group_frames)):
+            self._running = self._executor.submit(self._follow, group, members, variety)
 
     def wait(self) -> None:
         """Until the model may be used again."""
@@ -69,105 +53,87 @@ class Tracker:
         self._running = None
 
     @torch.inference_mode()
-    def _follow(self, group: Group, members: list[Member], background: Array) -> None:
+    def _follow(self, group: Group, members: list[Member], variety: float) -> None:
         """Move the statistics towards those of these frames."""
-        pixels, answers = map(np.stack, zip(*members, strict=True))
+        policy, (pixels, given) = self._policy, map(np.stack, zip(*members, strict=True))
+        network, names = self._model.network, list(self._layers)
         inputs = self._model.normalise(to_images(pixels, self._model.device))
-        classes = torch.from_numpy(answers.mean(0)).to(inputs.device, non_blocking=True)
-        frames, scenes = len(inputs), _count_scenes(pixels, background)
-        steady = 1 - 0.5 ** (frames / HALF_LIFE)
-        group.cuts = min(FEW_SCENES, 0.9 * group.cuts + scenes - 1)
-        if scenes < min(FEW_SCENES, 0.75 * frames):
-            group.tracked += scenes
-            gain = max(steady * scenes / FEW_SCENES, scenes / (group.tracked + INERTIA))
-            self._fit(inputs, classes, gain, doubt=SCENE_DIVERGENCE / (1 + group.cuts))
-            return
-        if frames == GROUP and self._changed_suddenly(group, inputs, classes):
+        answers, frames = torch.from_numpy(given).to(inputs.device, non_blocking=True), len(inputs)
+        settled = group.tracked and frames == policy.group_frames
+        if settled and self._changed_suddenly(group, inputs, answers.mean(0)):
             group.tracked = 0
-        if not group.tracked:
-            classes = self._second_thoughts(inputs, classes)
         group.tracked += frames
         # The plain mean of the frames since a change, until the moving average is the faster.
-        self._fit(inputs, classes, max(steady, frames / (group.tracked + INERTIA)), group.tracked)
+        share = max(1 - 0.5 ** (frames / policy.tracking_half_life), frames / group.tracked)
+        mover = partial(self._mover, share, group.tracked, variety)
+        if group.tracked == frames and self._knows_classes:
+            # The answers had the old statistics. To go by them would explain a fault as a class.
+            answers = torch.eye(answers.shape[1], device=answers.device)
+            for _ in range(policy.second_looks):
+                with norms.watching(network, names, mover(answers)):
+                    answers = network(inputs).softmax(1)
+        _sweep(network, inputs, names, mover(answers))
 
-    def _second_thoughts(self, inputs: Tensor, classes: Tensor) -> Tensor:
-        """The group's classes, answered again with statistics that suit it.
-
-        Its first answers had the old domain's. To go by them would explain the change as a class,
-        and tracking would then keep that class in view.
-        """
-        if any(expected.by_class is None for expected in self._layers.values()):
-            return classes
-        network = self._model.network
-        held = read_statistics(network)
-        classes = torch.full_like(classes, 1 / len(classes))
-        for _ in range(2):
-            self._fit(inputs, classes, 1)
-            classes = network(inputs).softmax(1).mean(0)
-        norms.set_statistics(network, held)
-        return classes
-
-    def _fit(
-        self, inputs: Tensor, classes: Tensor, gain: float, tracked: float = 0, doubt: float = 0
-    ) -> None:
+    def _mover(self, share: float, frames: float, variety: float, answers: Tensor) -> _Visit:
         """A layer moves before it passes the group on, so the next is fitted to its new output.
 
-        Of its gap from the source, it follows only what is beyond `doubt`. Single tokens are
-        followed as far as the `tracked` frames go.
+        The group has this `share` among so many `frames`, and its classes are as in `answers`.
         """
-        unmeasured = (CLASS_DIVERGENCE * classes.square().sum()).clamp(min=doubt)
+        classes, labels = answers.mean(0), answers.argmax(1)
+        sameness = (labels[:, None] == labels).float().mean()
+        policy, statistics = self._policy, self._statistics
+        observed = statistics.by_layer(statistics.observed)
+        anchors = statistics.by_layer(statistics.anchors)
+        by_chance = (policy.scene_distance + policy.chance_distance / frames) / variety
+        usual = torch.full_like(sameness, by_chance)
+        wary = usual + policy.class_distance * sameness
+        resistance = policy.axis_resistance / len(classes)
 
         def move(name: str, layer: nn.Module, x: Tensor) -> None:
             expected = self._layers[name]
             mean, variance = of_sensor(channel_moments(layer, x), classes, expected.by_class)
+            _pool(observed[name], mean, variance, share)
+            mean, variance = observed[name]
             if isinstance(layer, Alignment):
-                mean, variance = layer.steadied(mean, variance, tracked)
-            if doubt or expected.by_class is None:
-                gap = divergence(mean, variance, expected.mean, expected.variance)
-                share = ((unmeasured if expected.by_class is None else doubt) / gap).clamp(max=1)
-                mean = mean.lerp(expected.mean, share)
-                variance = variance.lerp(expected.variance, share)
-            sound = (
-                (mean + variance).isfinite().all()
-            )  # which is not asked, since a GPU would stall
-            for held, target in zip(_statistics(layer), (mean, variance), strict=True):
-                held.lerp_(target.where(sound, held), gain)
+                mean, variance = layer.steadied(mean, variance, frames)
+            gap = gap_of(mean, variance, anchors[name][0], anchors[name][1])
+            half_way = wary if name in self._deep or not self._knows_classes else usual
+            shift, stretch = beyond_scenes(gap, expected.scenes, half_way, resistance)
+            centre, spread = anchors[name][0], anchors[name][1] + EPSILON
+            layer.get_buffer("running_mean").copy_(centre + shift * spread.sqrt())
+            stretched = spread * (2 * stretch).exp() - EPSILON
+            layer.get_buffer("running_var").copy_(stretched.clamp(min=0))
 
-        _sweep(self._model.network, inputs, list(self._layers), move)
+        return move
 
     def _changed_suddenly(self, group: Group, inputs: Tensor, classes: Tensor) -> bool:
-        gaps = []
+        policy, statistics, gaps = self._policy, self._statistics, []
+        observed = statistics.by_layer(statistics.observed)
 
         def measure(name: str, layer: nn.Module, x: Tensor) -> None:
             target = of_sensor(channel_moments(layer, x), classes, self._layers[name].by_class)
-            gaps.append(divergence(*target, *_statistics(layer)))
+            gaps.append(divergence(*target, *observed[name]))
 
-        _sweep(self._model.network, inputs, list(self._layers)[:SENTINELS], measure)
+        _sweep(self._model.network, inputs, list(self._layers)[: policy.sentinel_layers], measure)
         gap, usual = torch.stack(gaps).mean().item(), group.usual
-        group.usual = max(1e-3, 0.9 * usual + 0.1 * min(2 * usual, gap))
-        return gap > SURPRISE * usual
+        step = policy.usual_gap_rate * (min(2 * usual, gap) - usual)
+        group.usual = max(policy.least_usual_gap, usual + step)
+        return gap > policy.surprise * usual
 
 
-def _count_scenes(pixels: Array, background: Array) -> int:
-    thumbnails = pooled(pixels.transpose(0, 3, 1, 2).astype(np.float32), THUMBNAIL).mean(1)
-    small = unit_rows(patterns(thumbnails.reshape(len(pixels), -1) / 255) - background)
-    return 1 + int((np.vecdot(small[1:], small[:-1]) < SAME_SCENE).sum())
-
-
-def _statistics(layer: nn.Module) -> tuple[Tensor, Tensor]:
-    return layer.get_buffer("running_mean"), layer.get_buffer("running_var")
+def _pool(held: Tensor, mean: Tensor, variance: Tensor, share: float) -> None:
+    """Give a group its share in a mean and a variance, unless its own are not finite."""
+    between = (1 - share) * (mean - held[0]).square()
+    pooled = held.lerp(torch.stack([mean, variance + between]), share)
+    # The host does not ask whether they are, since a GPU would stall.
+    held.copy_(pooled.where(pooled.isfinite().all(), held))
 
 
 class _FarEnough(Exception):
     pass
 
 
-def _sweep(
-    network: nn.Module,
-    inputs: Tensor,
-    names: Sequence[str],
-    visit: Callable[[str, nn.Module, Tensor], None],
-) -> None:
+def _sweep(network: nn.Module, inputs: Tensor, names: Sequence[str], visit: _Visit) -> None:
     """Run the network only as far as the last of these layers."""
 
     def step(name: str, layer: nn.Module, x: Tensor) -> None:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Executor, Future
 from contextlib import contextmanager
 from functools import cached_property
+from statistics import median
 from typing import NamedTuple
 
 import torch
@@ -13,15 +14,13 @@ from stream_tta.adaptation.arrays import Array
 from stream_tta.adaptation.guard import finite, health
 from stream_tta.adaptation.live.differences import Differences, completed
 from stream_tta.adaptation.live.mean_network import LIVE, mean_weights, own_weights
+from stream_tta.adaptation.live.policy import LivePolicy
 from stream_tta.adaptation.shelf import Held, fetched, shelved
 from stream_tta.methods.base import Method
 from stream_tta.methods.state import prefixed
 from stream_tta.methods.training import adaptable_copy
 from stream_tta.models.classifier import Classifier, to_images
 from stream_tta.models.norms import Statistics, read_statistics
-
-WELL_COVERED = 5
-"""With fewer frames of each class, a batch's deep statistics say more of chance than the sensor."""
 
 MethodState = Mapping[str, Held]
 """It never changes. Only an update needs it, so it lies on the shelf."""
@@ -32,11 +31,24 @@ class Update(NamedTuple):
     weights: dict[str, Tensor]
     """The network that is to answer, with the batch's statistics."""
     before: Statistics
-    """The batch's statistics in the one that answers until then."""
-    coverage: float
-    """Of the classes by the batch, up to 1."""
+    unadapted: Statistics
+    """The batch's statistics under the method's weights until then, and under the source's."""
+    frames: int
+    inflation: float
+    """How much surer of the batch it is than the source's weights are."""
     health: float
     finite: bool
+
+
+def suited_rates(method: Method, policy: LivePolicy) -> float:
+    """A factor on its rates, for the size of the weights that it trains.
+
+    Too high a rate does its harm over hundreds of updates, which no trial in `prepare` can afford.
+    """
+    trained = (p for network in method.networks.values() for p in network.parameters())
+    sizes = [p.detach().cpu().numpy().std() for p in trained if p.requires_grad and p.ndim > 1]
+    lowered = method.bundle.manifest.learning.rate * policy.weight_scale
+    return min(1, round(float(median(sizes)) / lowered, 2)) if sizes and lowered else 1
 
 
 class Trainer:
@@ -46,12 +58,14 @@ class Trainer:
         new_method: Callable[[], Method],
         differences: Differences,
         executor: Executor,
+        policy: LivePolicy,
         *,
         own_stream: bool,
     ) -> None:
         self.example, self._new_method, self._executor = example, new_method, executor
         self._differences, device = differences, example.bundle.model.device
         self._stream = torch.cuda.Stream(device) if own_stream and device.type == "cuda" else None
+        self._rates = suited_rates(example, policy)
         self._names = set(whole := example.state_dict())
         first = differences.of(whole, example.networks)
         self.first: MethodState = {name: tensor.cpu for name, tensor in first.items()}
@@ -77,7 +91,8 @@ class Trainer:
             with self._on_stream() as handed_over:
                 update = self.update(state, pixels, rates)
                 handed_over += update.weights.values()
-                handed_over += (one for pair in update.before.values() for one in pair)
+                for statistics in (update.before, update.unadapted):
+                    handed_over += (one for pair in statistics.values() for one in pair)
             return update
         except Exception:
             vars(self).pop("_models", None)  # or a gradient could be left for the next sensor
@@ -104,7 +119,7 @@ class Trainer:
         mean.network.load_state_dict(mean_weights(method))
         mean(images)
         before = read_statistics(mean.network)
-        method.scale_rates(rates)
+        method.scale_rates(rates * self._rates)
         method.step(images)
         with torch.no_grad():
             mean.network.load_state_dict(mean_weights(method))
@@ -118,6 +133,15 @@ class Trainer:
         score = min(health(logits, frozen) for logits in answers.values())
         after = method.state_dict()
         weights = own_weights(prefixed(LIVE, mean.network.state_dict()), self._differences)
-        coverage = min(1.0, len(images) / (WELL_COVERED * frozen.shape[1]))
+        ours, theirs = (logits.softmax(1).amax(1).mean() for logits in (answers["mean"], frozen))
         sound = finite(answers | after | weights)
-        return Update(self.shelve(after), weights, before, coverage, score, sound)
+        return Update(
+            method=self.shelve(after),
+            weights=weights,
+            before=before,
+            unadapted=read_statistics(judge.network),
+            frames=len(images),
+            inflation=(ours - theirs).item(),
+            health=score,
+            finite=sound,
+        )

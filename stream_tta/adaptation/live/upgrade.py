@@ -1,34 +1,52 @@
-"""Opens a live sensor's state of snapshot version 1, which knew of no conditions."""
+"""Opens a live sensor's state of snapshot versions 1 and 2, which knew of no levels."""
 
 from collections.abc import Mapping
 
 import torch
 from torch import Tensor
 
-from stream_tta.adaptation.live.caution import FULL_DISSENT
-from stream_tta.adaptation.live.group import GROUP
 from stream_tta.methods.state import prefixed, section
 
+_WINDOW = 20
+"""The frames that version 1 tracked together."""
+_GAIN = {"total": 11.0, "squares": 4.0}
+"""The lasting evidence that a sensor which had been learning starts from: just enough."""
 
-def is_version_1(state: Mapping[str, Tensor]) -> bool:
-    return "window.pixels" in state
+
+def is_current(state: Mapping[str, Tensor]) -> bool:
+    return "learning.proven" in state
 
 
-def upgraded(state: Mapping[str, Tensor], fresh: Mapping[str, Tensor]) -> dict[str, Tensor]:
-    """All that it had learned becomes its first condition. `fresh` fills in what it lacks.
+def upgraded(
+    state: Mapping[str, Tensor], fresh: Mapping[str, Tensor], proven: int
+) -> dict[str, Tensor]:
+    """It keeps its weights, statistics and frames, and is on trial in every condition.
 
-    It had answered alone until now, and does so until the frames show that it need not.
+    `fresh` fills in what it lacks. `proven` is 0 if its method does not learn.
     """
-    waiting, tracked = max(0, int(state["counts.in_window"])), GROUP * int(state["tracker.windows"])
-    counts = [GROUP, tracked, float(state["tracker.usual"]), 0]
-    own = {
+    own = {**fresh, **(_from_version_1(state) if "window.pixels" in state else state)}
+    for name in [name for name in own if name.endswith(".group.counts")]:
+        condition = name.removesuffix(".group.counts")
+        own[name] = own[name][:3]
+        for part in ("gate", "drift"):
+            own |= prefixed(f"{condition}.{part}", section(fresh, f"condition.0.{part}"))
+        own |= prefixed(f"{condition}.drift", section(own, f"{condition}.caution.drift"))
+        own[f"{condition}.gate.open"] = torch.tensor(True)
+    if proven:
+        own |= {f"learning.gain.{name}": torch.tensor(value) for name, value in _GAIN.items()}
+    return own | {"learning.proven": torch.tensor(proven)}
+
+
+def _from_version_1(state: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """It had no conditions, so all that it had becomes the first."""
+    waiting = max(0, int(state["counts.in_window"]))
+    counts = [_WINDOW, _WINDOW * int(state["tracker.windows"]), float(state["tracker.usual"])]
+    first = {
         "group.counts": torch.tensor(counts, dtype=torch.float64),
         "group.pixels": state["window.pixels"][:waiting],
         "group.classes": state["window.classes"][:waiting],
         **prefixed("memory", section(state, "memory")),
-        "caution.dissent": torch.tensor(FULL_DISSENT),
-        **prefixed("caution.drift", section(state, "drift")),
     }
-    flight = {"flight.condition": torch.tensor(0)} if section(state, "flight") else {}
     prior = prefixed("answer_prior", section(state, "prior"))
-    return {**fresh, **state, **prefixed("condition.0", own), **prior, **flight}
+    flight = {"flight.condition": torch.tensor(0)} if section(state, "flight") else {}
+    return {**state, **prefixed("condition.0", first), **prior, **flight}

@@ -8,6 +8,7 @@ from rich.table import Table
 from stream_tta.evaluator.history import Interval
 from stream_tta.evaluator.results import Results
 from stream_tta.reporting.cells import adapts, figure, is_measured, protocol
+from stream_tta.reporting.tables import harm_lines
 
 Content = dict[str, Any]
 
@@ -25,6 +26,8 @@ def headline(results: Results, intervals: Sequence[Interval]) -> Content:
         ("Sensors", f"{len(results['sensors']):,}"),
     ]
     tone, verdict = _verdict(results)
+    if harm := harm_lines(results):
+        tone, verdict = tone.replace("good", "unknown"), " ".join([verdict, *harm])
     return {"verdict": verdict, "tone": tone, "tiles": tiles}
 
 

@@ -21,7 +21,10 @@ TERMS = {
     "Health": "How well the last update agreed with the frozen model: about 1 if sound, and 0 if "
     "ruined. It says nothing of the error.",
     "Rollbacks": "Updates of the model that were refused or undone.",
-    "Frozen weight": "The frozen model's share in the answer: 1 until the camera has changed.",
+    "Level": "How far a sensor adapts. Frozen: not at all. Tracking: it follows the camera's "
+    "statistics. Learning: it also trains weights of its own.",
+    "Frozen weight": "The frozen model's share in the answer: 1 at the level frozen, and less as "
+    "far as the evidence favours the adapted model.",
     "Condition": "The number of the look, such as day or night, that the sensor now recognises.",
     "Lag, snapshot": "Records that wait for a worker; a saved copy of the sensors' models.",
     "Block": "A group of the network's layers. One with a high score stands training well.",

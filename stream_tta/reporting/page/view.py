@@ -17,11 +17,14 @@ from stream_tta.reporting.page.summary import Content, as_plain, headline, model
 from stream_tta.reporting.reliability import reliability_tables
 from stream_tta.reporting.tables import (
     bundles_tables,
+    classes_tables,
     firing_lines,
     results_notes,
     results_table,
     results_warnings,
 )
+
+_CLASSES_SHOWN = 100
 
 _Named = tuple[str, list[Interval]]
 
@@ -63,7 +66,7 @@ class View(NamedTuple):
             **model_of(results["manifest"]),
             "command": self.command,
             "sensors": [
-                row
+                {key: value for key, value in row.items() if key != "classes"}
                 | _times(row["sensor"], own.get(row["sensor"]), now)
                 | self._standing(row, known=not troubles)
                 for row in results["sensors"]
@@ -76,6 +79,7 @@ class View(NamedTuple):
         sensors, marks = self._history_of(sensor)
         tables = [as_plain(results_table(results), "Error by domain")] if results["frames"] else []
         tables[:0] = map(as_plain, bundles_tables(results))
+        tables += map(as_plain, classes_tables(results, _CLASSES_SHOWN))
         if results["frames"] and "reliability" in results:
             tables += map(as_plain, reliability_tables(results, most=None))
         return {

@@ -54,6 +54,7 @@ function rowOf(sensor, sights, live) {
     fact("Answered", sensor.answered.toLocaleString("en")),
     fact("Rollbacks", String(sensor.rollbacks)),
   ];
+  if (sensor.level !== null) facts.push(fact("Level", sensor.level));
   if (sensor.frozen_weight !== null) facts.push(fact("Frozen weight", fixed(sensor.frozen_weight, 2)));
   if (sensor.condition !== null) facts.push(fact("Condition", String(sensor.condition)));
   if (live) {

@@ -1,0 +1,103 @@
+"""How far a sensor adapts, and the evidence by which it goes up and down."""
+
+import math
+
+from stream_tta.adaptation.arrays import ArrayState
+from stream_tta.adaptation.drift import Departure
+from stream_tta.adaptation.live.policy import LivePolicy
+
+
+class Gain(ArrayState):
+    """Whether the adapted model has lately been the better one: a t-test that forgets."""
+
+    def __init__(self, half_life: float, floor: float) -> None:
+        self._decay, self._floor = 0.5 ** (1 / half_life), floor
+        self.total = self.squares = 0.0
+
+    def add(self, gain: float) -> None:
+        self.total = self._decay * self.total + gain
+        self.squares = self._decay**2 * self.squares + gain**2
+
+    def clear(self) -> None:
+        self.total = self.squares = 0.0
+
+    @property
+    def score(self) -> float:
+        """In standard errors."""
+        return self.total / math.sqrt(self.squares + self._floor)
+
+
+class TrackingGate(ArrayState):
+    """Whether one condition is tracked, and how much of the answer that earns."""
+
+    def __init__(self, policy: LivePolicy) -> None:
+        self._policy = policy
+        self.gain = Gain(policy.evidence_half_life, policy.evidence_floor)
+        self.open = self.failed = False
+        """The second holds if it was shut though its frames had changed."""
+        self.frames = 0
+        """Since it was opened or shut."""
+
+    @property
+    def share(self) -> float:
+        policy = self._policy
+        share = policy.neutral_share + policy.share_per_score * self.gain.score
+        return min(policy.most_share, max(0, share)) if self.open else 0
+
+    def start_trial(self) -> None:
+        self.open, self.frames = True, 0
+
+    def review(self, departure: Departure) -> bool:
+        """Count a frame. It is true if that has shut the gate."""
+        policy = self._policy
+        self.frames += 1
+        if not self.open:
+            # The margin for chance keeps a condition that is near the limit from flickering.
+            changed = departure.distance > policy.sound_distance + 3 * departure.chance
+            if changed and self.frames >= self.failed * policy.rest_frames:
+                self.start_trial()
+            return False
+        sound = departure.distance < policy.sound_distance + departure.chance
+        if self.frames >= policy.trial_frames and (
+            sound or self.gain.score < -policy.verdict_score
+        ):
+            self.open, self.failed, self.frames = False, not sound, 0
+            self.gain.clear()
+        return not self.open
+
+
+class LearningGate(ArrayState):
+    """Whether the method may learn. That goes by all of the sensor's frames."""
+
+    def __init__(self, policy: LivePolicy, batch_size: int) -> None:
+        self._policy, self._proof_frames = policy, max(1, policy.proof_share * batch_size)
+        self.gain = Gain(policy.lasting_half_life, policy.evidence_floor)
+        self.proven = 0
+        """The frames in a row for which the gain has been clear."""
+        self.untracked = 0
+        """The latest frames, in a row, that were at the level frozen."""
+        self.inflation = 0.0
+        """The confidence that training has added, which is no evidence."""
+
+    @property
+    def open(self) -> bool:
+        return self.proven >= self._proof_frames
+
+    def review(self, gain: float | None) -> bool:
+        """Count a frame, which has no gain if it was not tracked. It is true if that shuts it."""
+        policy = self._policy
+        self.untracked = self.untracked + 1 if gain is None else 0
+        if gain is not None:
+            self.gain.add(gain - self.inflation)
+            if not self.open:
+                self.proven = self.proven + 1 if self.gain.score > policy.learning_score else 0
+        harms = self.open and self.gain.score < -policy.verdict_score
+        return harms or self.untracked == policy.recovered_frames
+
+    def note_inflation(self, measured: float) -> None:
+        self.inflation += self._policy.inflation_rate * (measured - self.inflation)
+
+    def shut(self) -> None:
+        """Tracking has to prove itself anew."""
+        self.proven, self.inflation = 0, 0.0
+        self.gain.clear()

@@ -1,0 +1,111 @@
+"""Tries tracking under each family of faults, on lopsided mixes of classes.
+
+Live mode has no labels, and judges by confidence. Here there are labels, which show how far that
+judge errs for this model: a tracker that has taken a fault for a class is wrong and sure of it.
+"""
+
+import math
+from collections.abc import Mapping
+from concurrent.futures import Executor
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from stream_tta.adaptation.arrays import Array
+from stream_tta.adaptation.drift import FrozenModel
+from stream_tta.adaptation.live.group import Group, Member
+from stream_tta.adaptation.live.mean_network import Views
+from stream_tta.adaptation.live.policy import POLICY
+from stream_tta.adaptation.live.statistics import ConditionStatistics
+from stream_tta.adaptation.live.tracking import Tracker
+from stream_tta.corruptions.effects import apply_effect
+from stream_tta.methods.class_statistics import expectations
+from stream_tta.methods.source_data import SourceData
+from stream_tta.models.bundle import Bundle
+from stream_tta.models.classifier import to_images
+from stream_tta.models.threads import compute_thread
+from stream_tta.progress import OnProgress
+
+FAMILIES = {
+    "noise": ("speckle_noise", 4),
+    "blur": ("gaussian_blur", 4),
+    "dirt": ("spatter", 4),
+    "haze": ("smudges", 5),
+    "darkness": ("darkness", 4),
+}
+"""None is among the benchmark's 15 corruptions, so those stay a fair test."""
+FRAMES_A_MIX, MIXES = 80, 2
+DOMINANT = 0.9
+PASSES = 3 * len(FAMILIES) * MIXES * FRAMES_A_MIX
+
+
+def try_tracking(
+    bundle: Bundle, source: SourceData, seed: int, progress: OnProgress
+) -> dict[str, Tensor]:
+    """`KnownFaults`' fields, and each family's `errors`, tracked and frozen."""
+    gaps, biases, errors, generator = [], [], [], np.random.default_rng(seed)
+    with compute_thread("tracking", torch.get_num_threads()) as executor:
+        for number, (effect, severity) in enumerate(FAMILIES.values()):
+            chosen = _lopsided(source.labels.numpy(), generator)
+            seeds = [(seed, number, place) for place in range(len(chosen))]
+            clean = source.pixels(chosen).astype(np.float32)
+            frames = apply_effect(effect, clean, severity, (seed, number), seeds).astype(np.uint8)
+            answers, gap = _play(bundle, frames, executor)
+            # The first group is answered before anything has been tracked.
+            answers = answers[:, POLICY.group_frames :]
+            right = answers.argmax(2) == source.labels[chosen[POLICY.group_frames :]].numpy()
+            ours, theirs = right - answers.max(2)
+            gaps.append(gap)
+            biases.append(_beyond_chance(ours - theirs))
+            errors.append(100 - 100 * right.mean(1))
+            progress("Trying tracking", number + 1, len(FAMILIES))
+    found: dict[str, Any] = {"gaps": gaps, "biases": biases, "errors": errors}
+    return {name: torch.from_numpy(np.nan_to_num(rows)) for name, rows in found.items()}
+
+
+def describe(found: Mapping[str, Tensor]) -> list[dict[str, Any]]:
+    """For a bundle's manifest."""
+    return [
+        {"fault": name, "error": error, "frozen_error": frozen_error}
+        for name, (error, frozen_error) in zip(FAMILIES, found["errors"].tolist(), strict=True)
+    ]
+
+
+def _lopsided(labels: Array, generator: np.random.Generator) -> list[int]:
+    """One of the commonest classes dominates, and then another, as far as their images go."""
+    counts, chosen = np.bincount(labels), []
+    commonest = np.argsort(-counts, kind="stable")[: max(MIXES, (2 * counts >= counts.max()).sum())]
+    for label in np.resize(generator.permutation(commonest), MIXES):
+        order = generator.permutation(len(labels))
+        own = order[labels[order] == label][: round(DOMINANT * FRAMES_A_MIX)]
+        others = order[labels[order] != label]
+        mix = np.resize(np.concatenate([own, others]), FRAMES_A_MIX)
+        chosen += generator.permutation(mix).tolist()
+    return chosen
+
+
+@torch.no_grad()
+def _play(bundle: Bundle, frames: Array, executor: Executor) -> tuple[Array, Array]:
+    """The tracked and the frozen model's probabilities, and the frames' gap from the source."""
+    expected = expectations(bundle.model, bundle.prepared)
+    frozen = FrozenModel(bundle.model, expected, len(bundle.manifest.classes))
+    model, drift = Views(bundle.model, mirrors=False).model, frozen.new_drift(math.inf)
+    tracker = Tracker(model, ConditionStatistics(model.network, 1), expected, POLICY, executor)
+    group, answers = Group(POLICY.group_frames), []
+    for pixels in np.split(frames, len(frames) // group.size):
+        images = to_images(pixels, model.device)
+        ours, theirs = model(images).softmax(1).numpy(force=True), frozen.start(images).answer
+        drift.add(theirs)
+        answers.append([ours, theirs.probabilities])
+        for member in map(Member, pixels, ours):
+            tracker.add(group, member)
+        tracker.wait()
+    return np.concatenate(answers, 1), drift.departure().gap
+
+
+def _beyond_chance(values: Array) -> float:
+    """Their mean, less its standard error."""
+    mean, error = values.mean(), values.std() / math.sqrt(len(values))
+    return float(np.sign(mean) * max(0, abs(mean) - error))
