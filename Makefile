@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PYTEST := $(BIN)/python -m pytest
 
-.PHONY: demo install lint test test-quick chaos bench gpu-check dist services services-stop
+.PHONY: demo install lint test test-quick chaos bench field field-short gpu-check dist services services-stop
 .PHONY: servers-and-browser quick-tests all-tests
 
 demo: install
@@ -43,6 +43,13 @@ chaos: servers-and-browser
 
 bench: servers-and-browser
 	$(PYTEST) --full -p tests.conftest benchmarks
+
+# Both read the folder that STREAM_TTA_TEST_DATA names, and go on after a stop.
+field: install
+	$(BIN)/python -m benchmarks.field
+
+field-short: install
+	$(BIN)/python -m benchmarks.field --short
 
 servers-and-browser: install
 	$(BIN)/python scripts/system_packages.py --browser

@@ -1,0 +1,95 @@
+"""python -m benchmarks.field --test-data DIR [--short] [--only TEXT] [--policy NAME=VALUE,...]"""
+
+import hashlib
+import json
+import logging
+import re
+import sys
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
+from functools import partial
+from multiprocessing import get_context
+from pathlib import Path
+
+from pydantic import Field
+from rich.console import Console
+
+import stream_tta
+from stream_tta import launch
+from stream_tta.adaptation.live.policy import POLICY, LivePolicy
+from stream_tta.errors import UsageError, unknown_name
+from stream_tta.settings.base import Settings
+
+from .models import prepare_model, unpack_parking
+from .playing import play
+from .streams import cameras
+from .table import Answer, field_table, limits
+
+log = logging.getLogger("stream_tta.field")
+
+_PACKAGE = Path(stream_tta.__file__).parent
+_PREPARING = [_PACKAGE / name for name in ("preparation", "methods", "models")]
+_PLAYING = [_PACKAGE / "adaptation", Path(__file__).parent]
+
+
+class FieldSettings(Settings):
+    test_data: Path
+    """The folder of real data that docs/development.md describes."""
+    short: bool = False
+    """Play some of each kind of stream, and check no limits."""
+    only: str = ""
+    """A regular expression. Play only the streams whose names have it."""
+    policy: str = ""
+    """Changes to live mode's constants, as NAME=VALUE with commas between."""
+    processes: int = Field(default=2, ge=1)
+    """Each computes on one thread."""
+    work: Path = Path("runs/field")
+    """For the bundles and the finished cameras. They serve again until the code changes."""
+
+
+def main(settings: FieldSettings) -> None:
+    """Print live mode's errors beside the frozen model's. The status is 1 if one is too high."""
+    data, work, policy = settings.test_data, settings.work, _changed(settings.policy)
+    chosen = [
+        one
+        for one in cameras(data, work, short=settings.short)
+        if re.search(settings.only, one.stream)
+    ]
+    if not chosen:
+        raise UsageError(f"No stream's name has {settings.only!r}.")
+    bundles = work / f"bundles-{_digest(_PREPARING)}"
+    form = "short" if settings.short else "full"
+    results = bundles / f"{form}-{_digest(_PLAYING)}-{policy.fingerprint()}"
+    unpack_parking(data, work)
+    streams: dict[str, list[Answer]] = {}
+    with ProcessPoolExecutor(settings.processes, get_context("spawn")) as pool:
+        models = dict.fromkeys(one.model for one in chosen)
+        for job in [pool.submit(prepare_model, one, data, work, bundles / one) for one in models]:
+            job.result()
+        played = pool.map(partial(play, bundles=bundles, results=results, policy=policy), chosen)
+        for done, (camera, answers) in enumerate(zip(chosen, played, strict=True), start=1):
+            log.info("Played %d of %d: %s, %s.", done, len(chosen), camera.stream, camera.name)
+            streams.setdefault(camera.stream, []).extend(answers)
+    Console(width=140).print(field_table(streams))
+    if not (settings.short or settings.only):
+        missed = [one for one in limits(streams) if one.found > one.most]
+        for one in missed:
+            print(f"MISSED: {one.what} is {one.found:.2f}, and may be {one.most:.2f}.")
+        print(f"{len(missed) or 'No'} limits are missed.")
+        sys.exit(bool(missed))
+
+
+def _changed(changes: str) -> LivePolicy:
+    given = dict(change.partition("=")[::2] for change in changes.split(",") if change)
+    for name in given.keys() - vars(POLICY).keys():
+        raise unknown_name("constant", name, vars(POLICY))
+    return replace(POLICY, **{name: json.loads(value) for name, value in given.items()})
+
+
+def _digest(folders: list[Path]) -> str:
+    files = sorted(file for folder in folders for file in folder.rglob("*.py"))
+    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()[:8]
+
+
+if __name__ == "__main__":
+    launch(main)
