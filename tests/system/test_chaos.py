@@ -58,8 +58,8 @@ def in_one_process(full, tmp_path_factory):
             out=tmp_path_factory.mktemp("run"),
         )
         with pytest.MonkeyPatch.context() as patch:
-            if not full:  # so few frames would prove nothing, and no sensor would learn
-                patch.setattr(factory, "POLICY", LEARN_AT_ONCE)
+            # Such short segments prove nothing, so no sensor would learn by the evidence.
+            patch.setattr(factory, "POLICY", LEARN_AT_ONCE)
             results = run(settings)
         # A live update is in flight for half of a sensor's frames, and so at nearly every fault.
         assert sum(sensor["model_version"] for sensor in results["sensors"]) >= 6
@@ -77,10 +77,9 @@ def undisturbed(in_one_process, mode):
 class Chaos:
     """Feeds the stream a slice at a time, so that every fault finds the workers at work."""
 
-    def __init__(self, pipeline, undisturbed, workers, evaluators=1, eager=False):
+    def __init__(self, pipeline, undisturbed, workers, evaluators=1):
         self.pipeline = pipeline
         self.settings, self.expected = undisturbed
-        self.eager = eager or self.settings.bundle == TINY
         seed = int(os.environ.get("CHAOS_SEED", "0"))
         self.random = random.Random(seed)
         self.workers = [self.new_worker() for _ in range(workers)]
@@ -90,7 +89,7 @@ class Chaos:
     def new_worker(self):
         model = self.settings.model_dump(include={"bundle", "mode", "batch_size", "method"})
         idle = {"idle_timeout": 0.5} if self.settings.mode == "live" else {}
-        return self.pipeline.start("worker", **model, **idle, eager=self.eager, snapshot_interval=2)
+        return self.pipeline.start("worker", **model, **idle, eager=True, snapshot_interval=2)
 
     def play(self, faults):
         stream = Stream(self.settings)
@@ -227,7 +226,7 @@ def test_200_faults_of_every_kind_in_one_run(
     model |= {"method": "python:own_methods:AllergicDplot"}
     settings = RunSettings(**model, data="sample", sensors=12, per_segment=20, out=tmp_path)
     pipeline, broker = on_own_servers, own_broker
-    chaos = Chaos(pipeline, (settings, None), workers=2, eager=True)
+    chaos = Chaos(pipeline, (settings, None), workers=2)
 
     def send_bad_images():
         files = encoded(CLEAN[0])[:-200], encoded(np.zeros((8000, 8000), bool), "PNG")
