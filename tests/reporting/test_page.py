@@ -64,6 +64,9 @@ def test_a_pipeline_from_empty_to_disconnected(
         worker = line.start(
             "worker", **model, **watched, snapshot_interval=1, metrics_port=worker_port
         )
+        # The snapshot lists the sensor whose frame was junk, which is no reason to drop the advice.
+        line.wait(lambda: line.models().keys() >= set(NASTY) and line.status()["sensors"])
+        page.reload()
         expect(page.locator("#why-empty")).to_contain_text(
             "The worker is running.Start the evaluator"
         )

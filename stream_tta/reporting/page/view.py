@@ -58,11 +58,13 @@ class View(NamedTuple):
         stopped = [alert for alert in results["firing"] if alert["sensor"] is None]
         fault = [f"Kafka does not answer ({self.kafka_fault}), so no frame gets through."]
         troubles = [alert["message"] for alert in stopped] + fault * bool(self.kafka_fault)
+        # The worker lists unreadable sensors by itself. They must not hide that nothing is counted.
+        awaits_evaluator = self._has_answers and not results["answered"]
         return {
             "title": self.title,
             "finished": self.finished,
             "troubles": troubles,
-            "empty": None if results["sensors"] else self._why_empty(),
+            "empty": self._why_empty() if awaits_evaluator or not results["sensors"] else None,
             **model_of(results["manifest"]),
             "command": self.command,
             "sensors": [
@@ -140,6 +142,10 @@ class View(NamedTuple):
         tone = "bad" if kinds or word in ("unreadable", "set aside") else "good" if sound else ""
         return {"standing": word, "tone": tone, "measured": is_measured(row)}
 
+    @property
+    def _has_answers(self) -> bool:
+        return any(partition.posted.previews for partition in self.partitions)
+
     def _why_empty(self) -> list[str]:
         if self.running is None:
             return ["The first frames are on their way."]
@@ -149,7 +155,7 @@ class View(NamedTuple):
             else f"Start the {role}: stream-tta {ROLES[role]} --name {self.title}"
             for role in ROLES
         ]
-        if any(partition.posted.previews for partition in self.partitions):
+        if self._has_answers:
             return [*steps, "A worker has answered frames, which an evaluator has yet to count."]
         if any(partition.posted.activity for partition in self.partitions):
             return [*steps, "Frames are arriving. In batch mode they wait until a batch is full."]
