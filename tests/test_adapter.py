@@ -86,14 +86,24 @@ def test_it_computes_on_its_own_threads_and_leaves_the_callers_alone(eager, monk
 
 
 def test_it_works_in_a_forked_child_and_at_exit(tmp_path):
+    """Both come while the sensor is tracking and learning in the background."""
+    model = {"bundle": "sample", "method": "tent", "batch_size": 32, "threads": 1}
     program = f"""
-import atexit, os, signal, numpy, stream_tta
-camera = stream_tta.Adapter(stream_tta.ModelSettings(bundle={TINY!r}, batch_size=2, threads=1))
+import atexit, os, signal, stream_tta
+from stream_tta.adaptation import factory
+from stream_tta.adaptation.live.policy import LEARN_AT_ONCE
+from stream_tta.data import open_data
+factory.POLICY = LEARN_AT_ONCE
+frames = map(open_data("sample").read, range(0, 1000, 7))
+camera = stream_tta.Adapter(stream_tta.ModelSettings(**{model!r}))
+def updates(count):
+    return [camera.feed(next(frames)) for _ in range(count)][-1][0].model_version
+before = updates(68)
 if not os.fork():
     signal.alarm(60)
-    os._exit(sum(len(camera.feed(numpy.zeros((32, 32, 3), "uint8"))) for _ in range(2)))
-assert os.waitstatus_to_exitcode(os.wait()[1]) == 2
+    os._exit(updates(40))
+assert os.waitstatus_to_exitcode(os.wait()[1]) == updates(40) > before
 atexit.register(camera.save, {str(tmp_path)!r})
 """
     subprocess.run([sys.executable, "-c", program], check=True)
-    Adapter(ModelSettings(bundle=TINY, batch_size=2)).restore(tmp_path)
+    Adapter(ModelSettings(**model)).restore(tmp_path)

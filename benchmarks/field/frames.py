@@ -22,7 +22,7 @@ PARKING_FAULTS = {
     "camera7": "snow",
     "camera9": "contrast",
 }
-SOUND_FRAMES, PARKING_SEVERITY = 300, 3
+SOUND_FRAMES, CLEANED_AT, PARKING_SEVERITY = 300, 1400, 3
 SETTLING_FRAMES = 99
 
 
@@ -36,15 +36,16 @@ class Labelled(NamedTuple):
 Frames = Iterator[Labelled]
 
 
-def parking(folder: Path, camera: str, *, degraded: bool, step: int) -> Frames:
+def parking(folder: Path, camera: str, faulty_until: float, step: int) -> Frames:
     with (folder / "labels.csv").open(encoding="utf-8") as file:
         rows = [row for row in csv.DictReader(file) if row["sensor"] == camera]
     for number, row in list(enumerate(sorted(rows, key=lambda row: row["file"])))[::step]:
         with Image.open(folder / "cameras" / camera / row["file"]) as image:
             pixels = np.asarray(image.convert("RGB"))
-        if degraded and number >= SOUND_FRAMES:
+        if SOUND_FRAMES <= number < faulty_until:
             pixels = _corrupted(pixels, PARKING_FAULTS[camera], number, PARKING_SEVERITY)
-        yield Labelled(pixels, int(row["label"] == "busy"))
+        part = "after cleaning" if SOUND_FRAMES < faulty_until <= number else ""
+        yield Labelled(pixels, int(row["label"] == "busy"), part)
 
 
 def recording(file: Path) -> Frames:

@@ -1,7 +1,9 @@
 """Which model plays which frames, in the full and in the short form."""
 
+import math
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import product
 from pathlib import Path
 from typing import NamedTuple
 
@@ -35,11 +37,15 @@ def cameras(data: Path, work: Path, *, short: bool) -> Iterator[Camera]:
 
 def _parking(folder: Path, *, short: bool) -> Iterator[Camera]:
     """The short form leaves out frames, and not days: the harm comes on the last."""
-    for stream, degraded in (("car park", False), ("degraded car park", True)):
-        for model in PARKING:
-            for camera in list(frames.PARKING_FAULTS)[:: 1 + short]:
-                played = _plain(frames.parking, folder, camera, degraded=degraded, step=1 + short)
-                yield Camera(f"{stream}, {model}", model, played, camera)
+    chosen = list(frames.PARKING_FAULTS)[:: 1 + short]
+    for stream, faulty_until, names in (
+        ("car park", 0, chosen),
+        ("degraded car park", math.inf, chosen),
+        ("cleaned car park", frames.CLEANED_AT, chosen[:1]),
+    ):
+        for model, camera in product(PARKING, names):
+            played = _plain(frames.parking, folder, camera, faulty_until, 1 + short)
+            yield Camera(f"{stream}, {model}", model, played, camera)
 
 
 def _cifar(file: Path, *, short: bool) -> Iterator[Camera]:

@@ -84,6 +84,8 @@ def limits(streams: Streams) -> Iterator[Limit]:
         for stream, most in ((f"car park, {model}", 1), (f"degraded car park, {model}", 2)):
             cameras = split(streams[stream], "camera").values()
             yield Limit(f"{stream}, worst camera over frozen", max(map(worse, cameras)), most)
+        cleaned = split(streams[f"cleaned car park, {model}"], "part")["after cleaning"]
+        yield Limit(f"cleaned car park, {model}, over frozen", worse(cleaned), 1)
     frozen, live = errors([a for model in PARKING for a in streams[f"degraded car park, {model}"]])
     yield Limit("degraded car park, all models", live, 0.75 * frozen)
     for stream, error in {

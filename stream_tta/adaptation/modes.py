@@ -29,7 +29,7 @@ from stream_tta.errors import UsageError
 from stream_tta.methods.base import Method
 from stream_tta.methods.class_statistics import Expectation
 from stream_tta.models.engines import Engines
-from stream_tta.models.threads import compute_thread
+from stream_tta.models.threads import Deputy
 from stream_tta.settings import ModelSettings
 
 log = logging.getLogger(__name__)
@@ -65,7 +65,7 @@ def composer(
     _check_for_live(example, settings)
     least = least_brightness(model, expected, policy.underexposed)
     differences, faults = Differences(model), KnownFaults.read(example.bundle.prepared)
-    training, tracking = (compute_thread(name, engines.threads) for name in ("trainer", "tracking"))
+    training, tracking = Deputy(engines.threads), Deputy(engines.threads)
     trainer = Trainer(
         example, new_method, differences, training, policy, own_stream=training_stream
     )

@@ -14,7 +14,7 @@ from stream_tta.models.structure import find_blocks
 _MOST_NORMS = 5
 """A module with more is several blocks in one."""
 _POOLED_LAYERS = 3
-"""The first layers show drift and sudden changes, which single tokens would bury in noise."""
+"""The first layers show drift, which single tokens would bury in noise."""
 _SHORT_SEQUENCE = 64
 """Of tokens. In a longer one, a token's place says too little to be worth the memory."""
 

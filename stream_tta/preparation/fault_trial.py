@@ -6,7 +6,6 @@ judge errs for this model: a tracker that has taken a fault for a class is wrong
 
 import math
 from collections.abc import Mapping
-from concurrent.futures import Executor
 from typing import Any
 
 import numpy as np
@@ -25,7 +24,7 @@ from stream_tta.methods.class_statistics import expectations
 from stream_tta.methods.source_data import SourceData
 from stream_tta.models.bundle import Bundle
 from stream_tta.models.classifier import to_images
-from stream_tta.models.threads import compute_thread
+from stream_tta.models.threads import Deputy
 from stream_tta.progress import OnProgress
 
 FAMILIES = {
@@ -46,21 +45,20 @@ def try_tracking(
 ) -> dict[str, Tensor]:
     """`KnownFaults`' fields, and each family's `errors`, tracked and frozen."""
     gaps, biases, errors, generator = [], [], [], np.random.default_rng(seed)
-    with compute_thread("tracking", torch.get_num_threads()) as executor:
-        for number, (effect, severity) in enumerate(FAMILIES.values()):
-            chosen = _lopsided(source.labels.numpy(), generator)
-            seeds = [(seed, number, place) for place in range(len(chosen))]
-            clean = source.pixels(chosen).astype(np.float32)
-            frames = apply_effect(effect, clean, severity, (seed, number), seeds).astype(np.uint8)
-            answers, gap = _play(bundle, frames, executor)
-            # The first group is answered before anything has been tracked.
-            answers = answers[:, POLICY.group_frames :]
-            right = answers.argmax(2) == source.labels[chosen[POLICY.group_frames :]].numpy()
-            ours, theirs = right - answers.max(2)
-            gaps.append(gap)
-            biases.append(_beyond_chance(ours - theirs))
-            errors.append(100 - 100 * right.mean(1))
-            progress("Trying tracking", number + 1, len(FAMILIES))
+    for number, (effect, severity) in enumerate(FAMILIES.values()):
+        chosen = _lopsided(source.labels.numpy(), generator)
+        seeds = [(seed, number, place) for place in range(len(chosen))]
+        clean = source.pixels(chosen).astype(np.float32)
+        frames = apply_effect(effect, clean, severity, (seed, number), seeds).astype(np.uint8)
+        answers, gap = _play(bundle, frames)
+        # The first group is answered before anything has been tracked.
+        answers = answers[:, POLICY.group_frames :]
+        right = answers.argmax(2) == source.labels[chosen[POLICY.group_frames :]].numpy()
+        ours, theirs = right - answers.max(2)
+        gaps.append(gap)
+        biases.append(_beyond_chance(ours - theirs))
+        errors.append(100 - 100 * right.mean(1))
+        progress("Trying tracking", number + 1, len(FAMILIES))
     found: dict[str, Any] = {"gaps": gaps, "biases": biases, "errors": errors}
     return {name: torch.from_numpy(np.nan_to_num(rows)) for name, rows in found.items()}
 
@@ -87,12 +85,13 @@ def _lopsided(labels: Array, generator: np.random.Generator) -> list[int]:
 
 
 @torch.no_grad()
-def _play(bundle: Bundle, frames: Array, executor: Executor) -> tuple[Array, Array]:
+def _play(bundle: Bundle, frames: Array) -> tuple[Array, Array]:
     """The tracked and the frozen model's probabilities, and the frames' gap from the source."""
     expected = expectations(bundle.model, bundle.prepared)
     frozen = FrozenModel(bundle.model, expected, len(bundle.manifest.classes))
     model, drift = Views(bundle.model, mirrors=False).model, frozen.new_drift(math.inf)
-    tracker = Tracker(model, ConditionStatistics(model.network, 1), expected, POLICY, executor)
+    statistics = ConditionStatistics(model.network, 1)
+    tracker = Tracker(model, statistics, expected, POLICY, Deputy(torch.get_num_threads()))
     group, answers = Group(POLICY.group_frames), []
     for pixels in np.split(frames, len(frames) // group.size):
         images = to_images(pixels, model.device)

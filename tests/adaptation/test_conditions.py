@@ -1,5 +1,7 @@
 """Telling a sensor's conditions apart, and remembering each."""
 
+from dataclasses import replace
+
 import numpy as np
 import torch
 from hypothesis import given, settings
@@ -18,8 +20,8 @@ def faulty(count, where, name="contrast"):
     return np.where(where[:, None, None, None], corrupted(CLEAN[:count], name), CLEAN[:count])
 
 
-def sorted_into(frames):
-    recogniser = Recogniser(POLICY)
+def sorted_into(frames, **changes):
+    recogniser = Recogniser(replace(POLICY, **changes))
     return np.array([recogniser.learn(spectrum)[0] for spectrum in spectra_of(planes_of(frames))])
 
 
@@ -45,15 +47,30 @@ def test_frames_of_one_kind_stay_in_the_first_condition():
     assert set(sorted_into(pictures(400, 32))) == {0}
 
 
+def test_the_objects_of_a_video_do_not_get_a_condition_each():
+    frames = np.stack([np.roll(one, n % 3, 1) for one in pictures(12, 32) for n in range(30)])
+    assert len(set(sorted_into(frames))) <= 2 < len(set(sorted_into(frames, least_novelty=1)))
+
+
+def test_a_frame_that_fits_two_conditions_goes_with_the_frames_before_it():
+    def mistakes(switch_rate):
+        return np.sum(sorted_into(frames, switch_rate=switch_rate)[200:].astype(bool) != hazy[200:])
+
+    hazy = np.arange(600) // 100 % 2 == 1
+    frames = faulty(600, hazy, "fog")
+    assert mistakes(POLICY.switch_rate) < mistakes(1)
+
+
 @settings(max_examples=3)
 @given(st.integers(0, 2**32))
 def test_however_many_conditions_come_the_latest_get_a_place_of_the_same_few(seed):
     rng, recogniser, given_out = np.random.default_rng(seed), Recogniser(POLICY), []
     for centre in rng.normal(0, 6, (POLICY.most_conditions + 4, LENGTH)):
         points = rng.normal(centre, 0.3, (30, LENGTH))
-        given_out.append([recogniser.learn(point)[0] for point in points][-1])
+        numbers, openings = zip(*map(recogniser.learn, points), strict=True)
+        assert numbers[-1] in [one.condition for one in openings if one] or not given_out
+        given_out.append(numbers[-1])
     assert set(given_out) == set(range(POLICY.most_conditions))
-    assert np.diff(given_out).all()
     assert all(tensor.isfinite().all() for tensor in recogniser.state_dict().values())
 
 

@@ -133,6 +133,14 @@ def test_a_one_class_cameras_mistakes_are_no_batch_to_learn_from():
     assert not memory.balanced
 
 
+def test_a_few_frames_are_no_batch_to_learn_from_however_even():
+    memory, verdicts = Memory(100, 10, (1, 1), POLICY), []
+    for number in range(100):
+        memory.add(torch.zeros(1, 1, 3, dtype=torch.uint8), number % 10)
+        verdicts.append(memory.balanced)
+    assert verdicts == [False] * 49 + [True] * 51
+
+
 def test_blank_stuck_and_repeated_frames_are_answered_and_change_nothing(eager):
     model, rng = adapter(batch_size=24), np.random.default_rng(0)
     feed(model, CLEAN[:10])

@@ -73,12 +73,6 @@ def test_video_of_one_object_at_a_time_is_not_taken_for_the_sensor(tracked):
     assert moved(cautious, "layer1.0.bn2") < moved(bold, "layer1.0.bn2") / 1.5
 
 
-def test_a_sudden_change_that_opens_no_condition_starts_tracking_afresh(tracked):
-    frames = np.concatenate([CLEAN[:208], corrupted(CLEAN[208:288], "brightness")])
-    fresh, slow = (tracked(frames, surprise=one)[1][228:] for one in (POLICY.surprise, np.inf))
-    assert error(fresh, TRUTHS[228:288]) < error(slow, TRUTHS[228:288]) - 10
-
-
 def test_the_statistics_move_within_a_few_frames_of_a_change(tracked):
     frames = corrupted(CLEAN[:20], "brightness")
     soon, late = (tracked(frames, first_group_frames=first)[1] for first in (4, 20))

@@ -13,7 +13,7 @@ import pytest
 from kafka.net.manager import KafkaConnectionManager
 
 import servers
-from adapting import CLEAN
+from adapting import CLEAN, adapter, corrupted, feed
 from harness import ROOT, TINY, Pipeline, answers, assert_same_results, read_csv
 from in_memory import MemoryPipeline, frame
 from own_methods import poisoned
@@ -326,3 +326,22 @@ def test_the_loss_of_one_broker_in_three(undisturbed, full, own_redis, name, tmp
         faults = [f for b in brokers for f in (lambda b=b: lose(b), b.start)]
         chaos.play(faults[: 5 if full else 1])
         chaos.assert_nothing_changed()
+
+
+def test_a_sensor_changes_its_level_at_the_same_frames_whenever_its_worker_is_killed(pipeline):
+    """By the evidence, where the other tests have every sensor learn from its first frame."""
+    images = np.concatenate([CLEAN[:100], corrupted(CLEAN[100:400], "brightness"), CLEAN[400:560]])
+    model = {"bundle": "sample", "mode": "live", "method": "tent", "batch_size": 40}
+    expected = [(p.level, p.label, p.confidence) for p in feed(adapter(**model), images)]
+    changes = [n for n in range(1, len(images)) if expected[n][0] != expected[n - 1][0]]
+    assert [expected[n][0] for n in changes] == ["tracking", "learning", "frozen"]
+
+    # Each worker is killed just after a change, which its latest snapshot is unlikely to hold.
+    for start, stop in itertools.pairwise([0, *(n + 2 for n in changes), len(images)]):
+        worker = pipeline.start("worker", **model, snapshot_interval=1)
+        values = (frame(images[n], str(n), 100 * n) for n in range(start, stop))
+        pipeline.send("frames", *((b"cam", value) for value in values))
+        pipeline.wait(lambda stop=stop: pipeline.count_streamed() >= stop)
+        worker.kill()
+    given = pipeline.read("predictions")
+    assert [(p["level"], p["label"], p["confidence"]) for p in given] == expected

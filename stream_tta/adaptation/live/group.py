@@ -22,9 +22,7 @@ class Group:
     size: int
     members: list[Member] = field(default_factory=list)
     tracked: float = 0
-    """The frames behind the statistics, since the last sudden change."""
-    usual: float = 0.01
-    """How far off a full group usually is."""
+    """The frames behind the statistics."""
 
     def add(self, member: Member, most: int) -> list[Member]:
         """Returns all its members if it is now full, and starts the next."""
@@ -36,13 +34,13 @@ class Group:
         return members
 
     def state_dict(self) -> dict[str, Tensor]:
-        counts = [self.size, self.tracked, self.usual]
+        counts = [self.size, self.tracked]
         state = {"counts": torch.tensor(counts, dtype=torch.float64)}
         columns = zip(Member._fields, zip(*self.members, strict=True), strict=False)
         return state | {name: torch.from_numpy(np.stack(column)) for name, column in columns}
 
     def load_state_dict(self, state: Mapping[str, Tensor]) -> None:
-        size, self.tracked, self.usual = state["counts"].tolist()
+        size, self.tracked = state["counts"].tolist()
         self.size = int(size)
         columns = (state[name].numpy() if name in state else () for name in Member._fields)
         self.members = list(map(Member, *columns))

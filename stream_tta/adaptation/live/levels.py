@@ -44,18 +44,14 @@ class TrackingGate(ArrayState):
         share = policy.neutral_share + policy.share_per_score * self.gain.score
         return min(policy.most_share, max(0, share)) if self.open else 0
 
-    def start_trial(self) -> None:
-        self.open, self.frames = True, 0
-
     def review(self, departure: Departure) -> bool:
         """Count a frame. It is true if that has shut the gate."""
         policy = self._policy
         self.frames += 1
         if not self.open:
-            # The margin for chance keeps a condition that is near the limit from flickering.
-            changed = departure.distance > policy.sound_distance + 3 * departure.chance
-            if changed and self.frames >= self.failed * policy.rest_frames:
-                self.start_trial()
+            least = policy.sound_distance + policy.chance_margin * departure.chance
+            if departure.distance > least and self.frames >= self.failed * policy.rest_frames:
+                self.open, self.frames = True, 0
             return False
         sound = departure.distance < policy.sound_distance + departure.chance
         if self.frames >= policy.trial_frames and (
@@ -76,8 +72,6 @@ class LearningGate(ArrayState):
         """The frames in a row for which the gain has been clear."""
         self.untracked = 0
         """The latest frames, in a row, that were at the level frozen."""
-        self.inflation = 0.0
-        """The confidence that training has added, which is no evidence."""
 
     @property
     def open(self) -> bool:
@@ -88,16 +82,13 @@ class LearningGate(ArrayState):
         policy = self._policy
         self.untracked = self.untracked + 1 if gain is None else 0
         if gain is not None:
-            self.gain.add(gain - self.inflation)
+            self.gain.add(gain)
             if not self.open:
                 self.proven = self.proven + 1 if self.gain.score > policy.learning_score else 0
         harms = self.open and self.gain.score < -policy.verdict_score
         return harms or self.untracked == policy.recovered_frames
 
-    def note_inflation(self, measured: float) -> None:
-        self.inflation += self._policy.inflation_rate * (measured - self.inflation)
-
     def shut(self) -> None:
         """Tracking has to prove itself anew."""
-        self.proven, self.inflation = 0, 0.0
+        self.proven = 0
         self.gain.clear()

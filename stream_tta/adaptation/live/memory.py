@@ -1,7 +1,5 @@
 """The frames that a live sensor learns from: the latest of each predicted class."""
 
-import math
-
 import numpy as np
 
 from stream_tta.adaptation.arrays import Array, ArrayState
@@ -12,8 +10,8 @@ class Memory(ArrayState):
     def __init__(
         self, places: int, classes: int, shape: tuple[int, int], policy: LivePolicy
     ) -> None:
-        self._kinds, self._policy = min(classes, places), policy
-        self._quota = places // self._kinds
+        self._policy, self._quota = policy, max(1, places // classes)
+        self._enough = policy.least_filled * min(places, classes * self._quota)
         self.pixels = np.zeros((places, *shape, 3), np.uint8)
         self.labels = np.full(places, -1, np.int64)
         """-1 for an empty place."""
@@ -38,11 +36,8 @@ class Memory(ArrayState):
         A camera that sees one class also fills the memory, in time, with its mistakes. Those look
         like many classes and are one, so no class may have dominated the stream either.
         """
-        policy, counts = self._policy, np.bincount(self.labels[self.labels >= 0])
-        present = (counts >= math.ceil(policy.covered_quota * self._quota)).sum()
-        covered = present >= round(policy.covered_classes * self._kinds + 0.2)
-        most = (1 / len(self.seen) + policy.class_excess) * self.seen.sum()
-        return bool(covered and self.seen.max() <= most)
+        most = (1 / len(self.seen) + self._policy.class_excess) * self.seen.sum()
+        return bool((self.labels >= 0).sum() >= self._enough and self.seen.max() <= most)
 
     def batch(self) -> Array:
         return self.pixels[self.labels >= 0]

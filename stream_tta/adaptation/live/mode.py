@@ -182,7 +182,6 @@ class LiveMode:
         if self.guard.admits_update(update.health, update.finite, self._policy, self._keep_model):
             before = update.before if self._network.has_learned else update.unadapted
             self._learner.state = update.method
-            self._learning.note_inflation(update.inflation)
             load = partial(self._network.take, update.weights)
             coverage = min(1, update.frames / (self._policy.anchor_frames * self._classes))
             self._conditions.statistics.take_over(load, before, condition, coverage)

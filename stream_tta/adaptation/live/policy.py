@@ -23,6 +23,8 @@ class LivePolicy:
     """The frozen model keeps the rest, since two models that err apart are better together."""
     sound_distance: float = 0.02
     """Nearer than this, in the variance between source images, frames look like the source's."""
+    chance_margin: float = 3
+    """Tracking starts so many times chance beyond that, so that the level does not flicker."""
     trial_frames: int = 60
     """Tracking goes on for at least so long before it is judged."""
     verdict_score: float = 2
@@ -37,8 +39,6 @@ class LivePolicy:
     batch size in frames."""
     recovered_frames: int = 1000
     """After so many in a row at the level frozen, the sensor gives up its own weights."""
-    inflation_rate: float = 0.5
-    """How fast the estimate follows of the confidence that training has added."""
     fault_credit: float = 1
     """The weight of what `prepare` found. In noise, a CIFAR-10 model is wrong and yet sure."""
     doubt_credit: float = 0.7
@@ -64,7 +64,8 @@ class LivePolicy:
     variety_rate: float = 0.02
     """The latest frame's share in the variety."""
     class_distance: float = 3
-    """What a single class in view adds to it, in a layer where its part may be mistaken."""
+    """What a single class in view adds to it, in a layer where its part may be mistaken. An even
+    mix of many classes adds next to nothing."""
     deep_share: float = 0.2
     """That is so in any layer of a bundle without classes, and in this share of the last, which
     mostly describe the class and would feed wrong answers back. One-class cameras need it."""
@@ -73,15 +74,6 @@ class LivePolicy:
     differ most. Without it, ConvNeXt on the noisy car park takes every space for busy."""
     second_looks: int = 2
     """How often the first group after a change is answered again, to find its classes."""
-    sentinel_layers: int = 3
-    """The first layers, in which a sudden change is looked for."""
-    surprise: float = 4
-    """A group so many times further off than usual is a sudden change that has opened no condition,
-    as happens on ImageNet."""
-    usual_gap_rate: float = 0.1
-    """How fast the usual gap follows the groups'."""
-    least_usual_gap: float = 1e-3
-    """However steady the frames are."""
 
     # Learning: learner.py, memory.py and the guard.
     update_delay: float = 0.9
@@ -92,10 +84,8 @@ class LivePolicy:
     weight_scale: float = 0.11
     """The deviation of the weights on which the papers' rates are right: ResNet-20's. Adam's
     step is as long whatever their size, so smaller ones, such as ResNet-50's, get a lower rate."""
-    covered_classes: float = 0.7
-    """The share of the classes, or of the places if those are fewer, that an update must have."""
-    covered_quota: float = 0.25
-    """A class counts once it has filled this share of its places."""
+    least_filled: float = 0.5
+    """The share of the memory that an update needs."""
     class_excess: float = 0.3
     """How much more than an even share of the frames one class may have had, lately."""
     class_half_life: float = 2000
@@ -112,10 +102,9 @@ class LivePolicy:
     most_conditions: int = 12
     kept_spectra: int = 600
     """Those of the latest frames. A condition with none of them is absent."""
-    switch_rates: tuple[float, ...] = (0.003, 0.05, 1.0)
-    """The candidates for how often the next frame's condition is drawn afresh."""
-    switch_memory: float = 0.99
-    """What each frame leaves of the evidence for a switch rate."""
+    switch_rate: float = 0.3
+    """How often the next frame's condition is drawn afresh. `mixed` needs it high, and clean frames
+    between spells of fog need it under 1."""
     absent_frames: float = 5
     """A condition that is absent is as likely to come next as if it had had so many."""
     least_novelty: float = 0.03

@@ -20,7 +20,7 @@ class Opening(NamedTuple):
 
 class Recogniser(ArrayState):
     def __init__(self, policy: LivePolicy) -> None:
-        self._policy, self._rates = policy, np.array(policy.switch_rates)[:, None]
+        self._policy = policy
         most, kept = policy.most_conditions, policy.kept_spectra
         self.centres = np.zeros((most, LENGTH))
         self.shapes = np.tile(natural_covariance(), (most, 1, 1))
@@ -32,9 +32,8 @@ class Recogniser(ArrayState):
         self.spectra, self.owners = np.zeros((kept, LENGTH)), np.zeros(kept, np.int64)
         self.novelties = np.zeros(kept)
         """These three are of the latest frames, oldest first."""
-        self.beliefs = np.tile(np.eye(1, most), (len(self._rates), 1))
-        self.evidence = np.zeros(len(self._rates))
-        """These two are for each switch rate."""
+        self.belief = np.eye(most)[0]
+        """In each condition, as the last frame's."""
         self.frames = self.opened = 0
         """The frames so far, and those before the last condition opened."""
 
@@ -53,13 +52,11 @@ class Recogniser(ArrayState):
         squared = distances(spectrum - self.centres, self.whitenings)
         likelihoods = log_density(squared, self._policy.tails)
         lately = (self.present + self._policy.absent_frames) * (self.sizes > 0)
-        joint = self.beliefs + self._rates * (lately / lately.sum() - self.beliefs)
+        follow(self.belief, lately / lately.sum(), self._policy.switch_rate)
         # With heavy tails and a least spread, no likelihood is too large or small for a float.
-        joint *= np.exp((likelihoods + self._volumes()) * novelty)
-        totals = joint.sum(1)
-        self.evidence = self._policy.switch_memory * self.evidence + np.log(totals)
-        self.beliefs = joint / totals[:, None]
-        return int(self.beliefs[self.evidence.argmax()].argmax())
+        self.belief *= np.exp((likelihoods + self._volumes()) * novelty)
+        self.belief /= self.belief.sum()
+        return int(self.belief.argmax())
 
     def learn(self, spectrum: Array) -> tuple[int, Opening | None]:
         """Recognise a frame, and revise the conditions by it."""
@@ -131,7 +128,7 @@ class Recogniser(ArrayState):
         self.owners[members] = place
         self._fit(place)
         self.opened = self.frames
-        self.beliefs[:] = np.arange(len(self.sizes)) == self.owners[-1]
+        self.belief[:] = np.arange(len(self.sizes)) == self.owners[-1]
         return place
 
     def _fit(self, condition: int) -> None:

@@ -1,7 +1,7 @@
 """Keeps a sensor's BatchNorm statistics on the sensor, and off the scenes in its view."""
 
 from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import Executor, Future
+from concurrent.futures import Future
 from contextlib import suppress
 from functools import partial
 
@@ -12,12 +12,13 @@ from torch import Tensor, nn
 from stream_tta.adaptation.live.group import Group, Member
 from stream_tta.adaptation.live.policy import LivePolicy
 from stream_tta.adaptation.live.statistics import ConditionStatistics
-from stream_tta.methods.class_statistics import EPSILON, Expectation, divergence, gap_of, of_sensor
+from stream_tta.methods.class_statistics import EPSILON, Expectation, gap_of, of_sensor
 from stream_tta.methods.scenes import beyond_scenes
 from stream_tta.models import norms
 from stream_tta.models.alignment import Alignment
 from stream_tta.models.classifier import Classifier, to_images
 from stream_tta.models.norms import channel_moments
+from stream_tta.models.threads import Deputy
 
 _Visit = Callable[[str, nn.Module, Tensor], None]
 
@@ -31,10 +32,10 @@ class Tracker:
         statistics: ConditionStatistics,
         expected: Mapping[str, Expectation],
         policy: LivePolicy,
-        executor: Executor,
+        deputy: Deputy,
     ) -> None:
         self._model, self._statistics = model, statistics
-        self._policy, self._executor = policy, executor
+        self._policy, self._deputy = policy, deputy
         movable = statistics.by_layer(statistics.table)
         self._layers = {name: own for name, own in expected.items() if name in movable}
         self._deep = set(list(self._layers)[int((1 - policy.deep_share) * len(self._layers)) :])
@@ -44,7 +45,7 @@ class Tracker:
     def add(self, group: Group, member: Member, variety: float = 1) -> None:
         """A full group is tracked in the background, so that other sensors need not wait for it."""
         if self._layers and (members := group.add(member, self._policy.group_frames)):
-            self._running = self._executor.submit(self._follow, group, members, variety)
+            self._running = self._deputy.submit(self._follow, group, members, variety)
 
     def wait(self) -> None:
         """Until the model may be used again."""
@@ -59,9 +60,6 @@ class Tracker:
         network, names = self._model.network, list(self._layers)
         inputs = self._model.normalise(to_images(pixels, self._model.device))
         answers, frames = torch.from_numpy(given).to(inputs.device, non_blocking=True), len(inputs)
-        settled = group.tracked and frames == policy.group_frames
-        if settled and self._changed_suddenly(group, inputs, answers.mean(0)):
-            group.tracked = 0
         group.tracked += frames
         # The plain mean of the frames since a change, until the moving average is the faster.
         share = max(1 - 0.5 ** (frames / policy.tracking_half_life), frames / group.tracked)
@@ -86,7 +84,7 @@ class Tracker:
         anchors = statistics.by_layer(statistics.anchors)
         by_chance = (policy.scene_distance + policy.chance_distance / frames) / variety
         usual = torch.full_like(sameness, by_chance)
-        wary = usual + policy.class_distance * sameness
+        wary = usual + policy.class_distance * sameness.square()
         resistance = policy.axis_resistance / len(classes)
 
         def move(name: str, layer: nn.Module, x: Tensor) -> None:
@@ -105,20 +103,6 @@ class Tracker:
             layer.get_buffer("running_var").copy_(stretched.clamp(min=0))
 
         return move
-
-    def _changed_suddenly(self, group: Group, inputs: Tensor, classes: Tensor) -> bool:
-        policy, statistics, gaps = self._policy, self._statistics, []
-        observed = statistics.by_layer(statistics.observed)
-
-        def measure(name: str, layer: nn.Module, x: Tensor) -> None:
-            target = of_sensor(channel_moments(layer, x), classes, self._layers[name].by_class)
-            gaps.append(divergence(*target, *observed[name]))
-
-        _sweep(self._model.network, inputs, list(self._layers)[: policy.sentinel_layers], measure)
-        gap, usual = torch.stack(gaps).mean().item(), group.usual
-        step = policy.usual_gap_rate * (min(2 * usual, gap) - usual)
-        group.usual = max(policy.least_usual_gap, usual + step)
-        return gap > policy.surprise * usual
 
 
 def _pool(held: Tensor, mean: Tensor, variance: Tensor, share: float) -> None:

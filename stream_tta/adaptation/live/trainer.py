@@ -1,7 +1,7 @@
 """Takes all live sensors' updates, one at a time, on a model of its own."""
 
 from collections.abc import Callable, Iterator, Mapping
-from concurrent.futures import Executor, Future
+from concurrent.futures import Future
 from contextlib import contextmanager
 from functools import cached_property
 from statistics import median
@@ -21,6 +21,7 @@ from stream_tta.methods.state import prefixed
 from stream_tta.methods.training import adaptable_copy
 from stream_tta.models.classifier import Classifier, to_images
 from stream_tta.models.norms import Statistics, read_statistics
+from stream_tta.models.threads import Deputy
 
 MethodState = Mapping[str, Held]
 """It never changes. Only an update needs it, so it lies on the shelf."""
@@ -34,8 +35,6 @@ class Update(NamedTuple):
     unadapted: Statistics
     """The batch's statistics under the method's weights until then, and under the source's."""
     frames: int
-    inflation: float
-    """How much surer of the batch it is than the source's weights are."""
     health: float
     finite: bool
 
@@ -57,12 +56,12 @@ class Trainer:
         example: Method,
         new_method: Callable[[], Method],
         differences: Differences,
-        executor: Executor,
+        deputy: Deputy,
         policy: LivePolicy,
         *,
         own_stream: bool,
     ) -> None:
-        self.example, self._new_method, self._executor = example, new_method, executor
+        self.example, self._new_method, self._deputy = example, new_method, deputy
         self._differences, device = differences, example.bundle.model.device
         self._stream = torch.cuda.Stream(device) if own_stream and device.type == "cuda" else None
         self._rates = suited_rates(example, policy)
@@ -84,7 +83,7 @@ class Trainer:
         return method, adaptable_copy(method.bundle.model), adaptable_copy(method.bundle.model)
 
     def submit(self, state: MethodState, pixels: Array, rates: float) -> Future[Update]:
-        return self._executor.submit(self._attempt, state, pixels, rates)
+        return self._deputy.submit(self._attempt, state, pixels, rates)
 
     def _attempt(self, state: MethodState, pixels: Array, rates: float) -> Update:
         try:
@@ -133,7 +132,6 @@ class Trainer:
         score = min(health(logits, frozen) for logits in answers.values())
         after = method.state_dict()
         weights = own_weights(prefixed(LIVE, mean.network.state_dict()), self._differences)
-        ours, theirs = (logits.softmax(1).amax(1).mean() for logits in (answers["mean"], frozen))
         sound = finite(answers | after | weights)
         return Update(
             method=self.shelve(after),
@@ -141,7 +139,6 @@ class Trainer:
             before=before,
             unadapted=read_statistics(judge.network),
             frames=len(images),
-            inflation=(ours - theirs).item(),
             health=score,
             finite=sound,
         )

@@ -27,11 +27,13 @@ def upgraded(
     own = {**fresh, **(_from_version_1(state) if "window.pixels" in state else state)}
     for name in [name for name in own if name.endswith(".group.counts")]:
         condition = name.removesuffix(".group.counts")
-        own[name] = own[name][:3]
+        own[name] = own[name][:2]
         for part in ("gate", "drift"):
             own |= prefixed(f"{condition}.{part}", section(fresh, f"condition.0.{part}"))
         own |= prefixed(f"{condition}.drift", section(own, f"{condition}.caution.drift"))
         own[f"{condition}.gate.open"] = torch.tensor(True)
+    if "recogniser.beliefs" in own:  # a row for each of three switch rates
+        own["recogniser.belief"] = own["recogniser.beliefs"][own["recogniser.evidence"].argmax()]
     if proven:
         own |= {f"learning.gain.{name}": torch.tensor(value) for name, value in _GAIN.items()}
     return own | {"learning.proven": torch.tensor(proven)}
@@ -40,7 +42,7 @@ def upgraded(
 def _from_version_1(state: Mapping[str, Tensor]) -> dict[str, Tensor]:
     """It had no conditions, so all that it had becomes the first."""
     waiting = max(0, int(state["counts.in_window"]))
-    counts = [_WINDOW, _WINDOW * int(state["tracker.windows"]), float(state["tracker.usual"])]
+    counts = [_WINDOW, _WINDOW * int(state["tracker.windows"])]
     first = {
         "group.counts": torch.tensor(counts, dtype=torch.float64),
         "group.pixels": state["window.pixels"][:waiting],
