@@ -19,15 +19,16 @@ wait_for() {
 }
 
 total=$(frames <"$run_dir/results.json")
+mode=$(python -c 'import json, sys; print(json.load(sys.stdin)["manifest"]["mode"])' <"$run_dir/results.json")
 stream-tta produce "$@"
 stream-tta evaluate &
 evaluator=$!
-stream-tta worker --bundle "$bundle" &
+stream-tta worker --bundle "$bundle" --mode "$mode" &
 worker=$!
 wait_for $((total / 3))
 kill -9 $worker
 echo "Killed the worker with $(stream-tta status --json | frames) of $total frames scored."
-stream-tta worker --bundle "$bundle" &
+stream-tta worker --bundle "$bundle" --mode "$mode" &
 worker=$!
 wait_for "$total"
 

@@ -176,9 +176,7 @@ class Adapter:
                 raise UsageError(f"{folder} holds no saved state. Give a folder that save wrote.")
             manifest = SnapshotManifest.unpack(manifests[0])
             made = StateSettings.model_validate(manifest.settings)
-            factory = self._call(self._factory.following, made.mode)
-            if made.bundle in factory.bundle.aliases:
-                made = made.model_copy(update={"bundle": factory.settings.bundle})
+            factory = self._call(self._factory.following, made)
             if misfits := made.misfits(factory.settings):
                 raise UsageError(
                     f"The state in {folder} was made with {' and '.join(misfits)}. "

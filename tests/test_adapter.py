@@ -1,5 +1,6 @@
 """The Python API with no transport, and what it shares with `run`."""
 
+import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -13,6 +14,7 @@ from harness import TINY, answers, read_csv
 from stream_tta import Adapter, ModelSettings, RunSettings, UsageError, run
 from stream_tta.adaptation.live.memory import Memory
 from stream_tta.methods.tent import Tent
+from stream_tta.models.threads import Deputy
 from stream_tta.scenarios.stream import Stream
 
 IMAGE = np.random.default_rng(0).integers(0, 256, (32, 32, 3), np.uint8)
@@ -83,6 +85,16 @@ def test_it_computes_on_its_own_threads_and_leaves_the_callers_alone(eager, monk
         used.clear()
     run(RunSettings(**given, data="sample", per_segment=1, out=tmp_path))
     assert (used, counts()) == ({2}, before)
+
+
+def test_a_method_may_fork_in_the_background():
+    def fork():
+        if not (child := os.fork()):
+            os._exit(7)
+        return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+
+    deputy = Deputy()
+    assert [job.result(30) for job in [deputy.submit(fork) for _ in range(2)]] == [7, 7]
 
 
 def test_it_works_in_a_forked_child_and_at_exit(tmp_path):

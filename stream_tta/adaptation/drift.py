@@ -73,6 +73,11 @@ class _Source(NamedTuple):
     by_class: Array | None
     scenes: Array
 
+    def gap(self, moments: Array, classes: Array) -> Array:
+        """In units of what differs between source images."""
+        ours = of_sensor(moments, classes, self.by_class)
+        return np.ravel(gap_of(*ours, self.mean, self.variance) / self.scenes[0])
+
 
 class Departure(NamedTuple):
     """Of some frames from the source's, in units of what differs between source images."""
@@ -152,11 +157,18 @@ class Drift(ArrayState):
         ours = of_sensor(self.moments, self.classes, source.by_class)
         return float(divergence(*ours, source.mean, source.variance))
 
+    def is_nearer_the_source(self, frame: FrozenAnswer, times: float) -> bool:
+        """Than these averages, by so many times in squared distance."""
+        if (source := self._source) is None or frame.moments is None or not self.weight:
+            return False
+        gap = source.gap(frame.moments, frame.probabilities[0])
+        rest = gap - source.gap(self.moments, self.classes)
+        return bool(times * (gap @ gap) < rest @ rest)
+
     def departure(self) -> Departure:
         if (source := self._source) is None or not self.weight:
             return Departure(np.zeros(self.moments.size), 0, 1)
-        ours = of_sensor(self.moments, self.classes, source.by_class)
-        gap = (gap_of(*ours, source.mean, source.variance) / source.scenes[0]).ravel()
+        gap = source.gap(self.moments, self.classes)
         # Classes that were never measured may be what differs.
         unmeasured = self.classes @ self.classes if source.by_class is None else 0
         return Departure(gap, float(gap @ gap) / len(gap), float(1 / self.weight + unmeasured / 4))

@@ -1,6 +1,6 @@
 """Loads the bundle and the method once, and makes sensors that share them."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 import torch
@@ -72,10 +72,13 @@ class SensorFactory:
         self.naming = Naming(manifest.classes, manifest.fingerprint, given.top_k)
         self.transfers = Transfers(model, pinned=given.pinned)
 
-    def following(self, mode: str) -> "SensorFactory":
-        """One for a state that was saved in this mode, unless the settings have asked for one."""
-        given = self._given.following(mode)
-        return self if given is self._given else SensorFactory(given, self.bundle)
+    def following(self, made: StateSettings) -> "SensorFactory":
+        """One for a saved state: in its mode, unless the settings have asked for one."""
+        given, bundle = self._given.following(made.mode), self.bundle
+        if made.bundle != self.settings.bundle and made.bundle in bundle.variants:
+            bundle = replace(bundle.variants[made.bundle], variants=bundle.variants)
+        is_same = given is self._given and bundle is self.bundle
+        return self if is_same else SensorFactory(given, bundle)
 
     def new_method(self) -> Method:
         given = self._given
@@ -94,7 +97,7 @@ class SensorFactory:
     def describe(self) -> dict[str, Any]:
         manifest, constants = self.bundle.manifest, self._method.settings
         return {
-            **self.settings.model_dump(exclude={"seed", "policy"}),
+            **self.settings.model_dump(exclude={"seed"}),
             "method_seed": self.settings.seed,
             "bundle": self._given.bundle,
             "bundle_fingerprint": manifest.fingerprint,
@@ -129,4 +132,4 @@ def _open_bundle(given: ModelSettings, method: type[Method], bundle: Bundle | No
     needed = ("classes.", f"{TRACKING}.", f"{CHECKUP}.", f"{method.bundle_key()}.")
     prepared = {name: t for name, t in bundle.prepared.items() if name.startswith(needed)}
     ways = {"bf16": given.precision == "bf16", "compile": given.compile}
-    return Bundle(manifest, bundle.model, prepared, aliases=bundle.aliases, **ways)
+    return Bundle(manifest, bundle.model, prepared, variants=bundle.variants, **ways)

@@ -299,10 +299,22 @@ def average_runs(runs: Sequence[Results]) -> Results:
             for (domain, severity), scores in by_domain.items()
         ],
         **({"levels": levels} if levels else {}),
+        "classes": _average_classes(runs),
         **(_without_labels(runs) if "footage" in first["manifest"] else {}),
         "seeds": [run["manifest"]["seed"] for run in runs],
         "manifest": first["manifest"],
     }
+
+
+def _average_classes(runs: Sequence[Results]) -> list[dict[str, Any]]:
+    """One is `harmed` if it is in most runs. Those of earlier releases have no classes."""
+    by_label = defaultdict(list)
+    for one in (one for run in runs for one in run.get("classes", ())):
+        by_label[one["label"]].append(one)
+    return [
+        own[0] | _averages(own) | {"harmed": 2 * sum(one["harmed"] for one in own) > len(own)}
+        for _, own in sorted(by_label.items())
+    ]
 
 
 def _without_labels(runs: Sequence[Results]) -> dict[str, float | None]:

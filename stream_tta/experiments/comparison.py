@@ -107,11 +107,11 @@ def _check(runs: Sequence[_Run]) -> str | None:
     if not (trial.stream.labelled or trial.factory.settings.frozen):
         raise UsageError("There is nothing to compare by. Give --labels, or leave out --no-frozen.")
     wanted: dict[str, Any] = json.loads(json.dumps(trial.describe()))
+    keys = (wanted.keys() | {"clean_sha256", "from"}) - _INCIDENTAL - {"seed", "method_seed"}
+    if wanted["mode"] == "batch":
+        keys -= {"class_prior"}  # which decides nothing there
     for run in runs:
         if results := _read(run):
-            keys = (
-                (wanted.keys() | {"clean_sha256", "from"}) - _INCIDENTAL - {"seed", "method_seed"}
-            )
             made = results["manifest"]
             if key := next((k for k in sorted(keys) if made.get(k) != wanted.get(k)), None):
                 what = flag(key) if key in TrialSettings.model_fields else key

@@ -3,7 +3,7 @@
 import hashlib
 import logging
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
@@ -50,8 +50,8 @@ class Bundle:
     bf16: bool = False
     compile: bool = False
     """How the methods' copies of the model are to run. Neither is stored."""
-    aliases: frozenset[str] = frozenset()
-    """Other fingerprints, whose saved states it can go on from."""
+    variants: Mapping[str, "Bundle"] = field(default_factory=dict)
+    """By fingerprint, what the same preparation may have given when a state was saved."""
 
     @cached_property
     def anatomy(self) -> Anatomy:

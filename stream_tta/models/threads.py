@@ -18,6 +18,7 @@ _Jobs = SimpleQueue[tuple[Callable[[], Any], Future[Any]] | None]
 
 _lock = threading.Lock()
 _in_background: set[Future[Any]] = set()
+_of_thread = threading.local()
 
 
 @contextmanager
@@ -61,6 +62,7 @@ class Deputy:
 
 
 def _serve(jobs: _Jobs, count: int | None) -> None:
+    _of_thread.is_deputy = True
     if count:
         _set_own(count)
     for job, outcome in iter(jobs.get, None):
@@ -75,7 +77,8 @@ def _serve(jobs: _Jobs, count: int | None) -> None:
 @atexit.register
 def _finish_jobs() -> None:
     """A child would wait for ever for one under way, and PyTorch aborts if it is cut short."""
-    wait(_in_background.copy())
+    if not hasattr(_of_thread, "is_deputy"):  # a job that forks would wait for itself
+        wait(_in_background.copy())
 
 
 os.register_at_fork(before=_finish_jobs, after_in_child=_in_background.clear)

@@ -28,7 +28,7 @@ from stream_tta.models.threads import Deputy
 from stream_tta.progress import OnProgress
 
 FAMILIES = {
-    "noise": ("speckle_noise", 4),
+    "noise": ("speckle_noise", 5),
     "blur": ("gaussian_blur", 4),
     "dirt": ("spatter", 4),
     "haze": ("smudges", 5),

@@ -1,19 +1,24 @@
 """Prepares a network that a program holds, with no bundle on disk."""
 
+import copy
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
+from itertools import product
 from typing import Any
 
 import torch
+from torch import Tensor
 
 from stream_tta.adaptation.factory import SensorFactory
 from stream_tta.data.image_sets import ImageSet
 from stream_tta.errors import unknown_name
 from stream_tta.methods.choice import find_method
 from stream_tta.models.bundle import Bundle
+from stream_tta.models.classifier import Classifier
 from stream_tta.models.devices import naming_memory_settings
 from stream_tta.models.factories import in_order, module_architecture
+from stream_tta.models.norms import has_statistics
 from stream_tta.models.threads import using_threads
 from stream_tta.preparation import rates
 from stream_tta.preparation.bundle import make_bundle, open_source, open_validation
@@ -58,24 +63,43 @@ def prepare_module(module: object, source: Any, given: Mapping[str, Any]) -> Sen
     with using_threads(settings.threads), torch.random.fork_rng(devices=[]):
         images, held_out = read("source", open_source), read("validation", open_validation)
         model = open_source_model(architecture, settings, images)
+        stored = _stored_norms(model.model)
         bundle = make_bundle(model, images, held_out, settings, silent)
     # So that a saved state opens again with the same module, though a source be drawn otherwise.
     files = {"module": model.sha256, "source": str(images is not None)}
-    manifest = bundle.manifest.model_copy(update={"files": files})
-    bundle = replace(bundle, manifest=manifest)
-    return SensorFactory(adapting, replace(bundle, aliases=_after_any_trial(bundle)))
+    bundles = [_known_by(bundle, files)]
+    if stored and images is not None:
+        # A state saved before BatchNorm's statistics were measured needs those that it had.
+        earlier = replace(bundles[0], model=_with_norms(bundle.model, stored))
+        bundles = [_known_by(bundle, files | {"statistics": "measured"}), earlier]
+    variants = {one.manifest.fingerprint: one for own in bundles for one in _after_any_trial(own)}
+    return SensorFactory(adapting, replace(bundles[0], variants=variants))
 
 
-def _after_any_trial(bundle: Bundle) -> frozenset[str]:
-    """Its possible fingerprints. Another draw, or another release, can end the trial otherwise."""
+def _known_by(bundle: Bundle, files: Mapping[str, str]) -> Bundle:
+    return replace(bundle, manifest=bundle.manifest.model_copy(update={"files": files}))
+
+
+def _stored_norms(model: Classifier) -> dict[str, dict[str, Tensor]]:
+    layers = model.network.named_modules()
+    return {name: copy.deepcopy(one.state_dict()) for name, one in layers if has_statistics(one)}
+
+
+def _with_norms(model: Classifier, stored: Mapping[str, Mapping[str, Tensor]]) -> Classifier:
+    """A copy that shares all its other weights."""
+    changed = copy.deepcopy(model, {id(p): p for p in model.parameters() if p.ndim > 1})
+    for name, state in stored.items():
+        changed.network.get_submodule(name).load_state_dict(state)
+    return changed
+
+
+def _after_any_trial(bundle: Bundle) -> Iterator[Bundle]:
+    """Another draw, or another release, can end the trial otherwise."""
     untried = bundle.manifest.model_copy(update={"learning": rates.suited_learning(bundle.model)})
-    return frozenset(
-        rates.lowered(replace(bundle, manifest=untried), factor)
-        .manifest.model_copy(update={"least_frozen_weight": float(weight)})
-        .fingerprint
-        for factor in rates.LOWERINGS
-        for weight in (0, *rates.FROZEN_WEIGHTS)
-    )
+    for factor, weight in product(rates.LOWERINGS, (0, *rates.FROZEN_WEIGHTS)):
+        one = rates.lowered(replace(bundle, manifest=untried), factor)
+        blended = one.manifest.model_copy(update={"least_frozen_weight": float(weight)})
+        yield replace(one, manifest=blended)
 
 
 def _among(given: Mapping[str, Any], names: Iterable[str]) -> dict[str, Any]:

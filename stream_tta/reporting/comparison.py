@@ -14,6 +14,7 @@ from stream_tta.corruptions import BENCHMARK
 from stream_tta.durations import show_duration
 from stream_tta.reporting.cells import for_spreadsheet, protocol, subject, table_of, text
 from stream_tta.reporting.reliability import batch_warnings
+from stream_tta.reporting.tables import harm_lines
 
 _SHORT = {"gaussian_noise": "gauss", "brightness": "bright", "pixelate": "pixel"}
 _PAPER = " (paper)"
@@ -100,6 +101,7 @@ def comparison_notes(rows: Sequence[Row]) -> list[str]:
         notes.append("The mean is over all frames, of which the columns have unequal shares.")
     if "clean" in manifest:
         notes.append(f"Clean accuracy is on {manifest['clean']}, after the stream.")
+    notes += [f"{method}: {line}" for method, own in rows for line in harm_lines(own)]
     notes += batch_warnings(manifest)
     for reason in dict.fromkeys(row.results["departure"] for row in rows if "data" in manifest):
         methods = [row.method for row in rows if row.results["departure"] == reason]

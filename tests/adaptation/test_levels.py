@@ -78,6 +78,27 @@ def test_a_model_that_merely_disagrees_gets_no_share_and_never_learns(quick, mon
     assert error(answers, TRUTHS[:150]) <= error(answers, TRUTHS[:150], "frozen_label")
 
 
+@pytest.mark.parametrize("sound_frames", [0, 100])
+def test_a_still_camera_that_is_cleaned_gets_the_frozen_answers_again(sound_frames, tmp_path):
+    """Whether or not it has a condition for sound frames."""
+    faulty = corrupted(CLEAN[100:300], "contrast")
+    feed(model := adapter(method="bn"), np.concatenate([CLEAN[:sound_frames], faulty]))
+    model.save(tmp_path)
+    for scene in CLEAN[600:604]:
+        model.restore(tmp_path)
+        answers = feed(model, [scene] * 30)[1:]
+        assert {(p.state, p.frozen_weight) for p in answers} == {("repeated", 1)}
+        assert not sound_frames or {p.level for p in answers} == {"frozen"}
+
+
+def test_a_paused_sensor_keeps_its_gain_and_does_little_harm_once_cleaned():
+    feed(model := adapter(method="bn"), BRIGHT[:150])
+    model.freeze()
+    faulty, clean = feed(model, BRIGHT[150:250]), feed(model, CLEAN[:100])
+    assert error(faulty, TRUTHS[250:350]) < error(faulty, TRUTHS[250:350], "frozen_label") - 40
+    assert error(clean, TRUTHS[:100]) < error(clean, TRUTHS[:100], "frozen_label") + 5
+
+
 def test_without_the_frozen_models_answers_a_sensor_is_protected_alike(quick):
     both, alone = (feed(quick(frozen=flag), JOURNEY[70:220]) for flag in (True, False))
     assert {p.frozen_label for p in alone} == {None}

@@ -79,6 +79,31 @@ def test_a_stopped_comparison_goes_on_and_takes_more_rows(tmp_path):
         compare(CompareSettings(**SMALL, methods="bn", seeds=[1], out=tmp_path))
 
 
+def test_only_live_runs_are_told_apart_by_the_class_prior_and_the_policy(tmp_path, policy):
+    def again(mode, **given):
+        return compare(
+            CompareSettings(**SMALL, methods="bn", mode=mode, out=tmp_path / mode, **given)
+        )
+
+    assert again("batch", class_prior=True) == again("batch")
+    again("live")
+    with pytest.raises(UsageError, match="--class-prior is False, not True"):
+        again("live", class_prior=True)
+    policy(most_share=0.5)
+    with pytest.raises(UsageError, match="whose policy is"):
+        again("live")
+
+
+def test_a_method_that_harms_a_class_is_named_with_it(tmp_path):
+    given = {"bundle": "sample", "data": "sample", "scenario": "correlated", "per_segment": 100}
+    (results,) = compare(
+        CompareSettings(**given, methods="bn", batch_size=10, out=tmp_path)
+    ).values()
+    harmed = [one["name"] for one in results["classes"] if one["harmed"]]
+    assert 0 < len(harmed) < len(results["classes"]) == 10
+    assert "bn: Adaptation is clearly worse on" in (tmp_path / "table.md").read_text()
+
+
 def test_a_mistake_in_any_row_is_named_before_the_first_runs(tmp_path):
     result = cli("compare", **SMALL, methods="bn,tent+trains=stem", out=tmp_path / "out")
     assert_refused(result, "'stem'")

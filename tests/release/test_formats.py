@@ -104,6 +104,12 @@ def test_live_state_from_before_levels_goes_on_with_all_that_it_had_learned(vers
     assert [name for name in learned if not now[name].equal(before[name])] == []
 
 
+@pytest.mark.parametrize("version", ["v1", "v2"])
+def test_the_adapted_model_keeps_the_share_that_it_had_before_levels(version):
+    _, ours, then = go_on(V1.parent / version / "live")
+    assert ours[0]["frozen_weight"] == pytest.approx(then[0].get("frozen_weight", 0), abs=0.11)
+
+
 def test_the_settings_in_a_commit_are_understood(tmp_path):
     memory = MemoryPipeline(tmp_path)
     memory.topics.commits[0] = Commit(6, STORED["note"])

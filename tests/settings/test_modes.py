@@ -3,12 +3,12 @@
 import pytest
 
 import own_networks
-from adapting import CLEAN, feed
+from adapting import CLEAN, corrupted, feed
 from harness import TINY
 from in_memory import FRAMES
 from stream_tta import Adapter, CompareSettings, ModelSettings, RunSettings, WorkerSettings
 from stream_tta.commands.demo import DemoSettings
-from stream_tta.preparation import rates
+from stream_tta.preparation import in_memory, rates, stages
 from stream_tta.scenarios.catalogue import SCENARIOS
 from stream_tta.settings.stream import BENCHMARKS
 
@@ -54,6 +54,25 @@ def test_a_modules_state_opens_however_its_trial_has_ended(tmp_path, monkeypatch
     prepared(1, 0).save(tmp_path)
     (model := prepared(0, 0.5)).restore(tmp_path)
     assert len(feed(model, CLEAN[:2])) == 2
+
+
+def test_a_modules_state_from_before_its_statistics_were_measured_goes_on_as_then(
+    tmp_path, monkeypatch, eager
+):
+    def prepared():
+        source = list(CLEAN[:40])
+        return Adapter.from_model(network, 32, source=source, method="bn", engine="torch")
+
+    network, images = own_networks.plain(), corrupted(CLEAN[:50], "contrast")
+    with monkeypatch.context() as earlier:
+        earlier.setattr(stages, "rebase", lambda *_: None)
+        earlier.setattr(in_memory, "_stored_norms", lambda _: {})
+        feed(then := prepared(), images[:30])
+    then.save(tmp_path)
+    for _ in range(2):
+        (now := prepared()).restore(tmp_path)
+        now.save(tmp_path)
+    assert feed(now, images[30:40], 30) == feed(then, images[30:40], 30)
 
 
 def answer(line, start, stop, answered, **given):

@@ -108,6 +108,10 @@ class LiveMode:
         adapted = self._ask(frame.pixels, images, frozen) if conditions.current.gate.open else None
         answer = frozen.answer.probabilities[0]
         fault, share = _fault_of(answer) or fault, self._share if adapted else 0
+        drift, likeness = conditions.current.drift, self._policy.source_likeness
+        counts = not (status.paused or fault)
+        if share and not counts and drift.is_nearer_the_source(frozen.answer, likeness):
+            share = 0
         if adapted and share:
             logs = np.log(np.maximum([adapted.classes, answer], _TINY))
             answer = softmax(share * logs[0] + (1 - share) * logs[1])
@@ -120,7 +124,7 @@ class LiveMode:
             condition=conditions.number,
             level="frozen" if not adapted else "learning" if self._learning.open else "tracking",
         )
-        if not (status.paused or fault):
+        if counts:
             self._prior.learn(answer)
             self._judge(adapted, frozen.answer)
             if adapted and conditions.current.gate.open:
@@ -152,14 +156,15 @@ class LiveMode:
         The surer model is taken for the better, with an allowance for where that is known to
         mislead: under faults that `prepare` has tried, and where the frozen model is lost.
         """
-        condition, gain = self._conditions.current, None
+        policy, condition, gain = self._policy, self._conditions.current, None
         condition.drift.add(frozen)
         departure = condition.drift.departure()
         if adapted:
             theirs = float(frozen.probabilities.max())
-            gain = adapted.confidence - theirs + self._policy.doubt_credit * (1 - theirs) ** 3
+            doubt = (1 - theirs) ** policy.doubt_power
+            gain = adapted.confidence - theirs + policy.doubt_credit * doubt
             bias = self._faults.bias_at(departure.gap) if self._faults else 0
-            gain += bias * self._policy.fault_credit
+            gain += bias * policy.fault_credit
             condition.gate.gain.add(gain)
         if condition.gate.review(departure):
             self._conditions.stop_tracking()

@@ -1,4 +1,4 @@
-"""Every constant that shapes a live answer. Each says which stream of `make field` needs it."""
+"""The constants of live mode's rules. `make field` shows what a change to one does."""
 
 import hashlib
 import json
@@ -21,6 +21,9 @@ class LivePolicy:
     """What one standard error of evidence adds to that share."""
     most_share: float = 0.9
     """The frozen model keeps the rest, since two models that err apart are better together."""
+    source_likeness: float = 1.5
+    """A frame that is no evidence gets the frozen answer if it is so many times nearer to the
+    source than to its condition. Nothing else would free a still or paused camera once cleaned."""
     sound_distance: float = 0.02
     """Nearer than this, in the variance between source images, frames look like the source's."""
     chance_margin: float = 3
@@ -42,7 +45,8 @@ class LivePolicy:
     fault_credit: float = 1
     """The weight of what `prepare` found. In noise, a CIFAR-10 model is wrong and yet sure."""
     doubt_credit: float = 0.7
-    """The weight of the frozen model's doubt, cubed. Where it has lost its way, as on ImageNet,
+    doubt_power: float = 3
+    """The weight of the frozen model's doubt. Where it has lost its way, as on ImageNet,
     the tracked model is often the better one and yet less sure."""
 
     # Tracking: tracking.py and group.py.
@@ -64,8 +68,7 @@ class LivePolicy:
     variety_rate: float = 0.02
     """The latest frame's share in the variety."""
     class_distance: float = 3
-    """What a single class in view adds to it, in a layer where its part may be mistaken. An even
-    mix of many classes adds next to nothing."""
+    """What a single class in view adds to it, in a layer where its part may be mistaken."""
     deep_share: float = 0.2
     """That is so in any layer of a bundle without classes, and in this share of the last, which
     mostly describe the class and would feed wrong answers back. One-class cameras need it."""
@@ -103,7 +106,7 @@ class LivePolicy:
     kept_spectra: int = 600
     """Those of the latest frames. A condition with none of them is absent."""
     switch_rate: float = 0.3
-    """How often the next frame's condition is drawn afresh. `mixed` needs it high, and clean frames
+    """How often a new scene's condition is drawn afresh. `mixed` needs it high, and clean frames
     between spells of fog need it under 1."""
     absent_frames: float = 5
     """A condition that is absent is as likely to come next as if it had had so many."""
@@ -111,6 +114,8 @@ class LivePolicy:
     """What a frame counts for if it is just like the one before."""
     new_scene: float = 0.6
     """A frame counts in full so far from the one before: a squared distance for each number."""
+    shaping_novelty: float = 0.5
+    """A frame that counts for less says nothing of its cloud's shape."""
     least_spread: float = 0.05
     """What a cloud keeps of the photographs' shape, however still the picture."""
     first_spread: float = 0.3

@@ -52,7 +52,7 @@ class Recogniser(ArrayState):
         squared = distances(spectrum - self.centres, self.whitenings)
         likelihoods = log_density(squared, self._policy.tails)
         lately = (self.present + self._policy.absent_frames) * (self.sizes > 0)
-        follow(self.belief, lately / lately.sum(), self._policy.switch_rate)
+        follow(self.belief, lately / lately.sum(), self._policy.switch_rate * novelty)
         # With heavy tails and a least spread, no likelihood is too large or small for a float.
         self.belief *= np.exp((likelihoods + self._volumes()) * novelty)
         self.belief /= self.belief.sum()
@@ -86,7 +86,7 @@ class Recogniser(ArrayState):
         push(self.owners, np.array([condition]))
         push(self.novelties, np.array([novelty]))
         self.frames += 1
-        if (size := float(self.sizes[condition])) and novelty > 0.5:
+        if (size := float(self.sizes[condition])) and novelty > self._policy.shaping_novelty:
             step = (spectrum - self.latest[condition]) / 2**0.5
             far = float(distances(step, self.whitenings[condition]))
             usual = min(1, (self._policy.tails + LENGTH) / (self._policy.tails + far))

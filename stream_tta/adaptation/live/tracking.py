@@ -84,7 +84,7 @@ class Tracker:
         anchors = statistics.by_layer(statistics.anchors)
         by_chance = (policy.scene_distance + policy.chance_distance / frames) / variety
         usual = torch.full_like(sameness, by_chance)
-        wary = usual + policy.class_distance * sameness.square()
+        wary = usual + policy.class_distance * sameness
         resistance = policy.axis_resistance / len(classes)
 
         def move(name: str, layer: nn.Module, x: Tensor) -> None:

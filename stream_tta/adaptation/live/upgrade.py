@@ -2,13 +2,17 @@
 
 from collections.abc import Mapping
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from stream_tta.adaptation.live.policy import POLICY
 from stream_tta.methods.state import prefixed, section
 
 _WINDOW = 20
 """The frames that version 1 tracked together."""
+_DISSENTS = 0.05, 0.15
+"""Those at which version 2 gave the adapted model none of the answer, and all of it."""
 _GAIN = {"total": 11.0, "squares": 4.0}
 """The lasting evidence that a sensor which had been learning starts from: just enough."""
 
@@ -32,11 +36,22 @@ def upgraded(
             own |= prefixed(f"{condition}.{part}", section(fresh, f"condition.0.{part}"))
         own |= prefixed(f"{condition}.drift", section(own, f"{condition}.caution.drift"))
         own[f"{condition}.gate.open"] = torch.tensor(True)
+        own[f"{condition}.gate.gain.total"] = _evidence(own.get(f"{condition}.caution.dissent"))
     if "recogniser.beliefs" in own:  # a row for each of three switch rates
         own["recogniser.belief"] = own["recogniser.beliefs"][own["recogniser.evidence"].argmax()]
     if proven:
         own |= {f"learning.gain.{name}": torch.tensor(value) for name, value in _GAIN.items()}
     return own | {"learning.proven": torch.tensor(proven)}
+
+
+def _evidence(dissent: Tensor | None) -> Tensor:
+    """As much as keeps the adapted model's share, since a paused sensor would gather none.
+
+    That share went by how far the two models differed, and in version 1 was the whole answer.
+    """
+    share = 1 if dissent is None else np.interp(float(dissent), _DISSENTS, (0, 1))
+    score = max(0, share - POLICY.neutral_share) / POLICY.share_per_score
+    return torch.tensor(score * POLICY.evidence_floor**0.5, dtype=torch.float64)
 
 
 def _from_version_1(state: Mapping[str, Tensor]) -> dict[str, Tensor]:
