@@ -102,7 +102,9 @@ def _brief_preparations():
         patch.setattr(forecast, "_ENOUGH_SECONDS", 0)
         patch.setattr(stages, "TRIAL_STEPS", 1)
         patch.setattr(fault_trial, "FAMILIES", dict(list(fault_trial.FAMILIES.items())[:1]))
+        patch.setattr(fault_trial, "FRAMES", 40)
         patch.setattr(fault_trial, "FRAMES_A_MIX", 20)
+        patch.setattr(fault_trial, "MOST_MIXES", 2)
         patch.setattr(class_statistics, "SCENE_IMAGES", 30)
         patch.setattr(stages, "QUICK_TRIAL_STEPS", 1)
         yield

@@ -35,9 +35,15 @@ FAMILIES = {
     "darkness": ("darkness", 4),
 }
 """None is among the benchmark's 15 corruptions, so those stay a fair test."""
-FRAMES_A_MIX, MIXES = 80, 2
+FRAMES, FRAMES_A_MIX = 160, 40
+"""The least of each family, and of each mix."""
+MOST_MIXES = 10
+"""Two of ten classes would not do: in noise a frozen model names one class, and may be right."""
 DOMINANT = 0.9
-PASSES = 3 * len(FAMILIES) * MIXES * FRAMES_A_MIX
+
+
+def passes(source: SourceData) -> int:
+    return 3 * len(FAMILIES) * max(FRAMES, FRAMES_A_MIX * _mixes(source.labels.numpy()))
 
 
 def try_tracking(
@@ -71,15 +77,22 @@ def describe(found: Mapping[str, Tensor]) -> list[dict[str, Any]]:
     ]
 
 
+def _mixes(labels: Array) -> int:
+    """One for each class that has the images to dominate it."""
+    return int(np.clip((np.bincount(labels) >= FRAMES_A_MIX).sum(), 2, MOST_MIXES))
+
+
 def _lopsided(labels: Array, generator: np.random.Generator) -> list[int]:
-    """One of the commonest classes dominates, and then another, as far as their images go."""
-    counts, chosen = np.bincount(labels), []
-    commonest = np.argsort(-counts, kind="stable")[: max(MIXES, (2 * counts >= counts.max()).sum())]
-    for label in np.resize(generator.permutation(commonest), MIXES):
+    """The commonest classes dominate in turn, as far as their images go."""
+    counts, mixes, chosen = np.bincount(labels), _mixes(labels), []
+    group = POLICY.group_frames
+    length = max(FRAMES_A_MIX, group * math.ceil(FRAMES / mixes / group))
+    commonest = np.argsort(-counts, kind="stable")[: max(mixes, (2 * counts >= counts.max()).sum())]
+    for label in np.resize(generator.permutation(commonest), mixes):
         order = generator.permutation(len(labels))
-        own = order[labels[order] == label][: round(DOMINANT * FRAMES_A_MIX)]
+        own = order[labels[order] == label][: round(DOMINANT * length)]
         others = order[labels[order] != label]
-        mix = np.resize(np.concatenate([own, others]), FRAMES_A_MIX)
+        mix = np.resize(np.concatenate([own, others]), length)
         chosen += generator.permutation(mix).tolist()
     return chosen
 

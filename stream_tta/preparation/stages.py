@@ -249,7 +249,7 @@ class Stages:
         work = {
             ("measuring", "classes"): Work(min(images, IMAGES_PER_CLASS * len(manifest.classes))),
             ("measuring", "scenes"): Work(2 * min(images, SCENE_IMAGES)),
-            ("trying tracking", "faults"): Work(fault_trial.PASSES * bool(tried)),
+            ("trying tracking", "faults"): Work(fault_trial.passes(self._source) * bool(tried)),
             ("warming up", "dplot"): Work(warmed, warmed),
             ("trying dplot", "trial"): Work(6 * tried, 2 * tried),
         }

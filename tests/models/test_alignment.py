@@ -105,7 +105,7 @@ def test_a_scale_and_a_shift_of_each_group_of_tokens_are_undone(seed):
 def unlabelled():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(fault_trial, "FAMILIES", {"haze": ("smudges", 5)})
-        patch.setattr(fault_trial, "FRAMES_A_MIX", 80)
+        patch.setattr(fault_trial, "FRAMES", 160)
         return Adapter.from_model(own_networks.normless(), source=list(CLEAN[300:800]), method="bn")
 
 

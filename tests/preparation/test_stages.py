@@ -191,7 +191,7 @@ def test_prepare_finds_out_that_a_tracker_which_is_wrong_and_sure_is_not_to_be_t
     np.savez(source := tmp_path / "source.npz", images=CLEAN[:400], labels=TRUTHS[:400])
     given = {"model": "sample", "source": str(source)}
     monkeypatch.setattr(fault_trial, "FAMILIES", {"haze": ("smudges", 5)})
-    monkeypatch.setattr(fault_trial, "FRAMES_A_MIX", 40)
+    monkeypatch.setattr(fault_trial, "FRAMES", 80)
     assert bias() == (True, 1)
     monkeypatch.setattr(fault_trial, "FAMILIES", {"dirt": ("spatter", 4)})
     monkeypatch.setattr(Tracker, "_follow", lock_in)
