@@ -240,7 +240,10 @@ class Sensor:
         status.failure_told = bool(status.failure)
 
         adapting = not (status.paused or status.failure)
-        found = self._examiner.examine(look, adapted, frozen, drift, adapting=adapting)
+        untrained = outcome.level is not None and not (outcome.level == "learning" and version)
+        found = self._examiner.examine(
+            look, adapted, frozen, drift, adapting=adapting, untrained=untrained
+        )
         published = frozen if tuning.shadow and frozen is not None else adapted
         confidences, labels = published.max(1), published.argmax(1)
         nothing = [None] * len(batch)

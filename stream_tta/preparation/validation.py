@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from stream_tta.adaptation.checkup.risk import Calibration
-from stream_tta.adaptation.checkup.standards import Standards, calibration_key
+from stream_tta.adaptation.checkup.standards import TRACKED, Standards, calibration_key
 from stream_tta.data.image_sets import ImageSet
 from stream_tta.errors import UsageError
 from stream_tta.methods.choice import expand, find_method
@@ -42,7 +42,7 @@ class Validation:
         methods = (find_method(name).name for name in expand(["dplot", *(settings.methods or ())]))
         modes = ("live",) if settings.quick else ("live", "batch")
         self._wanted = {calibration_key(m, mode): (m, mode) for m in methods for mode in modes}
-        self._wanted["source"] = "source", "batch"
+        self._wanted |= {TRACKED: ("bn", "live"), "source": ("source", "batch")}
 
     def work(self) -> dict[tuple[str, str], Work]:
         frames = self._length * len(SEGMENTS)

@@ -13,7 +13,7 @@ from stream_tta.adaptation.checkup.appearance import Appearance, Sight, moments
 from stream_tta.adaptation.checkup.diagnosis import DIAGNOSES, diagnose, is_blank
 from stream_tta.adaptation.checkup.measures import MEASURES, SIDE, Look
 from stream_tta.adaptation.checkup.risk import ROUGH, ROUGH_UNADAPTED, Signs, read_signs
-from stream_tta.adaptation.checkup.standards import Standards, calibration_key
+from stream_tta.adaptation.checkup.standards import TRACKED, Standards, calibration_key
 from stream_tta.adaptation.drift import LEAST_FRAMES
 from stream_tta.adaptation.state import StateSettings
 
@@ -70,8 +70,12 @@ class Examiner(ArrayState):
         network_drift: float | None,
         *,
         adapting: bool,
+        untrained: bool,
     ) -> Findings:
-        """The `look` is of the last `FRAMES` of the frames."""
+        """The `look` is of the last `FRAMES` of the frames.
+
+        A live sensor that is `untrained` answers as `bn` does, and is less sure than a trained one.
+        """
         theirs = adapted if frozen is None else frozen
         answers = np.array([adapted.argmax(1), theirs.argmax(1)]).T
         self._note(look, answers[-FRAMES:])
@@ -83,6 +87,8 @@ class Examiner(ArrayState):
         trouble = dissent if adapting and frozen is not None else min(1, size / _LARGE_CHANGE) / 2
         signs = read_signs(adapted, theirs, doubt, trouble)
         key = calibration_key(given.method if adapting else "source", given.mode)
+        if adapting and untrained and {key, TRACKED} <= self._standards.calibrations.keys():
+            key = TRACKED
         as_calibrated = not adapting or (frozen is not None and not given.window)
         fitted = self._standards.calibrations.get(key) if as_calibrated else None
         calibration = fitted or (ROUGH if adapting else ROUGH_UNADAPTED)

@@ -43,3 +43,6 @@ class Standards(NamedTuple):
 
 def calibration_key(method: str, mode: str) -> str:
     return "source" if method == "source" else f"{mode}/{method}"
+
+
+TRACKED = calibration_key("bn", "live")
