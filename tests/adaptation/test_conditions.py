@@ -71,6 +71,7 @@ def test_however_many_conditions_come_the_latest_get_a_place_of_the_same_few(see
         assert numbers[-1] in [one.condition for one in openings if one] or not given_out
         given_out.append(numbers[-1])
     assert set(given_out) == set(range(POLICY.most_conditions))
+    assert np.diff(given_out).all()
     assert all(tensor.isfinite().all() for tensor in recogniser.state_dict().values())
 
 

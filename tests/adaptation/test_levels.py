@@ -48,6 +48,7 @@ def test_a_sensor_climbs_as_adapting_helps_and_comes_down_when_its_camera_recove
     assert error(faulty, truths) < error(faulty, truths, "frozen_label") - 40
     # An odd frame may be taken for one of the faulty condition, which is remembered.
     assert sum(p.level != "frozen" for p in answers[510:]) <= 2
+    assert {p.level for p in answers[510:] if p.condition == answers[0].condition} == {"frozen"}
     assert state(model, "method", "live") == untouched
 
     pieced = []
