@@ -54,8 +54,9 @@ field-short: install
 servers-and-browser: install
 	$(BIN)/python scripts/system_packages.py --browser
 
-gpu-check: install
-	$(BIN)/python benchmarks/gpu_check.py
+# It installs nothing, since a machine with a GPU may have no network.
+gpu-check:
+	$(or $(wildcard $(BIN)/python),$(PYTHON)) -m benchmarks.gpu_check
 
 dist: install
 	$(BIN)/python -m build --no-isolation

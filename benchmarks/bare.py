@@ -97,9 +97,7 @@ def in_process(bundle: str, count: str, sensors: str) -> None:
     for step in range(-1, steps):  # the first warms up
         began = time.monotonic() if step == 0 else began
         for number, one in enumerate(pixels):
-            fleet[step % len(fleet)].take(
-                Frame(str(number), 0, number, one), factory.settings.tuning
-            )
+            factory.answer(fleet[step % len(fleet)], Frame(str(number), 0, number, one))
     _finish(steps * size / (time.monotonic() - began))
 
 

@@ -5,14 +5,36 @@ import torch
 from torch import Tensor, nn
 from torchvision import models
 
+from stream_tta.data import open_clean_data
+from stream_tta.images import fit
+from stream_tta.models.classifier import to_images
+
 
 def trivial() -> nn.Module:
     return _sized(nn.Sequential(nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(3, 10)), 32)
 
 
-def resnet50() -> nn.Module:
+def one_layer() -> nn.Module:
+    """As little as has statistics to track, at the size of ImageNet's models."""
     torch.manual_seed(0)
-    return _sized(models.resnet50(), 224)
+    layers = nn.Conv2d(3, 8, 4, 8, bias=False), nn.BatchNorm2d(8), nn.ReLU()
+    return _sized(
+        nn.Sequential(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(8, 10)), 224
+    )
+
+
+def resnet50() -> nn.Module:
+    """Its head is centred on the sample. If all frames got one class, updates would be small."""
+    torch.manual_seed(0)
+    network, sample = models.resnet50(), open_clean_data("sample")
+    pixels = [fit(sample.read(index), 224) for index in range(0, len(sample), len(sample) // 8)]
+    images = (to_images(pixels, torch.device("cpu")) - 0.5) / 0.25
+    with torch.no_grad():
+        for layer in network.modules():
+            if isinstance(layer, nn.BatchNorm2d):
+                layer.momentum = 1
+        network.fc.bias -= network(images).mean(0)
+    return _sized(network, 224)
 
 
 def small_vit() -> nn.Module:

@@ -12,9 +12,10 @@ from stream_tta.corruptions import BENCHMARK
 from stream_tta.evaluator.join import Join
 from stream_tta.evaluator.store import TotalsStore
 from stream_tta.feeds.redis_store import RedisFeeds
+from stream_tta.prediction import Prediction
 from stream_tta.redis_client import RedisPartition
 from stream_tta.transport.log import Incoming, Topic
-from stream_tta.transport.records import Label, Prediction
+from stream_tta.transport.records import Label
 from stream_tta.worker.dashboard_feed import DashboardFeed
 
 SENSORS = 200

@@ -2,18 +2,21 @@
 
 import ctypes
 import gc
+import re
 import time
+from pathlib import Path
 
 import numpy as np
 import pytest
 
-from adapting import CLEAN
+from adapting import CLEAN, corrupted
 from in_memory import MemoryPipeline, frame
 from stream_tta import ModelSettings, PrepareSettings, prepare
 from stream_tta.adaptation.batching import Frame
 from stream_tta.adaptation.factory import SensorFactory
 from stream_tta.adaptation.live.memory import Memory
 from stream_tta.adaptation.live.policy import LEARN_AT_ONCE
+from stream_tta.images import decode, fit
 from stream_tta.snapshots.blobs import to_chunks
 
 SENSORS, FITTING = 1000, 100
@@ -33,7 +36,7 @@ def megabytes_in_use():
 def played(factory, name, frames):
     sensor = factory.new(name)
     for number, pixels in enumerate(frames):
-        sensor.take(Frame(str(number), number, number, pixels), factory.settings.tuning)
+        factory.answer(sensor, Frame(str(number), number, number, pixels))
     sensor.capture()  # which waits for the tracking
     return sensor
 
@@ -58,11 +61,56 @@ def test_one_more_resnet_50(method, tmp_path, monkeypatch, policy, figure):
     most = 10 if method == "bn" else 4 * weights
     figure(f"A live {method} sensor of ResNet-50 ({weights:.0f} MB), MB", added, at_most=most)
     figure("  as the budget counts it", last.bytes_in_memory() / 1e6)
-    figure("  in a snapshot", stored, at_most=10 if method == "bn" else np.inf)
+    figure("  in a snapshot", stored, at_most=10 if method == "bn" else 5.3 * weights)
+
+
+def test_two_hundred_sound_resnet_50_sensors(pipeline, tmp_path, monkeypatch, figure):
+    """With random weights, and statistics that suit the frames."""
+
+    def send(sensors):
+        values = [(b"cam-%d" % s, frame(CLEAN[s + 200 * n])) for n in range(2) for s in sensors]
+        pipeline.send("frames", *values)
+        pipeline.wait(lambda: len(pipeline.models()) == sensors[-1] + 1, 300)
+        pipeline.wait(lambda: pipeline.count_streamed() == 2 * (sensors[-1] + 1), 300)
+        time.sleep(3)
+        return resident_megabytes(worker.pid), pipeline.redis.info()["used_memory"] / 1e6
+
+    monkeypatch.syspath_prepend("benchmarks")
+    monkeypatch.setenv("PYTHONPATH", "benchmarks", prepend=":")
+    bundle = prepare(PrepareSettings(model="python:networks:resnet50", out=tmp_path / "bundle"))
+    worker = pipeline.start("worker", bundle=bundle, mode="live", snapshot_interval=1)
+    before, after = send(range(1)), send(range(1, 201))
+    assert {one["level"] for one in pipeline.read("predictions")} == {"frozen"}
+    figure("200 sound ResNet-50 sensors add to the worker, MB", after[0] - before[0], at_most=400)
+    figure("  and to Redis", after[1] - before[1], at_most=400)
+
+
+def resident_megabytes(process, kind="VmRSS"):
+    (line,) = re.findall(rf"{kind}:\s+(\d+)", Path(f"/proc/{process}/status").read_text())
+    return int(line) * 1024 / 1e6
+
+
+def test_a_convnext_sensor_that_learns(pipeline, cifar10, tmp_path, figure):
+    """Pretrained, at 224 pixels and with default settings, on fogged photographs."""
+    photographs = cifar10.parent / "imagenet"
+    given = {"source": str(photographs / "source"), "quick": True, "out": tmp_path / "bundle"}
+    bundle = prepare(PrepareSettings(model="timm:convnext_atto.d2_in1k", **given))
+    files = np.random.default_rng(0).permutation(sorted(photographs.glob("val/*/*")))[:300]
+    fogged = corrupted(np.stack([fit(decode(file), 224) for file in files]), "fog")
+    worker = pipeline.start("worker", bundle=bundle, mode="live", eager=True)
+    pipeline.wait(lambda: "Holding" in worker.log.read_text(), 120)
+    pipeline.send("frames", *((b"cam", frame(pixels)) for pixels in fogged))
+    pipeline.wait(lambda: pipeline.count_streamed() == len(fogged), 600)
+    peak, updates = (
+        resident_megabytes(worker.pid, "VmHWM"),
+        pipeline.read("predictions")[-1]["model_version"],
+    )
+    figure("A worker whose ConvNeXt-atto sensor learns: its peak, MB", peak, at_most=3000)
+    figure("  its updates", updates, at_least=2)
 
 
 def test_a_thousand_sensors_in_the_room_of_a_hundred(tmp_path, figure):
-    model = {"bundle": "sample", "mode": "live", "batch_size": None}
+    model = {"bundle": "sample", "mode": "live", "batch_size": None, "method": "bn"}
     one = played(SensorFactory(ModelSettings(**model)), "cam", CLEAN[:1]).bytes_in_memory()
     memory, budget = MemoryPipeline(tmp_path), FITTING * one / 1e6
     with memory.worker(memory_budget=budget, thumbnails=False, **model) as worker:

@@ -13,9 +13,10 @@ import pytest
 
 from harness import Pipeline
 from stream_tta import PrepareSettings, prepare
+from stream_tta.prediction import Prediction
 from stream_tta.transport.log import Topic
 from stream_tta.transport.reading import read_topic
-from stream_tta.transport.records import Frame, Label, Prediction
+from stream_tta.transport.records import Frame, Label
 from stream_tta.transport.topics import ensure_topics
 
 HERE = Path(__file__).parent

@@ -14,10 +14,11 @@ from stream_tta import ModelSettings, corrupt, launch
 from stream_tta.adaptation.factory import SensorFactory
 from stream_tta.feeds.store import FeedStore
 from stream_tta.models.threads import using_threads
+from stream_tta.prediction import Prediction
 from stream_tta.snapshots.directory_store import DirectoryStore
 from stream_tta.transport.log import Outgoing, Topic
 from stream_tta.transport.memory import MemoryLog, MemoryTopics
-from stream_tta.transport.records import Frame, Prediction, unpack
+from stream_tta.transport.records import Frame, unpack
 from stream_tta.worker.generation import Generation
 from stream_tta.worker.loop import Worker
 from stream_tta.worker.partition_task import Policy

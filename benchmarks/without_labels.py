@@ -15,12 +15,13 @@ from stream_tta import Adapter, launch
 from stream_tta.adaptation.factory import SensorFactory
 from stream_tta.evaluator.join import Join
 from stream_tta.evaluator.results import summarise
+from stream_tta.prediction import Prediction
 from stream_tta.review.drawing import draw
 from stream_tta.scenarios.replays import open_replay
 from stream_tta.scenarios.script import Shot
 from stream_tta.settings.stream import TrialSettings
 from stream_tta.transport.log import Incoming, Topic
-from stream_tta.transport.records import Label, Prediction
+from stream_tta.transport.records import Label
 
 DRAWS, LABELS, REVIEWED = 100, 200, 10_000
 RECENT, HOUR = 200, 3_600_000

@@ -23,5 +23,5 @@ from .commands.worker import work as work
 from .corruptions import corrupt as corrupt
 from .errors import UsageError as UsageError
 from .methods.base import Method as Method
+from .prediction import Prediction as Prediction
 from .settings import ModelSettings as ModelSettings
-from .transport.records import Prediction as Prediction

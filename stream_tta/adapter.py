@@ -21,6 +21,7 @@ from stream_tta.files import staged_file
 from stream_tta.images import Pixels, Size
 from stream_tta.models.given_images import ImageLike, pixels_of
 from stream_tta.models.threads import Deputy
+from stream_tta.prediction import Prediction
 from stream_tta.preparation.in_memory import prepare_module
 from stream_tta.settings import ModelSettings
 from stream_tta.settings.base import flag
@@ -29,7 +30,6 @@ from stream_tta.snapshots.blobs import from_chunks, to_chunks
 from stream_tta.snapshots.directory_store import FOLDER, DirectoryStore
 from stream_tta.snapshots.manifest import CorruptSnapshotError, SnapshotManifest
 from stream_tta.snapshots.onnx_export import write_onnx
-from stream_tta.transport.records import Prediction
 
 log = logging.getLogger(__name__)
 
@@ -117,14 +117,14 @@ class Adapter:
         return self._take(None)
 
     def _take(self, frame: Frame | None) -> list[Prediction]:
-        batches = self._call(self._sensor.take, frame, self._factory.settings.tuning)
+        batches = self._call(self._factory.answer, self._sensor, frame)
         predictions = []
         for batch in batches:
             for text in batch.news.values():
                 log.warning("The sensor %r %s.", self._name, text)
             for answer, scores in zip(batch.answers, batch.probabilities.tolist(), strict=True):
-                predictions.append(Prediction(**answer._asdict()))
-                vars(predictions[-1])["scores"] = scores
+                vars(answer)["scores"] = scores
+                predictions.append(answer)
         return predictions
 
     def freeze(self) -> None:

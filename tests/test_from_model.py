@@ -176,7 +176,7 @@ def test_sensors_share_the_model_and_nothing_that_they_learn(tmp_path):
     assert second._factory is first._factory
     second.save(tmp_path)
     (again := alone.for_sensor("b")).restore(tmp_path)
-    assert state(again, "live") == state(second, "live") != state(first, "live")
+    assert state(again, "condition") == state(second, "condition") != state(first, "condition")
 
 
 def test_class_names_come_from_a_data_set_a_config_or_a_mapping():

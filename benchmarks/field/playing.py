@@ -35,7 +35,7 @@ def _answers(camera: Camera, bundle: Path, policy: LivePolicy) -> list[Answer]:
     factory = SensorFactory(settings, policy=policy)
     sensor, classes, answers = factory.new(camera.name), factory.bundle.manifest.classes, []
     for number, (pixels, truth, part) in enumerate(camera.frames(classes)):
-        (batch,) = sensor.take(Frame("", number, number, pixels), factory.settings.tuning)
+        (batch,) = factory.answer(sensor, Frame("", number, number, pixels))
         (given,) = batch.answers
         wrong, frozen_wrong = given.label != truth, given.frozen_label != truth
         level = str(given.level)

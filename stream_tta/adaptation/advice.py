@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from itertools import pairwise
 
+from stream_tta.adaptation.batching import Frame
 from stream_tta.adaptation.drift import TRUSTED_DRIFT
 
 log = logging.getLogger(__name__)
@@ -21,8 +22,9 @@ _CLOCKS = {
 
 
 class Advice:
-    def __init__(self, classes: int) -> None:
-        self._classes, self._said = classes, False
+    def __init__(self, classes: int, *, timed: bool) -> None:
+        """`timed` is whether any setting goes by the frames' times."""
+        self._classes, self._timed, self._said = classes, timed, False
         self._clocks: dict[str, tuple[int, int]] = {}
         """Each sensor's count of frames, and its time when that was last round."""
         self._clock_faults: set[str] = set()
@@ -30,7 +32,10 @@ class Advice:
     def forget(self, sensor: str) -> None:
         self._clocks.pop(sensor, None)
 
-    def watch_clock(self, sensor: str, time: int) -> None:
+    def watch_clock(self, sensor: str, frame: Frame | None) -> None:
+        if not (frame and self._timed):
+            return
+        time = frame.time
         count, then = self._clocks.get(sensor, (0, time))
         due = count % _TIMED_FRAMES == 0
         self._clocks[sensor] = count + 1, time if due else then

@@ -1,58 +1,12 @@
 """What is done for each frame is done in NumPy, where a small operation costs a third as much."""
 
-from collections.abc import Mapping
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch import Tensor
-
-from stream_tta.methods.state import prefixed, section
 
 Array = NDArray[Any]
-
-
-class Stateful(Protocol):
-    def state_dict(self) -> dict[str, Tensor]: ...
-
-    def load_state_dict(self, state: Mapping[str, Tensor]) -> None: ...
-
-
-class ArrayState:
-    """Its state is its public attributes: arrays, numbers and others of its kind."""
-
-    def state_dict(self) -> dict[str, Tensor]:
-        state: dict[str, Tensor] = {}
-        for name, value in self._public().items():
-            if isinstance(value, ArrayState):
-                state |= prefixed(name, value.state_dict())
-            else:
-                state[name] = torch.from_numpy(np.asarray(value))
-        return state
-
-    def load_state_dict(self, state: Mapping[str, Tensor]) -> None:
-        for name, value in self._public().items():
-            if isinstance(value, ArrayState):
-                value.load_state_dict(section(state, name))
-            elif isinstance(value, np.ndarray):
-                value[...] = state[name].numpy()
-            else:
-                setattr(self, name, state[name].item())
-
-    def _public(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if not name.startswith("_")}
-
-
-def state_of(parts: Mapping[str, Stateful]) -> dict[str, Tensor]:
-    return {
-        n: t for name, own in parts.items() for n, t in prefixed(name, own.state_dict()).items()
-    }
-
-
-def load_state(parts: Mapping[str, Stateful], state: Mapping[str, Tensor]) -> None:
-    for name, part in parts.items():
-        part.load_state_dict(section(state, name))
 
 
 def mean(values: Array, axis: int | tuple[int, ...] | None = None) -> Array:

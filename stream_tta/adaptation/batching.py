@@ -1,15 +1,16 @@
 """How frames are grouped: into batches to answer, and into the sets that normalise them."""
 
 from collections.abc import Sequence
-from types import MappingProxyType
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from stream_tta.adaptation.state import SensorState
+from stream_tta.adaptation.stateful import Stateful, stored
 from stream_tta.images import Pixels
 from stream_tta.methods.base import Method
-from stream_tta.methods.state import Parts
 from stream_tta.models.classifier import Classifier
 from stream_tta.models.manifest import Preprocessing
 from stream_tta.models.norms import has_statistics
@@ -41,7 +42,20 @@ class Batcher:
             frame = frame._replace(pixels=self._inputs.fit(frame.pixels))
         self.waiting.append(frame)
 
-    def batches(self, frame: Frame | None, size: int, before: int | None) -> list[list[Frame]]:
+    @property
+    def first_waiting(self) -> int | None:
+        """The position of the oldest unanswered frame."""
+        return self.waiting[0].position if self.waiting else None
+
+    def is_waiting(self, frame_id: str) -> bool:
+        return any(frame.id == frame_id for frame in self.waiting)
+
+    def forget(self, before: int) -> None:
+        self.waiting = [one for one in self.waiting if one.position >= before]
+
+    def batches(
+        self, frame: Frame | None, size: int, before: int | None = None
+    ) -> list[list[Frame]]:
         """Those that a frame completes. None is a flush, which completes a short one too.
 
         Frames from the position `before` on are kept waiting.
@@ -56,11 +70,24 @@ class Batcher:
             del self.waiting[:size]
         return batches
 
+    def capture(self) -> SensorState:
+        waiting, tensors = self.waiting, {}
+        values: dict[str, Any] = {"waiting": [[one.id, one.time, one.position] for one in waiting]}
+        if waiting:
+            tensors["waiting"] = torch.from_numpy(np.stack([frame.pixels for frame in waiting]))
+        if any(frame.baggage for frame in waiting):
+            values["baggage"] = [frame.baggage for frame in waiting]
+        return SensorState(values, tensors)
 
-class WholeBatch:
+    def restore(self, state: SensorState) -> None:
+        for index, (id, time, position) in enumerate(state.values["waiting"]):
+            baggage = state.values["baggage"][index] if "baggage" in state.values else ()
+            pixels = state.tensors["waiting"][index].numpy()
+            self.hold(Frame(id, time, position, pixels, baggage=baggage))
+
+
+class WholeBatch(Stateful):
     """A frame is normalised among those of its own batch."""
-
-    parts: Parts = MappingProxyType({})
 
     def add(self, images: Tensor) -> Tensor | None:
         """Returns the frames to learn from, if it is time. These are the last of them."""
@@ -79,18 +106,19 @@ class SlidingWindow(WholeBatch):
     The method steps whenever the ring has come round, so each frame is learned from once.
     """
 
+    _ring: Tensor = stored("ring")
+    _next_slot: int = stored("slot")
+
     def __init__(self, size: int, batch_size: int, model: Classifier) -> None:
         self._size, self._batch_size = size, batch_size
         self._frames_interact = any(map(has_statistics, model.modules()))
-        self._ring = model.blank(0)
-        self._next_slot = torch.tensor(0)
-        self.parts = {"ring": self._ring, "slot": self._next_slot}
+        self._ring, self._next_slot = model.blank(0), 0
 
     def add(self, images: Tensor) -> Tensor | None:
-        ring, slot = self._ring, int(self._next_slot)
-        ring.data = torch.cat([ring[:slot], images, ring[slot + 1 :]])
-        self._next_slot.fill_((slot + 1) % self._size)
-        return ring if slot == self._size - 1 else None
+        ring, slot = self._ring, self._next_slot
+        self._ring = torch.cat([ring[:slot], images, ring[slot + 1 :]])
+        self._next_slot = (slot + 1) % self._size
+        return None if self._next_slot else self._ring
 
     def rates(self, scale: float) -> float:
         return scale * self._size / self._batch_size
@@ -98,4 +126,4 @@ class SlidingWindow(WholeBatch):
     def predict(self, method: Method, images: Tensor, *, cheaply: bool) -> Tensor:
         if not self._frames_interact:
             return method.glance(images)
-        return method.glance(self._ring)[(int(self._next_slot) - 1) % self._size, None]
+        return method.glance(self._ring)[(self._next_slot - 1) % self._size, None]

@@ -6,18 +6,18 @@ from typing import Any
 import torch
 
 from stream_tta.adaptation.advice import Advice
-from stream_tta.adaptation.batching import Batcher
+from stream_tta.adaptation.batching import Batcher, Frame
 from stream_tta.adaptation.checkup.examiner import Examiner
 from stream_tta.adaptation.checkup.standards import Standards
-from stream_tta.adaptation.drift import FrozenModel
 from stream_tta.adaptation.live.policy import POLICY, LivePolicy
-from stream_tta.adaptation.modes import composer, threads_for
-from stream_tta.adaptation.naming import Naming
+from stream_tta.adaptation.modes import assemble, threads_for
+from stream_tta.adaptation.reporter import AnsweredBatch, Naming, Reporter
 from stream_tta.adaptation.sensor import Sensor
 from stream_tta.adaptation.state import SensorState, StateSettings
+from stream_tta.adaptation.step import Step
 from stream_tta.methods.base import Method
 from stream_tta.methods.choice import find_method
-from stream_tta.methods.class_statistics import expectations
+from stream_tta.methods.gpu_trials import try_fused_attention, uses_bf16
 from stream_tta.models.allocator import keep_freed_memory
 from stream_tta.models.bundle import CHECKUP, TRACKING, Bundle, addition_file, load_bundle
 from stream_tta.models.devices import (
@@ -25,8 +25,6 @@ from stream_tta.models.devices import (
     naming_memory_settings,
     select_device,
 )
-from stream_tta.models.engines import TORCH, Engines, choose_engine
-from stream_tta.models.transfers import Transfers
 from stream_tta.settings import ModelSettings
 
 
@@ -42,8 +40,13 @@ class SensorFactory:
         """Whoever gives a sensor its frames is to use these."""
         self.bundle = _open_bundle(given, self._method.kind, bundle)
         manifest, model = self.bundle.manifest, self.bundle.model
-        tracking = manifest.additions.get(addition_file(TRACKING), "")
         example = self.new_method()  # so that a method that cannot adapt this model says so now
+        if model.device.type == "cuda" and self.bundle.anatomy.attends:
+            try_fused_attention(model, self.new_method)
+        self.assembly = assemble(given, example, self.new_method, policy)
+        fingerprint = policy.fingerprint(
+            manifest.additions.get(addition_file(TRACKING), ""), self.assembly.update is None
+        )
         self.settings = StateSettings.model_validate(
             given.model_dump(include=set(StateSettings.model_fields))
             | {
@@ -52,25 +55,12 @@ class SensorFactory:
                 "batch_size": given.batch_size or manifest.batch_size,
                 "flip": manifest.flip,
                 "seed": given.seed if example.draws else None,
-                "policy": policy.fingerprint(tracking) if given.mode == "live" else None,
+                "policy": fingerprint if given.mode == "live" else None,
             }
         )
-        expected = expectations(model, self.bundle.prepared)
-        wanted = choose_engine(given.engine, model) if given.mode == "live" else TORCH
-        engines = Engines(model, wanted, self.threads, given.cache)
-        self._frozen = FrozenModel(
-            model, expected, len(manifest.classes), engines, spare_core=not example.learns
-        )
-        self._compose = composer(
-            *(self.settings, example, self.new_method, expected, self._frozen.new_drift),
-            engines._replace(name=self._frozen.engine),
-            policy,
-            training_stream=given.training_stream,
-        )
         self._standards = Standards.read(self.bundle.prepared)
-        self.advice = Advice(len(manifest.classes))
+        self.advice = Advice(len(manifest.classes), timed=bool(given.update_interval))
         self.naming = Naming(manifest.classes, manifest.fingerprint, given.top_k)
-        self.transfers = Transfers(model, pinned=given.pinned)
 
     def following(self, made: StateSettings) -> "SensorFactory":
         """One for a saved state: in its mode, unless the settings have asked for one."""
@@ -80,19 +70,34 @@ class SensorFactory:
         is_same = given is self._given and bundle is self.bundle
         return self if is_same else SensorFactory(given, bundle)
 
-    def new_method(self) -> Method:
+    def new_method(self, bundle: Bundle | None = None) -> Method:
         given = self._given
-        return self._method.build(self.bundle, given.seed, given.window or given.batch_size)
+        return self._method.build(
+            bundle or self.bundle, given.seed, given.window or given.batch_size
+        )
 
     @naming_memory_settings()
     def new(self, name: str, saved: SensorState | None = None) -> Sensor:
         batcher = Batcher(self.settings.answered_together, self.bundle.manifest.preprocessing)
-        examiner = Examiner(self._standards, self.settings, self._frozen.classes)
-        shared = self._frozen, self.transfers, self.advice, self.naming
-        sensor = Sensor(name, self._compose, batcher, examiner, *shared)
+        baseline = self.assembly.baseline
+        examiner = Examiner(self._standards, self.settings, baseline.classes)
+        reporter = Reporter(name, baseline.new_drift(), examiner, self.naming, self.advice)
+        sensor = Sensor(name, self.assembly.compose, batcher, reporter)
         if saved:
             sensor.restore(saved)
         return sensor
+
+    def new_step(self) -> Step:
+        return Step(self.assembly.runner)
+
+    def answer(self, sensor: Sensor, frame: Frame | None) -> list[AnsweredBatch]:
+        """The batches that a frame completes, each in a step of its own. None is a flush."""
+        step, answered = self.new_step(), list[AnsweredBatch]()
+        self.advice.watch_clock(sensor.name, frame)
+        for batch in sensor.batcher.batches(frame, sensor.batcher.size):
+            step.add(sensor, batch, self.settings.tuning, answered.append)
+        step.run()
+        return answered
 
     def describe(self) -> dict[str, Any]:
         manifest, constants = self.bundle.manifest, self._method.settings
@@ -109,8 +114,9 @@ class SensorFactory:
             "block_scores": {block.name: block.score for block in manifest.blocks},
             "method_settings": asdict(constants) if constants else {},
             "device": str(self.bundle.model.device),
-            **self._given.model_dump(include={"precision", "compile"}),
-            "engine": self._frozen.engine,
+            "precision": "bf16" if self.bundle.bf16 else "float32",
+            "compile": self.bundle.compile,
+            "engine": self.assembly.runner.engine,
             "threads": self.threads,
             "torch": str(torch.__version__),
         }
@@ -121,6 +127,8 @@ class SensorFactory:
             "processor": describe_processor(self.bundle.model.device),
             "bit_depth": self.bit_depth or 16,
             "undoes_activation": self.bundle.model.undoes_activation,
+            "step_size": self.assembly.runner.size,
+            "recomputation": bool(self.assembly.update and self.assembly.update.pieces),
         }
 
 
@@ -131,5 +139,5 @@ def _open_bundle(given: ModelSettings, method: type[Method], bundle: Bundle | No
     manifest = bundle.manifest.model_copy(update={"flip": bundle.manifest.flip and given.flip})
     needed = ("classes.", f"{TRACKING}.", f"{CHECKUP}.", f"{method.bundle_key()}.")
     prepared = {name: t for name, t in bundle.prepared.items() if name.startswith(needed)}
-    ways = {"bf16": given.precision == "bf16", "compile": given.compile}
-    return Bundle(manifest, bundle.model, prepared, variants=bundle.variants, **ways)
+    bf16 = uses_bf16(given.precision, bundle.model)
+    return Bundle(manifest, bundle.model, prepared, bf16, given.compile, variants=bundle.variants)

@@ -6,29 +6,19 @@ from collections.abc import Callable, Mapping
 from torch import Tensor, nn
 
 from stream_tta.adaptation.live.policy import LivePolicy
-from stream_tta.adaptation.shelf import Held
 from stream_tta.adaptation.state import SensorStatus
-from stream_tta.models.classifier import Classifier
 
 
 class Guard:
     """Every rollback of either mode is made and counted here."""
 
-    def __init__(
-        self,
-        status: SensorStatus,
-        source: Classifier,
-        restore: Callable[[Mapping[str, Held]], None],
-    ) -> None:
-        """`restore` puts the model into a checkpoint's state or, given none, the bundle's."""
-        self.checkpoint: Mapping[str, Held] = {}
-        """The last healthy state before the one that answers."""
-        self._status, self._source, self._restore = status, source, restore
+    def __init__(self, status: SensorStatus, restore: Callable[[], None]) -> None:
+        """`restore` puts the model into its last healthy state, or else the bundle's."""
+        self._status, self._restore = status, restore
         self._objection: str | None = None
 
     def roll_back(self) -> None:
-        self._restore(self.checkpoint)
-        self.checkpoint = {}  # so that a second rollback goes further
+        self._restore()
         self._status.health = None
         self._status.model_version += 1
 
@@ -41,13 +31,13 @@ class Guard:
         return sound
 
     def admits_update(
-        self, score: float, sound: bool, policy: LivePolicy, keep: Callable[[], Mapping[str, Held]]
+        self, score: float, sound: bool, policy: LivePolicy, keep: Callable[[], None]
     ) -> bool:
-        """Whether an update of this health may take the place of the state that `keep` copies."""
+        """Whether an update of this health may take the place of the state that `keep` keeps."""
         status = self._status
         if sound and score >= policy.least_health:
             if status.health is None or status.health >= policy.good_health:
-                self.checkpoint = keep()
+                keep()
             status.health = score
             status.model_version += 1
             return True
@@ -56,12 +46,10 @@ class Guard:
         self._object(f"its update {fault}")
         return False
 
-    def repairs_answer(self, images: Tensor) -> bool:
-        """After an answer that is not finite: roll back, unless the source's is no better."""
-        if at_fault := bool(self._source(images).isfinite().all()):
-            self.roll_back()
-            self._object("its answer was not finite")
-        return at_fault
+    def repair_answer(self) -> None:
+        """After an answer that is not finite, where the source model's is."""
+        self.roll_back()
+        self._object("its answer was not finite")
 
     def verdict(self) -> str | None:
         """Why it has stepped in since it was last asked, if it has. That counts as one rollback."""

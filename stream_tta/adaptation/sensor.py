@@ -1,156 +1,50 @@
-"""One sensor: it takes frames and commands, and gives answers."""
+"""One sensor: it plans and finishes its part of a step, and obeys commands."""
 
 import logging
 from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import Future
 from contextlib import contextmanager, suppress
-from typing import Any, Literal, NamedTuple, Protocol
+from typing import Any, Literal
 
 import numpy as np
-import torch
 from torch import Tensor
 
-from stream_tta.adaptation.advice import Advice
-from stream_tta.adaptation.arrays import Array
 from stream_tta.adaptation.batching import Batcher, Frame
-from stream_tta.adaptation.checkup.examiner import FRAMES, Examiner
-from stream_tta.adaptation.checkup.measures import Look, look_at
-from stream_tta.adaptation.checkup.risk import Signs
-from stream_tta.adaptation.collapse import describe_collapse
-from stream_tta.adaptation.drift import FrozenModel, FrozenPass
-from stream_tta.adaptation.guard import Guard
-from stream_tta.adaptation.naming import Naming
-from stream_tta.adaptation.shelf import Captured, Held, at_hand, bytes_of
+from stream_tta.adaptation.checkup.examiner import measure_latest
+from stream_tta.adaptation.drift import FrozenAnswer
+from stream_tta.adaptation.mode import Mode, Outcome, Plan
+from stream_tta.adaptation.reporter import AnsweredBatch, Reporter
+from stream_tta.adaptation.runner import Output, Row
+from stream_tta.adaptation.shelf import Captured, Held, bytes_of
 from stream_tta.adaptation.standalone import Standalone
-from stream_tta.adaptation.state import PAUSED, SET_ASIDE, SensorState, SensorStatus, Tuning
+from stream_tta.adaptation.state import SensorState, SensorStatus, Tuning
 from stream_tta.errors import UsageError, brief
-from stream_tta.methods.state import prefixed, section
 from stream_tta.models.devices import is_machine_fault, naming_memory_settings
-from stream_tta.models.transfers import Transfers
 
 log = logging.getLogger(__name__)
 
-
-class Answer(NamedTuple):
-    """docs/pipeline.md describes these, as a prediction's fields."""
-
-    id: str
-    sensor: str
-    time: int
-    label: int
-    confidence: float
-    frozen_label: int | None
-    shadow_label: int | None
-    model_version: int
-    state: str
-    drift: float | None
-    health: float | None
-    rollbacks: int
-    frozen_weight: float | None
-    condition: int | None
-    level: str | None
-    risk: float
-    frozen_risk: float | None
-    risk_margin: float
-    calibrated: bool
-    diagnosis: str | None
-    bundle: str
-    class_name: str
-    top: list[dict[str, Any]] | None
-
-
-class AnsweredBatch(NamedTuple):
-    frames: list[Frame]
-    answers: list[Answer]
-    updated: bool
-    """Whether an update took effect."""
-    news: dict[str, str]
-    """What has happened to the sensor, by the name of its event: the rest of a sentence."""
-    probabilities: Array
-    """Of the answers that are published."""
-    signs: Signs
-    """From which their risks were estimated."""
-
-
-class Outcome(NamedTuple):
-    probabilities: Array
-    model_version: int
-    """Of the weights that gave them."""
-    passed_over: str | None = None
-    """Why the frames were not learned from, if the fault is theirs."""
-    frozen_weight: float | None = None
-    condition: int | None = None
-    level: str | None = None
-    collapsed: bool = False
-
-
-class Mode(Protocol):
-    """What answers and what learns. modes.py composes them."""
-
-    guard: Guard
-    needs_frozen: bool
-    """Whether it must have the frozen model's answer, even if that is not to be reported."""
-
-    @property
-    def would_wait(self) -> bool:
-        """Whether the next frame needs an update that is still being computed."""
-
-    def answer(
-        self,
-        batch: list[Frame],
-        images: Tensor,
-        look: Look,
-        frozen: FrozenPass | None,
-        tuning: Tuning,
-    ) -> Outcome:
-        """Answer, and learn unless the sensor is paused."""
-
-    def standalone(self, tuning: Tuning, condition: int | None) -> Standalone:
-        """It shares the sensor's networks, and holds until the next frame."""
-
-    def abandon(self) -> None:
-        """Give up any work in the background."""
-
-    def bytes_in_memory(self) -> int: ...
-
-    def state_dict(self) -> Mapping[str, Held]: ...
-
-    def load_state_dict(self, state: Mapping[str, Tensor]) -> None: ...
-
-
 Composer = Callable[[str], Callable[[SensorStatus], Mode]]
 """Given a sensor's name, it returns what makes its mode: at first, and after each reset."""
+_NOT_THE_MODES = ("waiting", "drift", "examiner.")
 
 
 class Sensor:
     """If its method raises, it is set aside: the frozen model answers until a command."""
 
-    def __init__(
-        self,
-        name: str,
-        compose: Composer,
-        batcher: Batcher,
-        examiner: Examiner,
-        frozen: FrozenModel,
-        transfers: Transfers,
-        advice: Advice,
-        naming: Naming,
-    ) -> None:
-        self.name, self.status = name, SensorStatus()
+    def __init__(self, name: str, compose: Composer, batcher: Batcher, reporter: Reporter) -> None:
+        self.name, self.status, self.batcher = name, SensorStatus(), batcher
         self.notes: dict[str, bytes] = {}
         """The caller's, which are saved with the state."""
-        self._compose, self._new_mode = compose, compose(name)
+        self._compose, self._new_mode, self._reporter = compose, compose(name), reporter
         self._mode: Mode | None = None
         self._unloaded: Mapping[str, Tensor] = {}
         """A restored model, for as long as no mode holds it."""
-        self._frozen, self._drift = frozen, frozen.new_drift()
-        self._examiner, self._naming = examiner, naming
-        self._batcher, self._transfers, self._advice = batcher, transfers, advice
+        self._planned_version = 0
 
-    @naming_memory_settings()
     def wake(self) -> None:
         """Make its model, which a sensor that only holds frames has no need of."""
         if self._mode is None and not self.status.failure:
-            with self._containing_failure():
+            with naming_memory_settings(), self._containing_failure():
                 self._mode = self._new_mode(self.status)
                 if self._unloaded:
                     self._mode.load_state_dict(self._unloaded)
@@ -163,137 +57,61 @@ class Sensor:
         except Exception as error:  # a user's method or model can raise anything
             if is_machine_fault(error):
                 raise
-            if not self.status.failure:
-                log.exception("The method of %r has failed.", self.name)
-                cause = f"{type(error).__name__}: {brief(error)}"
-                self.status.failure = cause.encode(errors="replace").decode()
-            self.close()  # its model may be half way through a step
-            self._new_mode = self._compose(self.name)  # nor is what outlives a reset saved now
+            self._set_aside(error)
 
-    def take(
-        self, frame: Frame | None, tuning: Tuning, before: int | None = None
-    ) -> list[AnsweredBatch]:
-        """Answer and learn from the batches that a frame completes. None is a flush."""
-        if frame and tuning.update_interval:
-            self._advice.watch_clock(self.name, frame.time)
-        batches = self._batcher.batches(frame, self._batcher.size, before)
-        return [self._answer(batch, tuning) for batch in batches]
-
-    def pass_over(self, frame: Frame | None, batch_size: int, before: int | None) -> list[Frame]:
-        """Take a frame as an earlier model did, only to find out which frames that answered."""
-        return [one for batch in self._batcher.batches(frame, batch_size, before) for one in batch]
-
-    def hold(self, frame: Frame) -> None:
-        """Keep a frame waiting, whether or not it completes a batch."""
-        self._batcher.hold(frame)
+    def _set_aside(self, error: Exception) -> None:
+        if not self.status.failure:
+            log.error("The method of %r has failed.", self.name, exc_info=error)
+            cause = f"{type(error).__name__}: {brief(error)}"
+            self.status.failure = cause.encode(errors="replace").decode()
+        self.close()  # its model may be half way through a step
+        self._new_mode = self._compose(self.name)  # nor is what outlives a reset saved now
 
     @property
-    def first_waiting(self) -> int | None:
-        """The position of the oldest unanswered frame."""
-        return self._batcher.waiting[0].position if self._batcher.waiting else None
+    def awaited(self) -> Future[Any] | None:
+        """What its next frame would have to wait for."""
+        return self._mode.awaited if self._mode else None
 
-    @property
-    def would_wait(self) -> bool:
-        """Whether its next frame would have to wait for an update."""
-        return bool(self._mode and self._mode.would_wait)
-
-    def bytes_in_memory(self) -> int:
-        """Of its tensors and frames."""
-        held = sum(frame.pixels.nbytes for frame in self._batcher.waiting)
-        if self._mode:
-            with self._containing_failure():
-                held += self._mode.bytes_in_memory()
-        return held + bytes_of(self._unloaded)
-
-    def is_waiting(self, frame_id: str) -> bool:
-        return any(frame.id == frame_id for frame in self._batcher.waiting)
-
-    def forget_frames(self, before: int) -> None:
-        self._batcher.waiting = [one for one in self._batcher.waiting if one.position >= before]
-
-    @naming_memory_settings()
-    def _answer(self, batch: list[Frame], tuning: Tuning) -> AnsweredBatch:
+    def plan(self, frames: list[Frame], tuning: Tuning) -> Plan:
         self.wake()
-        status, version = self.status, self.status.model_version
-        pixels = [frame.pixels for frame in batch]
-        images = self._transfers.to_device(pixels)
-        needed = tuning.frozen or (self._mode and self._mode.needs_frozen)
-        asked = self._ask_frozen(images) if needed else None
-        look = look_at(np.stack(pixels[-FRAMES:]))
-        outcome = self._adapt(batch, images, look, asked, tuning) or Outcome(
-            (asked or self._ask_frozen(images)).answer.probabilities, status.model_version
-        )
-        frozen, drift = None, None
-        if asked and tuning.frozen:
-            self._drift.add(asked.answer)
-            frozen, drift = _sound(asked.answer.probabilities), self._drift.read()
-        adapted = _sound(outcome.probabilities)
-        rolled_back = self._mode.guard.verdict() if self._mode else None
-        state = PAUSED if status.paused else outcome.passed_over or "adapting"
-        state = SET_ASIDE if status.failure else state
-        news = {"guard_rollback": f"is rolled back: {rolled_back}"} if rolled_back else {}
-        if outcome.collapsed:
-            news["collapsed"] = describe_collapse(status.health)
+        self._planned_version = self.status.model_version
+        if mode := self._mode:
+            with self._containing_failure():
+                return mode.plan(frames, tuning, sound=self._reporter.examiner.finds_sound)
+        pixels = [frame.pixels for frame in frames]
+        return Plan(frames, tuning, Row(pixels), measure_latest(pixels))
+
+    def finish(self, plan: Plan, output: Output) -> AnsweredBatch | None:
+        """None if it is set aside with no frozen answer at hand, and so must plan them again."""
+        status, frozen = self.status, output.frozen
+        shape = len(plan.frames), len(self._reporter.drift.classes)
+        if output.error:
+            self._set_aside(output.error)
+            if plan.row.adapted:
+                return None
+            frozen = FrozenAnswer(np.full(shape, np.nan, np.float32), None)
+        if not (outcome := self._adapt(plan, output, shape)):
+            if frozen is None:
+                return None
+            outcome = Outcome(frozen.probabilities, status.model_version)
+        news = dict(outcome.news)
+        if rolled_back := self._mode and self._mode.guard.verdict():
+            news = {"guard_rollback": f"is rolled back: {rolled_back}"} | news
         if status.failure and not status.failure_told:
             until = "The frozen model answers until 'sensor reset'"
             news["set_aside"] = f"is set aside ({status.failure}). {until}"
         status.failure_told = bool(status.failure)
+        updated = status.model_version > self._planned_version and not rolled_back
+        outcome = outcome._replace(news=news)
+        return self._reporter.report(plan, outcome, frozen, status, updated=updated)
 
-        adapting = not (status.paused or status.failure)
-        untrained = outcome.level is not None and not (outcome.level == "learning" and version)
-        found = self._examiner.examine(
-            look, adapted, frozen, drift, adapting=adapting, untrained=untrained
-        )
-        published = frozen if tuning.shadow and frozen is not None else adapted
-        confidences, labels = published.max(1), published.argmax(1)
-        nothing = [None] * len(batch)
-        rows = zip(
-            batch,
-            labels.tolist(),
-            confidences.tolist(),
-            nothing if frozen is None else frozen.argmax(1).tolist(),
-            adapted.argmax(1).tolist() if tuning.shadow else nothing,
-            zip(found.risks, found.frozen_risks, strict=True),
-            self._naming.top(published),
-            strict=True,
-        )
-        shared = (
-            *(outcome.model_version, state, found.drift, status.health, status.rollbacks),
-            *(outcome.frozen_weight, outcome.condition, outcome.level),
-        )
-        judged = found.margin, found.calibrated, found.diagnosis, self._naming.bundle
-        names = self._naming.classes
-        answers = [
-            Answer._make(
-                (one.id, self.name, one.time, *own, *shared, *risks, *judged, names[own[0]], top)
-            )
-            for one, *own, risks, top in rows
-        ]
-        classes = [one.label if frozen is None else one.frozen_label for one in answers]
-        self._advice.watch_classes(self.name, classes, drift)
-        updated = status.model_version > version and not rolled_back
-        return AnsweredBatch(batch, answers, updated, news, published, found.signs)
-
-    def _ask_frozen(self, images: Tensor) -> FrozenPass:
-        with self._containing_failure():
-            return self._frozen.start(images)
-        shape = len(images), self._frozen.classes
-        return FrozenPass(torch.full(shape, torch.nan).flatten(), *shape)
-
-    def _adapt(
-        self,
-        batch: list[Frame],
-        images: Tensor,
-        look: Look,
-        asked: FrozenPass | None,
-        tuning: Tuning,
-    ) -> Outcome | None:
+    def _adapt(self, plan: Plan, output: Output, shape: tuple[int, int]) -> Outcome | None:
         """The mode's answer, unless the sensor is set aside."""
         if mode := self._mode:
             with self._containing_failure():
-                outcome = mode.answer(batch, images, look, asked, tuning)
-                if (shape := outcome.probabilities.shape) != (len(batch), self._frozen.classes):
-                    raise ValueError(f"its answer to {len(batch)} frames has shape {list(shape)}")
+                outcome = mode.finish(plan, output)
+                if (found := outcome.probabilities.shape) != shape:
+                    raise ValueError(f"its answer to {shape[0]} frames has shape {list(found)}")
                 return outcome
         return None
 
@@ -304,7 +122,7 @@ class Sensor:
         if action in ("freeze", "resume"):
             status.paused = action == "freeze"
         if action == "reset":
-            self._examiner.start_again()
+            self._reporter.examiner.start_again()
         if action == "reset" or (status.failure and action != "freeze"):
             self.close()
             self._unloaded = self._unloaded if action == "resume" else {}
@@ -318,12 +136,14 @@ class Sensor:
                 if action == "rollback":
                     self._mode.guard.roll_back()
 
-    def standalone(self, tuning: Tuning, condition: int | None) -> Standalone:
+    def standalone(self, condition: int | None) -> Standalone:
         self.wake()
         if self._mode is None:
             raise UsageError(f"The sensor {self.name!r} is set aside, and has no model. Reset it.")
-        found = self._mode.standalone(tuning, condition)
-        return found._replace(drift=self._drift.read()) if found.condition is None else found
+        found = self._mode.standalone(condition)
+        if found.condition is None:
+            return found._replace(drift=self._reporter.drift.read())
+        return found
 
     def close(self) -> None:
         """Let go of its model."""
@@ -332,43 +152,34 @@ class Sensor:
             with suppress(Exception):  # what has failed in the background no longer matters
                 mode.abandon()
 
+    def bytes_in_memory(self) -> int:
+        """Of its tensors and frames."""
+        held = sum(frame.pixels.nbytes for frame in self.batcher.waiting)
+        if self._mode:
+            with self._containing_failure():
+                held += self._mode.bytes_in_memory()
+        return held + bytes_of(self._unloaded)
+
     @naming_memory_settings()
     def capture(self) -> SensorState:
         """A copy of the whole state, which later steps leave alone."""
         tensors: dict[str, Held] = dict(self._unloaded)
         if self._mode:
             with self._containing_failure():
-                tensors = dict(self._mode.state_dict())
-        tensors |= prefixed("drift", self._drift.state_dict())
-        tensors |= prefixed("examiner", self._examiner.state_dict())
-        if waiting := self._batcher.waiting:
-            tensors["waiting"] = torch.from_numpy(np.stack([frame.pixels for frame in waiting]))
-        facts = [[frame.id, frame.time, frame.position] for frame in waiting]
-        values = self.status.save() | {"waiting": facts}
-        if any(frame.baggage for frame in waiting):
-            values["baggage"] = [frame.baggage for frame in waiting]
-        if self.notes:
-            values["notes"] = dict(self.notes)
-        return SensorState(values, Captured(tensors, self._transfers.to_host(at_hand(tensors))))
+                tensors = self._mode.state_dict()
+        waiting, notes = self.batcher.capture(), {"notes": dict(self.notes)} if self.notes else {}
+        return SensorState(
+            {**self.status.save(), **waiting.values, **notes},
+            Captured({**tensors, **self._reporter.state_dict(), **waiting.tensors}),
+        )
 
     def restore(self, state: SensorState) -> None:
         """For a new sensor."""
-        for index, (id, time, position) in enumerate(state.values["waiting"]):
-            baggage = state.values["baggage"][index] if "baggage" in state.values else ()
-            pixels = state.tensors["waiting"][index].numpy()
-            self.hold(Frame(id, time, position, pixels, baggage=baggage))
+        self.batcher.restore(state)
         self.notes = dict(state.values.get("notes", {}))
         self.status.load(state.values)
-        if drift := section(state.tensors, "drift"):
-            self._drift.load_state_dict(drift)
-        if examined := section(state.tensors, "examiner"):
-            self._examiner.load_state_dict(examined)
-        own = ("waiting", "drift.", "examiner.")
-        self._unloaded = {name: t for name, t in state.tensors.items() if not name.startswith(own)}
+        self._reporter.load_state_dict(state.tensors)
+        tensors = state.tensors.items()
+        self._unloaded = {name: t for name, t in tensors if not name.startswith(_NOT_THE_MODES)}
         if self._unloaded:
             self.wake()
-
-
-def _sound(probabilities: Array) -> Array:
-    """A frame to which a network has no finite answer gets even odds."""
-    return np.where(np.isnan(probabilities), 1 / probabilities.shape[1], probabilities)

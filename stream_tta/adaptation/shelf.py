@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache
-from itertools import accumulate, chain
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -47,13 +47,27 @@ def shelved(state: Mapping[str, Tensor]) -> dict[str, Held]:
     }
 
 
+class SpilledState(dict[str, Held]):
+    """A part of a sensor's state that no frame needs. It is replaced whole, and never changed."""
+
+    def state_dict(self) -> dict[str, Held]:
+        return self
+
+    def load_state_dict(self, state: Mapping[str, Tensor]) -> None:
+        self.update(shelved(state) if state else {})
+
+
 @cache
 def _as_numpy(dtype: torch.dtype) -> np.dtype[Any]:
     return torch.empty(0, dtype=dtype).numpy().dtype
 
 
+def fetch(held: Held) -> Tensor:
+    return held if isinstance(held, Tensor) else held()
+
+
 def fetched(state: Mapping[str, Held]) -> dict[str, Tensor]:
-    return {name: one if isinstance(one, Tensor) else one() for name, one in state.items()}
+    return {name: fetch(one) for name, one in state.items()}
 
 
 def at_hand(state: Mapping[str, Held]) -> dict[str, Tensor]:
@@ -67,15 +81,14 @@ def bytes_of(state: Mapping[str, Tensor]) -> int:
 class Captured(Mapping[str, Tensor]):
     """A state that later steps leave alone: copies of what was at hand, and the rest as it is."""
 
-    def __init__(self, state: Mapping[str, Held], copies: Mapping[str, Tensor]) -> None:
-        self._copies = copies
-        self._rest = {name: one for name, one in state.items() if not isinstance(one, Tensor)}
+    def __init__(self, state: Mapping[str, Held]) -> None:
+        self._state = {**state, **{n: t.to("cpu", copy=True) for n, t in at_hand(state).items()}}
 
     def __getitem__(self, name: str) -> Tensor:
-        return self._rest[name]() if name in self._rest else self._copies[name]
+        return fetch(self._state[name])
 
     def __iter__(self) -> Iterator[str]:
-        return chain(self._copies, self._rest)
+        return iter(self._state)
 
     def __len__(self) -> int:
-        return len(self._copies) + len(self._rest)
+        return len(self._state)

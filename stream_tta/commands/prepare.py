@@ -12,6 +12,7 @@ from stream_tta.models.manifest import (
     read_manifest,
 )
 from stream_tta.progress import OnProgress, silent
+from stream_tta.reporting.speed import costs_report
 from stream_tta.reporting.tables import blocks_table
 from stream_tta.reporting.terminal import TerminalView, show
 from stream_tta.settings.base import flag
@@ -63,7 +64,16 @@ def main(settings: PrepareSettings) -> None:
         print(f"The bundle in {folder} is ready. Restart its workers to use what is new.")
     else:
         _describe(read_manifest(folder))
+        _describe_costs(folder)
         print(f"Wrote the bundle to {folder}.")
+
+
+def _describe_costs(folder: Path) -> None:
+    from stream_tta.models.bundle import load_bundle
+    from stream_tta.models.devices import find_device
+    from stream_tta.speed.costs import costs_of
+
+    show(costs_report(costs_of(load_bundle(str(folder), find_device("cpu")))))
 
 
 def _describe(manifest: Manifest) -> None:

@@ -7,10 +7,10 @@ from pydantic import Field
 from stream_tta.errors import UsageError, nearest_name
 from stream_tta.files import staged_folder
 from stream_tta.images import Pixels
+from stream_tta.prediction import Prediction
 from stream_tta.settings import KafkaSettings
 from stream_tta.settings.common import Decoded, Seeded
 from stream_tta.transport.log import Topic
-from stream_tta.transport.records import Prediction
 
 _LEAST_SIDE = 1024
 """A larger JPEG is decoded smaller, but not below this."""

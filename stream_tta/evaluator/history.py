@@ -11,7 +11,7 @@ from stream_tta.errors import check_version
 from stream_tta.evaluator.scored import Score
 from stream_tta.evaluator.sums import DriftCounts
 from stream_tta.evaluator.totals import BUCKET_FRAMES
-from stream_tta.transport.records import Prediction
+from stream_tta.prediction import Prediction
 
 VERSION = 2
 MOST_INTERVALS = 200

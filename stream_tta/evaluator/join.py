@@ -18,16 +18,10 @@ from stream_tta.evaluator.totals import (
     Totals,
 )
 from stream_tta.evaluator.waiting import Guess, Key, Truth, WaitingRoom
+from stream_tta.prediction import Prediction, adapted_label
 from stream_tta.transport import records
 from stream_tta.transport.log import FRAME_HEADER, Incoming, Topic
-from stream_tta.transport.records import (
-    BadRecordError,
-    Label,
-    Prediction,
-    Replay,
-    RetireEvent,
-    Skip,
-)
+from stream_tta.transport.records import BadRecordError, Label, Replay, RetireEvent, Skip
 
 log = logging.getLogger(__name__)
 
@@ -173,7 +167,7 @@ class Join:
             self._count_second_label(first, second, -1)
             self._rescore(key, place, first)
             self._admit(key, second, late=True)
-        adapted = records.adapted_label(answer)
+        adapted = adapted_label(answer)
         self._note_latest(answer, adapted)
         self.history.add_answer(answer, adapted, number, record.timestamp)
         answers = adapted, answer.confidence, answer.frozen_label, answer.time, answer.drift

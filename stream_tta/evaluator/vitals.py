@@ -8,7 +8,7 @@ from typing import Self
 from stream_tta.evaluator.estimates import Estimate, Risks
 from stream_tta.evaluator.scored import Score
 from stream_tta.evaluator.sums import Counts
-from stream_tta.transport.records import Prediction
+from stream_tta.prediction import Prediction
 
 RECENT_FRAMES, RECENT_BUCKETS = 50, 5
 """A sensor's recent frames are so many buckets of so many."""

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 
 from stream_tta.adaptation.factory import SensorFactory
+from stream_tta.adaptation.live.differences import completed
 from stream_tta.data.image_sets import ImageSet
 from stream_tta.errors import UsageError
 from stream_tta.methods.state import section
@@ -35,11 +36,16 @@ class CleanCheck:
         if self._student is None:
             return {"clean_accuracy": self._frozen, "frozen_clean_accuracy": self._frozen}
         model, accuracies = adaptable_copy(self._factory.bundle.model), []
+        source = self._factory.bundle.model.network.state_dict()
+        first = self._factory.new_method().networks[self._student].state_dict()
         for blob in store.readable_manifests()[0].sensors.values():
             state = from_chunks(store.read_blob(blob))
-            if weights := section(state.tensors, f"method.{self._student}"):
-                model.network.load_state_dict(weights)
-            accuracies.append(self._accuracy(model) if weights else self._frozen)  # if set aside
+            # A live sensor that has not learned stores no student.
+            weights = section(completed(state.tensors, source), f"method.{self._student}")
+            model.network.load_state_dict(weights or first)
+            accuracies.append(
+                self._frozen if state.values.get("failure") else self._accuracy(model)
+            )
         return {"clean_accuracy": mean(accuracies), "frozen_clean_accuracy": self._frozen}
 
     @torch.no_grad()

@@ -9,10 +9,11 @@ from typing import IO
 from stream_tta.evaluator.join import Join
 from stream_tta.evaluator.results import plain_number
 from stream_tta.evaluator.waiting import Truth
+from stream_tta.prediction import Prediction, adapted_label
 from stream_tta.reporting.cells import for_spreadsheet
 from stream_tta.transport.log import Topic
 from stream_tta.transport.memory import MemoryTopics
-from stream_tta.transport.records import Prediction, adapted_label, unpack
+from stream_tta.transport.records import unpack
 
 COLUMNS = ("id", "sensor", "domain", "severity", "truth", "label", "confidence", "frozen_label")
 FOOTAGE_COLUMNS = ("time", "state", "drift", "frozen_weight", "condition")

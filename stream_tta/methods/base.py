@@ -15,7 +15,6 @@ from stream_tta.methods.training import adaptable_copy
 from stream_tta.models.acceleration import Acceleration
 from stream_tta.models.bundle import Bundle
 from stream_tta.models.classifier import Classifier
-from stream_tta.models.sharing import share_untrained
 
 
 class Method(ABC):
@@ -93,7 +92,7 @@ class Method(ABC):
     def copy_model(self, momentum: float = 1.0) -> Classifier:
         """The source model, with batch statistics. No parameter asks for a gradient yet."""
         twin = adaptable_copy(self.bundle.model, momentum)
-        twin.acceleration = Acceleration(self.bundle.bf16)
+        twin.acceleration = Acceleration(self.bundle.bf16, pieces=self.bundle.pieces)
         return twin
 
     def new_generator(self) -> torch.Generator:
@@ -130,8 +129,13 @@ class Method(ABC):
             if isinstance(part, nn.Module) and part.state_dict().keys() == layout
         }
         """Its copies of the bundle's network, the student first. Live, their mean answers."""
-        for network in self.networks.values() if self._shares_untrained else ():
-            share_untrained(network, self.bundle.model)
+        self.constants: set[str] = set()
+        """The names in its state of the weights that are the bundle's very own."""
+        for prefix, network in self.networks.items() if self._shares_untrained else ():
+            for name, parameter in network.named_parameters(remove_duplicate=False):
+                if not parameter.requires_grad:
+                    parameter.data = self.bundle.model.network.get_parameter(name).data
+                    self.constants.add(f"{prefix}.{name}")
 
     def state_dict(self) -> dict[str, Tensor]:
         """The whole state. The tensors are the live ones: copy them to keep them past a step."""
@@ -139,6 +143,10 @@ class Method(ABC):
 
     def load_state_dict(self, state: Mapping[str, Tensor]) -> None:
         scatter(self._parts, state)
+
+
+def changeable_state(method: Method) -> dict[str, Tensor]:
+    return {name: t for name, t in method.state_dict().items() if name not in method.constants}
 
 
 def modules_of(method: Method) -> nn.Module:

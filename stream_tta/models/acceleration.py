@@ -1,4 +1,4 @@
-"""Faster ways to run a network. Each rounds differently, so each is the user's to choose."""
+"""Ways to run a network in less time or memory. Each rounds differently."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -7,6 +7,8 @@ from functools import cache
 import torch
 from torch import Tensor, nn
 
+from stream_tta.models.recomputation import Piece, recomputing
+
 
 @dataclass(frozen=True)
 class Acceleration:
@@ -14,15 +16,18 @@ class Acceleration:
     """Of the arithmetic. The weights, their moments and the logits stay float32."""
     compiled_rows: int | None = None
     """The batch size to compile for. Any other, such as a flushed batch's, runs as it is."""
+    pieces: tuple[Piece, ...] = ()
+    """Those that are recomputed."""
 
     def run(self, network: nn.Module, inputs: Tensor) -> Tensor:
         # Unless asked to compile, len() is not called: it would fix an export's batch size.
         full = self.compiled_rows and len(inputs) == self.compiled_rows
         call = _compiled_call() if full else _call
-        if not self.bf16:
-            return call(network, inputs)
-        with torch.autocast(inputs.device.type, torch.bfloat16, cache_enabled=False):
-            return call(network, inputs).float()
+        with recomputing(network, self.pieces):
+            if not self.bf16:
+                return call(network, inputs)
+            with torch.autocast(inputs.device.type, torch.bfloat16, cache_enabled=False):
+                return call(network, inputs).float()
 
 
 def _call(network: nn.Module, inputs: Tensor) -> Tensor:

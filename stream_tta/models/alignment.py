@@ -1,6 +1,6 @@
 """Statistics for a network without BatchNorm: each block's input is moved to the source's."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 import torch
@@ -74,12 +74,14 @@ class Alignment(_BatchNorm):
         """Those along which a group's statistics differ."""
         return [self._layout.token_axis] * bool(self._layout.apart) + [self._layout.channel_axis]
 
-    def moments(self, x: Tensor) -> Tensor:
-        others = [axis for axis in range(x.ndim) if axis not in self._axes]
+    def moments(self, x: Tensor, *, by_row: bool = False) -> Tensor:
+        """(2, channels), or with each of the batch's rows apart (rows, 2, channels)."""
+        kept = [1 - self._layout.token_axis] * by_row + self._axes
         groups = self._split(x.to(self.source_mean.dtype))[1]
-        return torch.cat(
-            [torch.stack([g.mean(others), g.square().mean(others)]).flatten(1) for g in groups], 1
-        )
+        moments = [moments_along(group, kept) for group in groups]
+        if by_row:
+            moments = [one.movedim(1 + sorted(kept).index(kept[0]), 0) for one in moments]
+        return torch.cat([one.flatten(1 + by_row) for one in moments], -1)
 
     def steadied(self, mean: Tensor, variance: Tensor, frames: float) -> tuple[Tensor, Tensor]:
         """Statistics of single tokens, trusted only as far as so many frames can show them.
@@ -111,10 +113,22 @@ class Alignment(_BatchNorm):
         scale = ((self.source_var + self.eps) / (variance + self.eps)).sqrt()
         shift = self.source_mean - mean * scale
         alone, groups = self._split(x)
-        shape = [-1] + [size if axis in self._axes else 1 for axis, size in enumerate(x.shape)]
-        moves = zip(groups, scale.to(x).view(shape), shift.to(x).view(shape), strict=True)
+        moves = zip(groups, self._spread(scale, x), self._spread(shift, x), strict=True)
         parts = alone + [torch.addcmul(plus, group, times) for group, times, plus in moves]
         return torch.cat(parts, self._layout.token_axis) if len(parts) > 1 else parts[0]
+
+    def _spread(self, values: Tensor, x: Tensor) -> Tensor:
+        """Each group's part, shaped for this input. There may be a row for each of the input's."""
+        shape = [size if axis in self._axes else 1 for axis, size in enumerate(x.shape)]
+        groups = 1 if self._layout.apart else self._layout.groups
+        by_row = values.to(x).view(-1, groups, *shape)
+        return by_row.transpose(0, 3 - self._layout.token_axis)[0]
+
+
+def moments_along(x: Tensor, kept: Collection[int]) -> Tensor:
+    """The mean and the mean square, over all other axes."""
+    others = [axis for axis in range(x.ndim) if axis not in kept]
+    return torch.stack([x.mean(others), x.square().mean(others)] if others else [x, x.square()])
 
 
 def mean_and_variance(moments: Tensor) -> tuple[Tensor, Tensor]:

@@ -26,6 +26,7 @@ from stream_tta.models.manifest import (
     read_manifest,
 )
 from stream_tta.models.outputs import Headed
+from stream_tta.models.recomputation import Piece
 from stream_tta.models.specs import find_architecture
 from stream_tta.models.structure import Anatomy, find_anatomy
 
@@ -49,7 +50,8 @@ class Bundle:
     """What methods made from source data, under names that start with the method's."""
     bf16: bool = False
     compile: bool = False
-    """How the methods' copies of the model are to run. Neither is stored."""
+    pieces: tuple[Piece, ...] = ()
+    """How the methods' copies of the model are to run. None of the three is stored."""
     variants: Mapping[str, "Bundle"] = field(default_factory=dict)
     """By fingerprint, what the same preparation may have given when a state was saved."""
 

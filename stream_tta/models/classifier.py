@@ -1,10 +1,12 @@
 """A network together with its input normalisation, and the way images reach it."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from stream_tta.images import Pixels
@@ -57,11 +59,13 @@ class Classifier(nn.Module):
     def normalise(self, images: Tensor) -> Tensor:
         """The images as the network takes them."""
         layout = torch.channels_last if self._channels_last else torch.contiguous_format
-        # At a whole image's size, since arithmetic that broadcasts over 3 values is not vectorised.
-        mean, std = (
-            one.expand(1, *images.shape[1:]).contiguous(memory_format=torch.channels_last)
-            for one in (self.mean, self.std)
-        )
+        mean, std = self.mean, self.std
+        if not torch.compiler.is_exporting():
+            # At a whole image's size: PyTorch does not vectorise a broadcast over 3 values.
+            mean, std = (
+                one.expand(1, *images.shape[1:]).contiguous(memory_format=torch.channels_last)
+                for one in (mean, std)
+            )
         inputs = (images - mean).div_(std)
         if self._colours == "grey":
             red, green, blue = inputs.split(1, 1)
@@ -73,11 +77,17 @@ class Classifier(nn.Module):
         return [p for name in blocks for p in self.network.get_submodule(name).parameters()]
 
 
-def to_images(pixels: Pixels, device: torch.device) -> Tensor:
+def to_images(pixels: Pixels | Sequence[Pixels], device: torch.device) -> Tensor:
     """A batch of 8-bit images as the channels-last tensor that a classifier takes."""
-    if torch.device(device).type == "cpu":  # the same numbers, with a third of the overhead
-        return torch.from_numpy(np.divide(pixels, 255, dtype=np.float32)).permute(0, 3, 1, 2)
-    return scaled(torch.tensor(pixels).to(device, non_blocking=True))
+    return scaled(upload(pixels, device))
+
+
+def upload(rows: NDArray[Any] | Sequence[NDArray[Any]], device: torch.device) -> Tensor:
+    """Stacked on the device. They go through pinned memory, so that the host need not wait."""
+    stacked = torch.from_numpy(np.array(rows, order="C"))
+    if torch.device(device).type == "cpu":
+        return stacked
+    return stacked.pin_memory().to(device, non_blocking=True)
 
 
 def scaled(pixels: Tensor) -> Tensor:

@@ -6,7 +6,8 @@ import platform
 import re
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from pathlib import Path
 
 import torch
 
@@ -27,9 +28,12 @@ _CAUSES = {
 }
 """By what PyTorch says."""
 _FIX = (
-    "Lower --batch-size, or use --precision bf16. "
-    "With many sensors, lower --memory-budget or start more workers."
+    "Lower --batch-size or --step-size. "
+    "With many sensors, or several workers on one GPU, lower --memory-budget."
 )
+_CGROUPS, _OWN_CGROUPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
+_LIMIT_FILES = {"": "memory.max", "memory": "memory.limit_in_bytes"}
+"""By controller, in cgroups of version 2 and 1."""
 
 
 def select_device(name: str) -> torch.device:
@@ -41,15 +45,22 @@ def select_device(name: str) -> torch.device:
 
 
 def _ask_for_determinism() -> None:
-    """PyTorch then warns, once and by name, of any operation that it cannot make repeatable."""
-    torch.use_deterministic_algorithms(True, warn_only=True)
+    use_fused_attention(False)
     torch.utils.deterministic.fill_uninitialized_memory = False  # type: ignore[attr-defined]
     cudnn, cuda = torch.backends.cudnn, torch.backends.cuda
     cudnn.deterministic, cudnn.benchmark = True, False
-    cudnn.allow_tf32 = cuda.matmul.allow_tf32 = False
-    # Under warn_only, the fused kernels of attention keep their unrepeatable backward pass.
-    for enable in (cuda.enable_flash_sdp, cuda.enable_mem_efficient_sdp, cuda.enable_cudnn_sdp):
-        enable(False)
+    cudnn.allow_tf32 = cuda.matmul.allow_tf32 = True
+    cuda.enable_cudnn_sdp(False)
+
+
+def use_fused_attention(fused: bool) -> None:
+    """Its gradient repeats only if PyTorch refuses every operation that would not.
+
+    Otherwise PyTorch warns of those, once and by name.
+    """
+    torch.use_deterministic_algorithms(True, warn_only=not fused)
+    torch.backends.cuda.enable_flash_sdp(fused)
+    torch.backends.cuda.enable_mem_efficient_sdp(fused)
 
 
 def find_device(name: str) -> torch.device:
@@ -95,14 +106,29 @@ def describe_processor(device: torch.device) -> str:
 def memory_of(device: torch.device) -> int:
     if device.type == "cuda":
         return torch.cuda.mem_get_info(device)[1]
-    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    return min([os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"), *_container_limits()])
+
+
+def _container_limits() -> Iterator[int]:
+    """Those of the process's cgroup, and of each above it."""
+    for line in _OWN_CGROUPS.read_text().splitlines() if _OWN_CGROUPS.exists() else ():
+        _, controller, place = line.split(":", 2)
+        for group in (own := Path(place.lstrip("/")), *own.parents):
+            with suppress(KeyError, OSError, ValueError):  # it is not mounted, or has no limit
+                yield int((_CGROUPS / controller / group / _LIMIT_FILES[controller]).read_text())
+
+
+def is_out_of_memory(error: Exception) -> bool:
+    return isinstance(error, MemoryError | torch.OutOfMemoryError) or (
+        isinstance(error, RuntimeError)
+        and bool(re.search(f"can't allocate memory|{_FULL}", brief(error)))
+    )
 
 
 def is_machine_fault(error: Exception) -> bool:
     """Whether the memory or the GPU has failed, so that a replay would not fail alike."""
-    signs = rf"CUDA|CUBLAS|cuDNN|can't allocate memory|{_FULL}"
-    return isinstance(error, MemoryError | torch.OutOfMemoryError) or (
-        isinstance(error, RuntimeError) and bool(re.search(signs, brief(error)))
+    return is_out_of_memory(error) or (
+        isinstance(error, RuntimeError) and bool(re.search("CUDA|CUBLAS|cuDNN", brief(error)))
     )
 
 

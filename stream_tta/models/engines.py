@@ -1,4 +1,4 @@
-"""What runs a network on one frame at a time, where PyTorch's own overhead is most of the cost."""
+"""What runs a live pass, where PyTorch's own overhead would be most of the cost."""
 
 import logging
 from collections.abc import Callable
@@ -10,21 +10,29 @@ from torch import Tensor, nn
 
 from stream_tta.errors import UsageError, brief
 from stream_tta.models.classifier import Classifier
-from stream_tta.models.devices import is_machine_fault
+from stream_tta.models.devices import is_out_of_memory
+from stream_tta.models.twin import SOURCE, Twin, Weights
 
 log = logging.getLogger(__name__)
 
-Run = Callable[[Tensor], Tensor]
-Engine = Callable[[nn.Module], Run]
-"""Readies a module, from an image to a row of numbers. The result follows what is changed in
-place in the module's buffers. After any other change, it must be made again."""
+Engine = Callable[[Tensor, Weights], Tensor]
+"""Runs one module on 8-bit frames. A `Twin` has these weights, and what its table holds now."""
 
 TORCH, ONNX_RUNTIME, CUDA_GRAPHS = "torch", "onnxruntime", "cuda-graphs"
 _WARM_UP = 2
+_TOLERANCE = 1e-3
+"""Of the output's largest number."""
 
 
-def in_torch(module: nn.Module) -> Run:
-    return torch.inference_mode()(module)
+def in_torch(module: nn.Module) -> Engine:
+    def run(pixels: Tensor, weights: Weights) -> Tensor:
+        if isinstance(module, Twin):
+            module.take(weights)
+        with torch.inference_mode():
+            output: Tensor = module(pixels)
+        return output
+
+    return run
 
 
 class Engines(NamedTuple):
@@ -35,54 +43,74 @@ class Engines(NamedTuple):
     threads: int = 1
     cache: Path | None = None
 
-    def make(self, example: nn.Module) -> tuple[str, Engine]:
-        """For the example and its copies. It comes with the name of the one that it really is."""
-        if self.name == CUDA_GRAPHS:
-            return self.name, self._as_cuda_graph
-        if self.name == ONNX_RUNTIME:
-            from stream_tta.models.onnx_engine import OnnxEngine
+    def make(self, module: nn.Module, rows: int = 1) -> tuple[str, Engine]:
+        """It comes with the name of the one that it really is."""
+        try:
+            if self.name == CUDA_GRAPHS:
+                engine = _as_cuda_graph(module, noise(self.model, rows))
+                check(engine, module, self.model, rows)
+                return self.name, engine
+            if self.name == ONNX_RUNTIME:
+                from stream_tta.models.onnx_engine import OnnxEngine
 
-            try:
-                return self.name, OnnxEngine(example, self.model, self.threads, self.cache)
-            except Exception as error:  # a user's model can raise anything
-                if is_machine_fault(error):
-                    raise
-                message = "PyTorch answers, since ONNX Runtime cannot run this model (%s)."
-                log.warning(message, brief(error.__cause__ or error))
-        return TORCH, in_torch
+                return self.name, OnnxEngine(module, self.model, rows, self.threads, self.cache)
+        except Exception as error:  # a user's model can raise anything
+            if is_out_of_memory(error):
+                raise
+            message = "PyTorch answers, since the engine %s cannot run this model (%s)."
+            log.warning(message, self.name, brief(error.__cause__ or error))
+        return TORCH, in_torch(module)
 
-    def _as_cuda_graph(self, module: nn.Module) -> Run:
-        run, device = in_torch(module), self.model.device
-        image = self.model.blank(1).contiguous(memory_format=torch.channels_last)
-        graph, side = torch.cuda.CUDAGraph(), torch.cuda.Stream(device)
-        side.wait_stream(torch.cuda.current_stream(device))
-        with torch.cuda.stream(side):
-            for _ in range(_WARM_UP):
-                run(image)
-        # The trainer goes on meanwhile, on another thread.
-        with torch.cuda.graph(graph, stream=side, capture_error_mode="thread_local"):
-            row = run(image)
 
-        def replay(given: Tensor) -> Tensor:
-            image.copy_(given)
-            graph.replay()
-            return row.clone()
+def noise(model: Classifier, rows: int, top: int = 256) -> Tensor:
+    """Frames to try a pass on."""
+    generator = torch.Generator().manual_seed(0)
+    pixels = torch.randint(top, (rows, *model.shape, 3), generator=generator, dtype=torch.uint8)
+    return pixels.to(model.device)
 
-        return replay
+
+def check(engine: Engine, module: nn.Module, model: Classifier, rows: int) -> None:
+    """Raise unless it answers as plain PyTorch does, also with other statistics and weights."""
+    table, other = torch.zeros(0), SOURCE
+    if isinstance(module, Twin):
+        small = {n: t for n, t in module.source.items() if t.ndim == 1 and t.is_floating_point()}
+        table = module.table
+        other = Weights({name: 0.9 * t for name, t in small.items()}) if rows == 1 else SOURCE
+    for top, factor, weights in ((50, 2, other), (256, 1, SOURCE)):
+        table.mul_(factor)
+        pixels = noise(model, rows, top)
+        found, wanted = engine(pixels, weights), in_torch(module)(pixels, weights)
+        table.div_(factor)
+        if not (found - wanted).abs().max() <= _TOLERANCE * wanted.abs().max():
+            raise ValueError("it answers otherwise there")
+
+
+def _as_cuda_graph(module: nn.Module, held: Tensor) -> Engine:
+    """A graph reads fixed memory. So frames are copied into it, and so are a lone row's weights."""
+    source = module.source if isinstance(module, Twin) and module.rows == 1 else {}
+    copies = Weights({name: tensor.clone() for name, tensor in source.items()})
+    run, graph, side = in_torch(module), torch.cuda.CUDAGraph(), torch.cuda.Stream(held.device)
+    side.wait_stream(torch.cuda.current_stream(held.device))
+    with torch.cuda.stream(side):
+        for _ in range(_WARM_UP):
+            run(held, copies)
+    with torch.cuda.graph(graph, stream=side, capture_error_mode="thread_local"):
+        output = run(held, copies)
+
+    def replay(pixels: Tensor, weights: Weights) -> Tensor:
+        held.copy_(pixels)
+        if source:
+            wanted = [weights.tensors.get(name, tensor) for name, tensor in source.items()]
+            torch._foreach_copy_(list(copies.tensors.values()), wanted)
+        graph.replay()
+        return output.clone()
+
+    return replay
 
 
 def choose_engine(wanted: str, model: Classifier) -> str:
-    """By a rule, since a trial of speed could choose otherwise in a replay.
-
-    ONNX Runtime has measured slower than PyTorch on networks with depthwise convolutions.
-    """
-    on_cpu = model.device.type == "cpu"
-    if wanted == "auto":
-        depthwise = any(
-            isinstance(layer, nn.Conv2d) and 1 < layer.groups == layer.in_channels
-            for layer in model.modules()
-        )
-        return ONNX_RUNTIME if on_cpu and not depthwise else TORCH
-    if wanted == (CUDA_GRAPHS if on_cpu else ONNX_RUNTIME):
+    """By a rule, since a trial of speed could choose otherwise in a replay."""
+    fastest = ONNX_RUNTIME if model.device.type == "cpu" else CUDA_GRAPHS
+    if wanted not in ("auto", TORCH, fastest):
         raise UsageError(f"--engine {wanted} does not run on {model.device}. Leave it out.")
-    return wanted
+    return fastest if wanted == "auto" else wanted

@@ -1,7 +1,7 @@
 """Norm layers: their parameters, and the statistics that they normalise with."""
 
 import copy
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
 
@@ -9,13 +9,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
 
-from stream_tta.models.alignment import Alignment, alignments, mean_and_variance
+from stream_tta.models.alignment import Alignment, alignments, mean_and_variance, moments_along
 from stream_tta.models.classifier import Classifier
 
 NORMS = (_BatchNorm, nn.LayerNorm, nn.GroupNorm)
-
-Statistics = Mapping[str, tuple[Tensor, Tensor]]
-"""Mean and variance by the name of their BatchNorm layer."""
 
 
 def norm_parameters(model: nn.Module) -> list[nn.Parameter]:
@@ -60,23 +57,29 @@ def _go_on_training(layer: nn.Module, *_: object) -> None:
         layer.training = True
 
 
-def read_statistics(model: nn.Module) -> Statistics:
-    """A copy of the stored statistics. Like PyTorch's own, the variances are unbiased."""
-    return {
-        name: (layer.running_mean.clone(), layer.running_var.clone())
-        for name, layer in model.named_modules()
-        if isinstance(layer, _BatchNorm)
-        and layer.running_mean is not None
-        and layer.running_var is not None
-    }
+def statistics_layers(network: nn.Module) -> dict[str, nn.Module]:
+    return {name: layer for name, layer in network.named_modules() if has_statistics(layer)}
 
 
-def set_statistics(model: nn.Module, statistics: Statistics) -> None:
-    """Make the named layers normalise with these statistics, whatever the batch."""
-    for name, (mean, variance) in statistics.items():
-        layer = model.get_submodule(name).eval()
-        layer.get_buffer("running_mean").copy_(mean)
-        layer.get_buffer("running_var").copy_(variance)
+def read_statistics(network: nn.Module) -> Tensor:
+    """A copy of the stored means and variances, with all layers side by side: (2, channels)."""
+    layers = statistics_layers(network).values()
+    held = [layer.get_buffer(kind) for kind in ("running_mean", "running_var") for layer in layers]
+    return torch.cat(held).view(2, -1) if held else torch.zeros(2, 0)
+
+
+def by_layer(network: nn.Module, statistics: Tensor) -> dict[str, Tensor]:
+    """Each layer's columns of such statistics, as views."""
+    layers = statistics_layers(network)
+    widths = [layer.get_buffer("running_mean").shape[-1] for layer in layers.values()]
+    return dict(zip(layers, statistics.split(widths, -1) if widths else (), strict=True))
+
+
+def use_statistics(network: nn.Module, statistics: Tensor) -> None:
+    """From now on, the layers normalise with whatever this tensor holds."""
+    for name, own in by_layer(network, statistics).items():
+        layer = network.get_submodule(name)
+        layer.running_mean, layer.running_var = own.select(-2, 0), own.select(-2, 1)
 
 
 @torch.no_grad()
@@ -102,13 +105,13 @@ def has_statistics(layer: nn.Module) -> bool:
     return isinstance(layer, _BatchNorm) and layer.running_mean is not None
 
 
-def channel_moments(layer: nn.Module, x: Tensor) -> Tensor:
-    """The mean of a norm layer's input and of its square, by channel: (2, channels)."""
+def channel_moments(layer: nn.Module, x: Tensor, *, by_row: bool = False) -> Tensor:
+    """The mean of a norm layer's input and of its square: (2, channels), or that for each row."""
     if isinstance(layer, Alignment):
-        return layer.moments(x)
+        return layer.moments(x, by_row=by_row)
     last = isinstance(layer, nn.LayerNorm) and x.shape[-1] == layer.normalized_shape[-1]
-    others = [axis for axis in range(x.ndim) if axis != (x.ndim - 1 if last else 1)]
-    return torch.stack([x.mean(others), x.square().mean(others)])
+    moments = moments_along(x, [0] * by_row + [x.ndim - 1 if last else 1])
+    return moments.transpose(0, 1) if by_row else moments
 
 
 @contextmanager
@@ -134,9 +137,9 @@ def _twin_of(model: Classifier) -> Classifier:
 class Probe(nn.Module):
     """Runs a model, and notes the moments of some layers' inputs, in the order that they run."""
 
-    def __init__(self, model: Classifier, names: Iterable[str]) -> None:
+    def __init__(self, model: Classifier, names: Iterable[str], *, by_row: bool = False) -> None:
         super().__init__()
-        self.twin, self._names = _twin_of(model), list(names)
+        self.twin, self._names, self._by_row = _twin_of(model), list(names), by_row
         self._moments: dict[str, Tensor] = {}
         for name in self._names:
             layer = self.twin.network.get_submodule(name)
@@ -146,7 +149,7 @@ class Probe(nn.Module):
         return ", ".join(self._names)
 
     def _note(self, name: str, layer: nn.Module, inputs: tuple[Tensor, ...]) -> None:
-        self._moments[name] = channel_moments(layer, inputs[0])
+        self._moments[name] = channel_moments(layer, inputs[0], by_row=self._by_row)
 
     def forward(self, images: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
         self._moments.clear()

@@ -1,18 +1,18 @@
-"""Runs all copies of a module in ONNX Runtime, on one graph whose inputs are their weights."""
+"""Runs a module in ONNX Runtime for all sensors, on one graph whose inputs are their weights."""
 
 import hashlib
 import logging
 import sys
 import threading
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
-from functools import cache
+from functools import cache, partial
 from importlib.metadata import version
 from pathlib import Path
 from types import CodeType
+from weakref import WeakKeyDictionary
 
-import numpy as np
 import onnx
 import onnxruntime
 import torch
@@ -22,12 +22,12 @@ from stream_tta.downloads import cache_folder
 from stream_tta.errors import UsageError
 from stream_tta.files import staged_file
 from stream_tta.models.classifier import Classifier
+from stream_tta.models.engines import check, noise
+from stream_tta.models.twin import Twin, Weights
 
 log = logging.getLogger(__name__)
 
 _IMAGE, _ROW = "the image", "the row"
-_TOLERANCE = 1e-3
-"""Of the row's largest number."""
 _exporting = threading.Lock()
 """PyTorch's exporter keeps its state in the process."""
 
@@ -39,54 +39,45 @@ class OnnxEngine:
     """
 
     def __init__(
-        self, example: nn.Module, source: Classifier, threads: int, cache: Path | None
+        self, module: nn.Module, source: Classifier, rows: int, threads: int, cache: Path | None
     ) -> None:
-        self._source, self._threads = source, threads
-        self._originals = {t.data_ptr(): t for t in source.network.state_dict().values()}
+        self._module, self._source, self._rows, self._threads = module, source, rows, threads
         with _exporting:
-            name = _digest_of(example, source.shape)
-            self._open(cache_folder(cache) / "graphs" / f"{name}.onnx", example)
+            name = _digest_of(module, (rows, *source.shape))
+            self._open(cache_folder(cache) / "graphs" / f"{name}.onnx")
 
-    def _open(self, file: Path, example: nn.Module) -> None:
+    def _open(self, file: Path) -> None:
         with suppress(Exception):  # it is missing, damaged, or of other code under the same names
-            self._use(file.read_bytes(), example)
+            self._use(file.read_bytes())
             return
         log.info("Readying the model for ONNX Runtime. Later starts are quicker.")
-        self._use(graph := _export(example, self._source.blank(1)), example)
+        self._use(graph := _export(self._module, noise(self._source, self._rows)))
         with suppress(OSError, UsageError), staged_file(file, ".onnx") as draft:
             draft.write_bytes(graph)
 
-    @torch.no_grad()
-    def _use(self, graph: bytes, example: nn.Module) -> None:
-        self._session = cache(lambda fixed: open_session(graph, self._threads, self._named(fixed)))
-        run, generator = self(example), torch.Generator().manual_seed(0)
-        own = [t for t in _weights_of(example).values() if t.data_ptr() not in self._originals]
-        statistics = [t for t in own if not isinstance(t, nn.Parameter)]
-        for contrast, factor in ((1, 1), (0.2, 2)):
-            image = contrast * torch.rand(1, 3, *self._source.shape, generator=generator)
-            for tensor in statistics:
-                tensor.mul_(factor)
-            wanted, found = example(image), run(image)
-            for tensor in statistics:
-                tensor.div_(factor)
-            if not (found - wanted).abs().max() <= _TOLERANCE * wanted.abs().max():
-                raise ValueError("it answers otherwise there")
+    def _use(self, graph: bytes) -> None:
+        """Weights that no sensor changes are built in, which is faster."""
+        fixed = _weights_of(self._module)
+        if isinstance(self._module, Twin):
+            fixed = {name: t for name, t in self._module.named_parameters() if t.ndim > 1}
+        fixed = {name: tensor.detach() for name, tensor in fixed.items()}
+        self._session = cache(partial(_session_for, graph, self._threads, fixed))
+        self._bindings = WeakKeyDictionary[Weights, _Binding]()
+        check(self, self._module, self._source, self._rows)
 
-    def _named(self, fixed: tuple[tuple[str, int], ...]) -> dict[str, Tensor]:
-        return {name: self._originals[place] for name, place in fixed}
+    def __call__(self, pixels: Tensor, weights: Weights) -> Tensor:
+        if weights not in self._bindings:
+            if isinstance(self._module, Twin):
+                self._module.take(weights)
+            session = self._session(any(one.ndim > 1 for one in weights.tensors.values()))
+            self._bindings[weights] = _Binding(session, _weights_of(self._module))
+        return self._bindings[weights](pixels)
 
-    def __call__(self, module: nn.Module) -> Callable[[Tensor], Tensor]:
-        """The kernels are built in if all are the source's, which is faster. So is the rest."""
-        weights = _weights_of(module)
-        kernels = {name: t for name, t in weights.items() if isinstance(t, nn.Parameter)}
-        kernels = {name: t for name, t in kernels.items() if t.ndim > 1}
-        fixed = next(
-            own
-            for own in (weights, kernels, {})
-            if all(tensor.data_ptr() in self._originals for tensor in own.values())
-        )
-        session = self._session(tuple((name, t.data_ptr()) for name, t in fixed.items()))
-        return _Binding(session, weights)
+
+def _session_for(
+    graph: bytes, threads: int, fixed: Mapping[str, Tensor], own_kernels: bool
+) -> onnxruntime.InferenceSession:
+    return open_session(graph, threads, {} if own_kernels else fixed)
 
 
 class _Binding:
@@ -100,8 +91,8 @@ class _Binding:
             self._binding.bind_input(name, "cpu", 0, t.numpy().dtype, t.shape, t.data_ptr())
         self._binding.bind_output(_ROW)
 
-    def __call__(self, image: Tensor) -> Tensor:
-        self._binding.bind_cpu_input(_IMAGE, np.ascontiguousarray(image.numpy()))
+    def __call__(self, pixels: Tensor) -> Tensor:
+        self._binding.bind_cpu_input(_IMAGE, pixels.numpy())
         self._session.run_with_iobinding(self._binding)
         return torch.from_numpy(self._binding.copy_outputs_to_cpu()[0].copy())
 
@@ -140,7 +131,7 @@ def _names_read_in(graph: onnx.GraphProto) -> Iterator[str]:
             yield from _names_read_in(attribute.g)  # a branch, or the body of a loop
 
 
-def _digest_of(module: nn.Module, shape: tuple[int, int]) -> str:
+def _digest_of(module: nn.Module, shape: tuple[int, ...]) -> str:
     """Of all that its graph depends on: the code, its constants, and the weights' shapes."""
     weights, layers = _weights_of(module), list(module.modules())
     facts: list[object] = [torch.__version__, version("onnxscript"), module, shape]

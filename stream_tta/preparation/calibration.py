@@ -10,15 +10,17 @@ from torch import Tensor
 from stream_tta.adaptation.arrays import Array
 from stream_tta.adaptation.batching import Frame
 from stream_tta.adaptation.checkup.appearance import Appearance
-from stream_tta.adaptation.checkup.measures import look_at
+from stream_tta.adaptation.checkup.measures import measure_frames
 from stream_tta.adaptation.checkup.risk import ROUGH, ROUGH_UNADAPTED, Calibration, Signs
 from stream_tta.adaptation.checkup.standards import Standards
-from stream_tta.adaptation.drift import FrozenModel
+from stream_tta.adaptation.drift import Baseline
 from stream_tta.adaptation.factory import SensorFactory
+from stream_tta.adaptation.runner import Runner
 from stream_tta.errors import UsageError
 from stream_tta.methods.class_statistics import expectations
 from stream_tta.methods.source_data import SourceData
 from stream_tta.models.bundle import Bundle
+from stream_tta.models.engines import Engines
 from stream_tta.preparation.faulty_stream import SEGMENTS, faulty_stream
 from stream_tta.progress import OnProgress
 from stream_tta.settings import ModelSettings
@@ -36,14 +38,15 @@ def measure_standards(bundle: Bundle, images: SourceData, seed: int) -> Standard
     batches = images.sample(torch.Generator().manual_seed(seed), LOOKED_AT)
     chosen = [index for batch in batches for index in batch]
     labels = images.labels[chosen]
-    appearance = Appearance.of_images(look_at(images.pixels(chosen)), labels, classes)
+    appearance = Appearance.of_images(measure_frames(images.pixels(chosen)), labels, classes)
 
-    frozen = FrozenModel(bundle.model, expectations(bundle.model, bundle.prepared), classes)
+    baseline = Baseline(expectations(bundle.model, bundle.prepared), classes)
+    runner = Runner(baseline, Engines(bundle.model))
     commonest = labels.bincount().argsort(descending=True, stable=True)[:DRIFT_CLASSES]
     alike = [(images.labels == label).nonzero()[:DRIFT_FRAMES, 0].tolist() for label in commonest]
     readings = [0.0]
     for batch in (batches[0][:DRIFT_FRAMES], *(own for own in alike if len(own) == DRIFT_FRAMES)):
-        (drift := frozen.new_drift()).add(frozen.start(images.load(batch)).answer)
+        (drift := baseline.new_drift()).add(runner.ask_frozen(list(images.pixels(batch))))
         readings.append(drift.read() or 0)
     return Standards(appearance, torch.tensor(max(readings)))
 
@@ -60,7 +63,7 @@ def calibrate(
         batches = []
         for pixels in (*frames, None):
             frame = None if pixels is None else Frame("", position, position, pixels)
-            batches += sensor.take(frame, factory.settings.tuning)
+            batches += factory.answer(sensor, frame)
             position += 1
         given = np.array([(a.label, a.frozen_label) for b in batches for a in b.answers])
         signs = _joined(batch.signs for batch in batches)

@@ -13,18 +13,19 @@ import torch
 from torch import Tensor
 
 from stream_tta.adaptation.arrays import Array
-from stream_tta.adaptation.drift import FrozenModel
-from stream_tta.adaptation.live.group import Group, Member
-from stream_tta.adaptation.live.mean_network import Views
+from stream_tta.adaptation.drift import Baseline
 from stream_tta.adaptation.live.policy import POLICY
-from stream_tta.adaptation.live.statistics import ConditionStatistics
-from stream_tta.adaptation.live.tracking import Tracker
+from stream_tta.adaptation.live.statistics import NORMALISING, untracked
+from stream_tta.adaptation.live.tracking import FullGroup, Tracker
+from stream_tta.adaptation.runner import Runner
 from stream_tta.corruptions.effects import apply_effect
 from stream_tta.methods.class_statistics import expectations
 from stream_tta.methods.source_data import SourceData
 from stream_tta.models.bundle import Bundle
 from stream_tta.models.classifier import to_images
-from stream_tta.models.threads import Deputy
+from stream_tta.models.engines import Engines
+from stream_tta.models.norms import read_statistics
+from stream_tta.models.twin import SOURCE, Twin
 from stream_tta.progress import OnProgress
 
 FAMILIES = {
@@ -100,20 +101,24 @@ def _lopsided(labels: Array, generator: np.random.Generator) -> list[int]:
 @torch.no_grad()
 def _play(bundle: Bundle, frames: Array) -> tuple[Array, Array]:
     """The tracked and the frozen model's probabilities, and the frames' gap from the source."""
-    expected = expectations(bundle.model, bundle.prepared)
-    frozen = FrozenModel(bundle.model, expected, len(bundle.manifest.classes))
-    model, drift = Views(bundle.model, mirrors=False).model, frozen.new_drift(math.inf)
-    statistics = ConditionStatistics(model.network, 1)
-    tracker = Tracker(model, statistics, expected, POLICY, Deputy(torch.get_num_threads()))
-    group, answers = Group(POLICY.group_frames), []
-    for pixels in np.split(frames, len(frames) // group.size):
-        images = to_images(pixels, model.device)
-        ours, theirs = model(images).softmax(1).numpy(force=True), frozen.start(images).answer
-        drift.add(theirs)
+    model, expected = bundle.model, expectations(bundle.model, bundle.prepared)
+    baseline, tracker = (
+        Baseline(expected, len(bundle.manifest.classes)),
+        Tracker(model, expected, POLICY),
+    )
+    runner, twin, drift = (
+        Runner(baseline, Engines(model)),
+        Twin(model),
+        baseline.new_drift(math.inf),
+    )
+    statistics, answers = untracked(read_statistics(model.network).numpy(force=True)), []
+    for number, pixels in enumerate(np.split(frames, len(frames) // POLICY.group_frames), start=1):
+        twin.table.copy_(torch.tensor(statistics[NORMALISING]))
+        ours = twin.model(to_images(pixels, model.device)).softmax(1).numpy(force=True)
+        drift.add(theirs := runner.ask_frozen(list(pixels)))
         answers.append([ours, theirs.probabilities])
-        for member in map(Member, pixels, ours):
-            tracker.add(group, member)
-        tracker.wait()
+        group = FullGroup(list(pixels), list(ours), number * len(pixels))
+        statistics = tracker.follow(statistics, SOURCE, group)
     return np.concatenate(answers, 1), drift.departure().gap
 
 

@@ -1,6 +1,6 @@
 """What `bench` has measured, as a table."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from rich.console import Group
@@ -8,6 +8,42 @@ from rich.console import Group
 from stream_tta.reporting.cells import table_of, text
 
 _HEADERS = ("DPLOT's step", "ms", "Frames a second", "Peak MB")
+_FLEET_HEADERS = ("Level", "Frames/s", "Cameras", "p50 ms", "p99 ms", "MB each", "Snapshot MB")
+
+
+def costs_report(costs: Sequence[tuple[str, float, float, float, float]]) -> Group:
+    headers = ("A live camera", "Passes a frame", "GFLOP a frame", "MB", "Snapshot MB")
+    rows = [
+        (level, f"{passes:g}", f"{operations / 1e9:,.2f}", *(f"{n / 1e6:,.1f}" for n in sizes))
+        for level, passes, operations, *sizes in costs
+    ]
+    note = "These are reckoned for dplot. 'stream-tta bench --sensors N' measures them here."
+    return Group(table_of(headers, rows), text(note))
+
+
+def fleet_report(measured: Mapping[str, Any]) -> Group:
+    rate, asked, alone = (
+        measured[k] for k in ("sensor_rate", "sensors", "frozen_frames_per_second")
+    )
+    rows: list[tuple[str, ...]] = [
+        ("The frozen model alone", f"{alone:,.0f}", f"{int(alone / rate):,}", "", "", "", "")
+    ]
+    lines = [
+        f"{asked:,} sensors with {measured['method']}, from JPEGs to predictions, without Kafka. "
+        f"The frozen model alone is served in batches of {measured['frozen_batch_size']}.",
+        f"Cameras are those that one worker carries at {rate:g} frames a second, with no slack. "
+        "Where it cannot keep up with the fleet, there is no latency.",
+    ]
+    for one in measured["levels"]:
+        speed, name = one["frames_per_second"], one["level"]
+        waits = ["" if one[key] is None else f"{one[key]:,.1f}" for key in ("p50_ms", "p99_ms")]
+        sizes = [f"{one[key] / 1e6:,.1f}" for key in ("memory_bytes", "state_bytes")]
+        rows.append((name, f"{speed:,.0f}", f"{int(speed / rate):,}", *waits, *sizes))
+        if one["sensors"] < asked:
+            lines.append(f"At the level {name}, only {one['sensors']:,} fit in --memory-budget.")
+        if name == "learning" and not one["updates"]:
+            lines.append("No update fell within the measurement of learning.")
+    return Group(table_of(_FLEET_HEADERS, rows), *map(text, lines))
 
 
 def speed_report(measured: Mapping[str, Any]) -> Group:
@@ -32,7 +68,7 @@ def speed_report(measured: Mapping[str, Any]) -> Group:
         f"slack. Each has {measured['state_bytes'] / 1e6:,.1f} MB of state.",
     ]
     if alone := measured.get("frozen_frames_per_second"):
-        lines.append(f"The frozen model alone, in ONNX Runtime on the CPU, answers {alone:,.1f}.")
+        lines.append(f"The frozen model alone answers {alone:,.1f}.")
     if not measured["updates"]:
         lines.append(
             "No update fell within that measurement. If the method learns, give --data images of "

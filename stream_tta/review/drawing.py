@@ -4,7 +4,7 @@ import random
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from stream_tta.transport.records import Prediction, adapted_label
+from stream_tta.prediction import Prediction, adapted_label
 
 DIFFERING = 0.5
 """Their least share of the sample, if there are so many."""

@@ -5,10 +5,11 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any, NamedTuple
 
+from stream_tta.prediction import Prediction
 from stream_tta.transport.cluster import Cluster
 from stream_tta.transport.log import FRAME_HEADER, Incoming, Topic
 from stream_tta.transport.reading import read_span
-from stream_tta.transport.records import BadRecordError, Prediction, unpack
+from stream_tta.transport.records import BadRecordError, unpack
 
 
 class Answered(NamedTuple):

@@ -8,7 +8,7 @@ from PIL import Image
 
 from stream_tta.data.label_table import PICTURE, WEIGHT, as_text
 from stream_tta.images import Pixels
-from stream_tta.transport.records import Prediction
+from stream_tta.prediction import Prediction
 
 TABLE = "labels.csv"
 

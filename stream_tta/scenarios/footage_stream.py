@@ -15,14 +15,14 @@ from stream_tta.footage.recording import digest_of
 from stream_tta.images import Pixels
 from stream_tta.scenarios.catalogue import Segment
 from stream_tta.scenarios.script import Shot
-from stream_tta.scenarios.stream import PIXELS_AT_ONCE
 from stream_tta.settings.stream import ReplaySettings
 
 log = logging.getLogger(__name__)
 
 Cue = Callable[[], Shot]
 """Makes a shot. Those that a resumed run has played already are passed over, and never made."""
-_SHOTS_AT_ONCE = 200
+_SHOTS_AT_ONCE, _PIXELS_AT_ONCE = 200, 32 * 224**2
+"""Enough to fill a GPU's step."""
 
 
 class FootageStream:
@@ -82,7 +82,7 @@ class FootageStream:
                 reached += 1
                 if shot.pixels is not None:
                     pixels, self._frames = pixels + shot.pixels.size // 3, self._frames + 1
-            if self.endless or pixels >= PIXELS_AT_ONCE or len(shots) >= _SHOTS_AT_ONCE:
+            if self.endless or pixels >= _PIXELS_AT_ONCE or len(shots) >= _SHOTS_AT_ONCE:
                 yield shots
                 shots, pixels = [], 0
         if shots:

@@ -17,11 +17,13 @@ from pydantic import BaseModel
 from starlette.requests import ClientDisconnect
 
 from stream_tta.errors import UsageError, reworded
+from stream_tta.prediction import Prediction
+from stream_tta.record import MAX_NAME_LENGTH
 from stream_tta.serving.desk import BehindError, Desk, Outcome
 from stream_tta.settings.serving import ServeSettings
 from stream_tta.transport.frames import REGION, digest_of
 from stream_tta.transport.log import LogError, Outgoing, RecordTooLargeError, Topic
-from stream_tta.transport.records import MAX_NAME_LENGTH, Command, Frame, Prediction
+from stream_tta.transport.records import Command, Frame
 
 MAX_BODY_BYTES = 10 * 2**20
 """In Base64 too, it fits a record."""

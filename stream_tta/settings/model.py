@@ -45,17 +45,20 @@ class AdaptationSettings(Compute):
     """Multiplies the method's learning rates."""
     adapt_every: int = Field(default=1, ge=1, le=1_000_000)
     """Learn from one batch in so many. The others are only answered."""
-    precision: Literal["float32", "bf16"] = "float32"
-    """float32 or bf16: the arithmetic of the networks that learn."""
+    precision: Literal["auto", "float32", "bf16"] = "auto"
+    """The arithmetic of the networks that learn: float32, bf16, or auto for bf16 on a GPU that has
+    it."""
     compile: bool = False
     """Compile DPLOT's passes for the full batch. It takes minutes at the start, and is for GPUs."""
     engine: Literal["auto", "onnxruntime", "torch", "cuda-graphs"] = "auto"
-    """What answers in live mode: onnxruntime, torch, or on a GPU cuda-graphs. auto takes ONNX
-    Runtime on a CPU, for the models that it speeds up."""
-    training_stream: bool = False
-    """In live mode on a GPU, learn on a CUDA stream of its own, which answers do not wait for."""
-    pinned: bool = False
-    """Copy frames to a GPU, and snapshots from it, through pinned memory and beside the step."""
+    """What answers in live mode: torch, onnxruntime, which auto takes on a CPU, or cuda-graphs,
+    which it takes on a GPU."""
+    step_size: int = Field(default=32, ge=1, le=1024)
+    """In live mode on a GPU, the frames in each pass, one from each sensor. Fewer are padded to so
+    many, so lower it for a few sensors."""
+    memory_budget: float | None = Field(default=None, ge=0, le=1e9, title="MB")
+    """What the sensors and a live update may take, before the longest silent leave memory. By
+    default, half of the GPU's, the container's or the machine's."""
     reuse_memory: bool = False
     """Keep even the largest freed blocks for the next step. A little faster, at a higher peak."""
 

@@ -18,9 +18,6 @@ class Kept(Settings):
     """Seconds between snapshots, and so the most work that a crash makes the worker repeat."""
     idle_timeout: float = Field(default=300, ge=0)
     """Seconds of silence after which a sensor leaves memory, until its next record."""
-    memory_budget: float | None = Field(default=None, ge=0, title="MB")
-    """What all sensors may take, before the longest silent leave memory. By default, half of the
-    machine's or the GPU's."""
     start_afresh: bool = False
     """Where a snapshot does not fit these settings, go on with unadapted models."""
 

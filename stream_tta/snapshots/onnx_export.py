@@ -29,7 +29,7 @@ def write_onnx(
     from stream_tta.models.onnx_engine import exporting_quietly
 
     manifest = factory.bundle.manifest
-    facts = sensor.standalone(factory.settings.tuning, condition)._asdict()
+    facts = sensor.standalone(condition)._asdict()
     answerer = facts.pop("answerer")
     with torch.no_grad(), stored_statistics(answerer), exporting_quietly():
         try:

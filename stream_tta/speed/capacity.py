@@ -4,18 +4,22 @@ from contextlib import closing
 from itertools import count, islice
 
 import torch
+from torch import Tensor, nn
 
 from stream_tta.adaptation.batching import Frame
 from stream_tta.adaptation.factory import SensorFactory
 from stream_tta.adaptation.live.policy import LEARN_AT_ONCE
+from stream_tta.images import decode
 from stream_tta.models.bundle import load_bundle
-from stream_tta.models.classifier import to_images
-from stream_tta.models.engines import ONNX_RUNTIME, Engines
+from stream_tta.models.classifier import Classifier, scaled, upload
+from stream_tta.models.devices import select_device
+from stream_tta.models.engines import Engines, choose_engine
 from stream_tta.models.threads import using_threads
-from stream_tta.speed.workload import Workload, seconds_for
+from stream_tta.models.twin import SOURCE
+from stream_tta.speed.workload import Workload, as_jpeg, seconds_for
 
 LEAST_SECONDS = 3
-_DISTINCT = 1000
+DISTINCT = 1000
 """More frames than live mode's guard remembers, or it would pass over them as repeats."""
 
 
@@ -23,13 +27,13 @@ def measure_capacity(work: Workload, sensor_rate: float) -> dict[str, float]:
     """Over whole cycles of --adapt-every, after one to warm up. Live, at the top level."""
     factory = SensorFactory(work.settings, policy=LEARN_AT_ONCE)
     sensor, settings, numbers = factory.new("bench"), factory.settings, count()
-    frames = work.frames(factory.bundle.manifest.preprocessing, _DISTINCT)
+    frames = work.frames(factory.bundle.manifest.preprocessing, DISTINCT)
     length = (settings.window or settings.batch_size) * settings.adapt_every
 
     def cycle() -> None:
         for number in islice(numbers, length):
             when, pixels = round(1000 * number / sensor_rate), frames[number % len(frames)]
-            sensor.take(Frame(str(number), when, number, pixels), settings.tuning)
+            factory.answer(sensor, Frame(str(number), when, number, pixels))
 
     with closing(sensor), using_threads(factory.threads):
         cycle()
@@ -42,16 +46,30 @@ def measure_capacity(work: Workload, sensor_rate: float) -> dict[str, float]:
     return carried | {"updates": updates, "state_bytes": size}
 
 
-def frozen_rate(work: Workload) -> float | None:
-    """Frames a second of the unadapted model alone, in ONNX Runtime on the CPU, if it can be."""
-    settings, cpu = work.settings, torch.device("cpu")
-    bundle, threads = load_bundle(settings.bundle, cpu), settings.threads or torch.get_num_threads()
-    alone = bundle.model
-    name, engine = Engines(bundle.model, ONNX_RUNTIME, threads, settings.cache).make(alone)
-    if name != ONNX_RUNTIME:
-        return None
-    run, frames = engine(alone), work.frames(bundle.manifest.preprocessing, 20)
+class _Plain(nn.Module):
+    def __init__(self, model: Classifier) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        return self.model(scaled(pixels))
+
+
+def frozen_rate(work: Workload, rows: int = 1, *, decoding: bool = False) -> float:
+    """Frames a second of the unadapted model alone, in the device's fastest engine."""
+    settings = work.settings
+    bundle = load_bundle(settings.bundle, device := select_device(settings.device))
+    model, threads = bundle.model, settings.threads or torch.get_num_threads()
+    engines = Engines(model, choose_engine("auto", model), threads, settings.cache)
+    _, engine = engines.make(_Plain(model), rows)
+    frames = work.frames(bundle.manifest.preprocessing, rows)
+    files = list(map(as_jpeg, frames))
+
+    def serve() -> None:
+        batch = list(map(decode, files)) if decoding else frames
+        engine(upload(batch, device), SOURCE).softmax(1).cpu()
+
     times = list[float]()
     while sum(times) < LEAST_SECONDS:
-        times.append(seconds_for(lambda: [run(to_images(one[None], cpu)) for one in frames], cpu))
-    return len(frames) * len(times) / sum(times)
+        times.append(seconds_for(serve, device))
+    return rows * len(times) / sum(times)

@@ -19,6 +19,7 @@ import torch
 from stream_tta.adaptation.factory import SensorFactory
 from stream_tta.errors import UsageError
 from stream_tta.models.bundle import Bundle, load_bundle
+from stream_tta.models.classifier import to_images
 from stream_tta.models.devices import find_device, naming_memory_settings
 from stream_tta.progress import OnProgress
 from stream_tta.speed.baseline import PlainDplot
@@ -64,7 +65,8 @@ def ours(work: Workload) -> Step:
     torch.set_num_threads(factory.threads)  # the process is its own
     method, inputs = factory.new_method(), factory.bundle.manifest.preprocessing
     frames = work.frames(inputs, factory.settings.batch_size)
-    return lambda: method.step(factory.transfers.to_device(frames)), factory.bundle.model.device
+    device = factory.bundle.model.device
+    return lambda: method.step(to_images(frames, device)), device
 
 
 def plain(work: Workload) -> Step:

@@ -1,11 +1,13 @@
 """Frames to measure with, and a clock that waits for the device."""
 
+import io
 import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
 import torch
+from PIL import Image
 
 from stream_tta.data import open_clean_data
 from stream_tta.images import Pixels
@@ -25,6 +27,11 @@ class Workload(NamedTuple):
         chosen = shuffled(range(len(data)), self.settings.seed)[:count]
         frames = [inputs.fit(data.read(index)) for index in chosen]
         return [frames[number % len(frames)] for number in range(count)]
+
+
+def as_jpeg(pixels: Pixels) -> bytes:
+    Image.fromarray(pixels).save(file := io.BytesIO(), "JPEG", quality=90)
+    return file.getvalue()
 
 
 def seconds_for(work: Callable[[], object], device: torch.device) -> float:

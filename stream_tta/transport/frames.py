@@ -8,9 +8,10 @@ import msgpack
 import numpy as np
 
 from stream_tta.images import BadImageError, NoImageError, Pixels, decode
+from stream_tta.record import Record
 from stream_tta.transport import json_records, records
 from stream_tta.transport.log import Incoming
-from stream_tta.transport.records import Adoption, BadRecordError, Command, Flush, Frame, Record
+from stream_tta.transport.records import Adoption, BadRecordError, Command, Flush, Frame
 
 _MAP = re.compile(rb"(?!\x89PNG)[\x80-\x8f\xde\xdf]")
 """How a msgpack map begins. Any other record, but for JSON, is taken for an image file."""

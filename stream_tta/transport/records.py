@@ -1,45 +1,40 @@
 """The records of every topic, as versioned maps in msgpack or JSON.
 
-Their docstrings become the descriptions in schemas/.
+Their docstrings become the descriptions in schemas/. Sensors make predictions, so that record is
+in prediction.py.
 """
 
 import math
 import re
 from contextlib import suppress
-from functools import cache, cached_property
+from functools import cache
 from typing import Annotated, Any, Literal, TypeVar
 
 import msgpack
 from pydantic import (
     BaseModel,
     BeforeValidator,
-    ConfigDict,
     Field,
     FiniteFloat,
     JsonValue,
     ValidationError,
     WithJsonSchema,
 )
-from typing_extensions import TypedDict
 
+from stream_tta.record import MAX_NAME_LENGTH, VERSION, Count, Name, Record
 from stream_tta.transport import json_records
 
-VERSION = 1
 MAX_RECORD_BYTES = 16 * 2**20
 MAX_MESSAGE_BYTES = MAX_RECORD_BYTES + 2**16
 """With room for what Kafka puts around a record."""
-MAX_NAME_LENGTH = 256
 MAX_STANDS_FOR = 10**9
 CLEAN = "clean"
 NO_DOMAIN = "unknown"
 
-Name = Annotated[str, Field(min_length=1, max_length=MAX_NAME_LENGTH)]
 Id = Annotated[Name, BeforeValidator(lambda value: str(value) if type(value) is int else value)]
 Image = Annotated[bytes, WithJsonSchema({"type": "string", "contentEncoding": "base64"})]
 Region = Annotated[list[FiniteFloat], Field(min_length=4, max_length=4)]
-Count = Annotated[int, Field(ge=0, lt=2**63)]
 Time = Annotated[Count, BeforeValidator(lambda value: _milliseconds(value))]
-Share = Annotated[float, Field(ge=0, le=1)]
 Action = Literal["freeze", "resume", "reset", "rollback", "retire", "snapshot"]
 
 
@@ -65,16 +60,6 @@ def _milliseconds(time: object) -> object:
     if isinstance(time, msgpack.Timestamp):
         return time.to_unix_nano() // 10**6
     return round(time) if isinstance(time, float) and math.isfinite(time) else time
-
-
-class Record(BaseModel):
-    """Fields that we do not know are ignored, so that they can be added within a version."""
-
-    model_config = ConfigDict(strict=True, frozen=True, use_attribute_docstrings=True)
-
-    def pack(self) -> bytes:
-        packed: bytes = msgpack.packb({"version": VERSION, **vars(self)})
-        return packed
 
 
 class Frame(Record):
@@ -152,70 +137,6 @@ class Skip(Record):
     """The lost frame's number among the sensor's frames. It shows which were lost in a row."""
     time: Time | None = None
     """The lost frame's, in milliseconds."""
-
-
-class Choice(TypedDict):
-    label: int
-    class_name: str
-    score: float
-
-
-class Prediction(Record):
-    """A frame's answer. It has the frame's key and headers. Read it with read_committed."""
-
-    kind: Literal["prediction"] = "prediction"
-    id: str
-    sensor: str
-    time: int
-    label: Count
-    """The class's number."""
-    confidence: float
-    frozen_label: Count | None
-    """The unadapted model's answer."""
-    model_version: int
-    """How often the sensor's weights had changed when it answered."""
-    shadow_label: Count | None = None
-    """The adapted answer, where `label` is the frozen one."""
-    state: Name = "adapting"
-    """Or frozen (paused), blank, repeated or set_aside: why the frame was not learned from."""
-    drift: float | None = None
-    health: float | None = None
-    rollbacks: int = 0
-    frozen_weight: float | None = None
-    """The frozen model's share in the adapted answer, from 0 to 1."""
-    condition: int | None = None
-    """Which of the sensor's remembered conditions the frame was taken to be in."""
-    level: Name | None = None
-    """How far a live sensor had adapted to such frames: frozen, tracking or learning."""
-    risk: Share | None = None
-    frozen_risk: Share | None = None
-    """The estimated chance that the adapted answer is wrong, and that the frozen one is."""
-    risk_margin: Share | None = None
-    """How far the mean of many risks may be off, as an angle: the arcsine of a share's root."""
-    calibrated: bool = False
-    """If not, the risks are rough."""
-    diagnosis: Name | None = None
-    """What is wrong with the sensor's latest frames, if anything."""
-    class_name: str | None = None
-    bundle: Name | None = None
-    """The fingerprint of the bundle that answered."""
-    top: list[Choice] | None = None
-    """With --top-k: the likeliest classes, from the answer down."""
-
-    @cached_property
-    def scores(self) -> list[float] | None:
-        """Each class's probability, from an `Adapter`. It is no part of the record."""
-        return None
-
-    def pack(self) -> bytes:
-        fields = {name: value for name, value in vars(self).items() if name != "scores"}
-        packed: bytes = msgpack.packb({"version": VERSION, **fields})
-        return packed
-
-
-def adapted_label(answer: Prediction) -> int:
-    """Whether or not --shadow kept it from being published."""
-    return answer.label if answer.shadow_label is None else answer.shadow_label
 
 
 class Alert(BaseModel):

@@ -2,19 +2,21 @@
 
 from typing import Any
 
+from stream_tta.prediction import Prediction
+from stream_tta.record import VERSION, Record
 from stream_tta.transport import records
 
-_SENT: list[type[records.Record]] = [
+_SENT: list[type[Record]] = [
     *(records.Frame, records.Flush, records.Command, records.Adoption),
     *(records.Label, records.Replay, records.Skip),
 ]
-_WRITTEN: list[type[records.Record]] = [records.Prediction, records.Event, records.DeadLetter]
+_WRITTEN: list[type[Record]] = [Prediction, records.Event, records.DeadLetter]
 _WITH_NO_KIND = (records.Frame, records.Label)
 
 
-def schema_of(kind: type[records.Record]) -> dict[str, Any]:
+def schema_of(kind: type[Record]) -> dict[str, Any]:
     schema = kind.model_json_schema()
-    fields = {"version": {"const": records.VERSION}, **schema["properties"]}
+    fields = {"version": {"const": VERSION}, **schema["properties"]}
     if kind is records.Event:
         for variant in records.Event.__subclasses__():
             own = variant.model_json_schema()

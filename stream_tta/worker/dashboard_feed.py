@@ -10,10 +10,10 @@ from collections.abc import Iterable, Sequence
 from PIL import Image
 
 from stream_tta.adaptation.batching import Frame
-from stream_tta.adaptation.sensor import Answer
 from stream_tta.feeds import store
 from stream_tta.feeds.store import FramePreview, MarkKind, Posting, TimelineMark
 from stream_tta.images import Pixels
+from stream_tta.prediction import Prediction
 from stream_tta.transport.records import Event
 from stream_tta.worker.activity import ActivityWatch
 
@@ -21,7 +21,7 @@ SHOWN = 4
 """Frames of each sensor."""
 _SIDE = 64
 
-Seen = tuple[Answer, Frame]
+Seen = tuple[Prediction, Frame]
 Retired = str
 """A sensor's name."""
 
@@ -81,7 +81,7 @@ class DashboardFeed:
         posted = {name: store.PREVIEWS.dump_json(self._shown[name]) for name in new}
         return Posting(posted, marks, *self.activity.take(retired), retired)
 
-    def _preview(self, answer: Answer, frame: Frame) -> FramePreview:
+    def _preview(self, answer: Prediction, frame: Frame) -> FramePreview:
         frozen = answer.frozen_label
         return FramePreview(
             id=answer.id,
@@ -94,6 +94,6 @@ class DashboardFeed:
 
 def _thumbnail(pixels: Pixels) -> str:
     image, file = Image.fromarray(pixels), io.BytesIO()
-    image.thumbnail((_SIDE, _SIDE))
+    image.thumbnail((_SIDE, _SIDE), Image.Resampling.BILINEAR, reducing_gap=1)
     image.save(file, "JPEG", quality=90, subsampling=0)
     return base64.b64encode(file.getvalue()).decode()

@@ -1,18 +1,21 @@
 """Gives a partition's records to its sensors. The outcome depends on nothing but the records."""
 
 import copy
+from functools import partial
 from typing import Any
 
 from stream_tta.adaptation.batching import Frame
 from stream_tta.adaptation.factory import SensorFactory
+from stream_tta.adaptation.reporter import AnsweredBatch
 from stream_tta.adaptation.sensor import Sensor
+from stream_tta.adaptation.step import Step
 from stream_tta.errors import nearest_name
+from stream_tta.record import MAX_NAME_LENGTH
 from stream_tta.settings import MAX_SENSORS
 from stream_tta.snapshots.blobs import from_chunks
 from stream_tta.snapshots.store import SnapshotStore
 from stream_tta.transport.log import Incoming
 from stream_tta.transport.records import (
-    MAX_NAME_LENGTH,
     Adoption,
     BadRecordError,
     Command,
@@ -41,6 +44,7 @@ class Dispatcher:
         found: Recovered,
         committed: int,
         factory: SensorFactory,
+        step: Step,
         store: SnapshotStore,
         activity: ActivityWatch,
     ) -> None:
@@ -52,7 +56,8 @@ class Dispatcher:
         self.snapshot_wanted = False
         self._pending = PendingCommit(committed)
         self._note, self._has_gap, self._committed = found.note, found.has_gap, committed
-        self._store, self._activity = store, activity
+        self._step, self._store, self._activity = step, store, activity
+        self._advice = factory.advice
         depths = loaded.workings.get("bit_depth"), factory.describe_workings()["bit_depth"]
         self._decodes_anew = bool(loaded.about) and depths[0] != depths[1]
 
@@ -62,14 +67,19 @@ class Dispatcher:
         return pending
 
     def deliver(self, record: Incoming, reading: Reading, stale: str | None) -> None:
-        """`stale` is the id of a frame to skip. After a StoreError, nothing has changed."""
+        """`stale` is the id of a frame to skip. After a StoreError, nothing has changed.
+
+        A frame joins the step. Any other record is a barrier, before which the step runs.
+        """
         self.sensors.note_time(record.timestamp)
         try:
             name = read_name("key", record.key)
             if stale is not None:
                 self._pending.add_skipped(record, name, stale)
                 return
-            match content := reading():
+            if not isinstance(content := reading(), Sent):
+                self._step.run()
+            match content:
                 case Sent():
                     self._frame(record, name, content)
                 case Command():
@@ -78,7 +88,10 @@ class Dispatcher:
                     self._adopt(record, name, content)
                 case _ if name in self.sensors:
                     self._give(record, self.sensors.fetch(name, record.offset), None)
-            self.sensors.note_use(name)
+            if self.sensors.loaded(name) in self._step:
+                self.sensors.keep(name)
+            else:
+                self.sensors.note_use(name)
         except BadRecordError as error:
             sensor = (record.key or b"")[:MAX_NAME_LENGTH].decode(errors="replace")
             refusal = Refusal(sensor, record.partition, record.offset, str(error))
@@ -107,7 +120,8 @@ class Dispatcher:
             self._decodes_anew = False
         if not (sent.digest and repeats.is_repeat(sensor.notes, frame.id, sent.digest)):
             self._give(record, sensor, frame)
-        elif not sensor.is_waiting(frame.id):
+        elif not sensor.batcher.is_waiting(frame.id):
+            self._step.run()
             self._pending.add_repeat(record, name, repeats.first_answer(sensor.notes, frame.id))
 
     def _give(self, record: Incoming, sensor: Sensor, frame: Frame | None) -> None:
@@ -121,14 +135,21 @@ class Dispatcher:
         unanswered = self._first_unanswered(sensor.name) if replaying else None
         if replaying and self._has_gap:
             if frame and offset >= (unanswered or 0):
-                sensor.hold(frame)
-        elif bygone:
-            if answered := sensor.pass_over(frame, bygone, unanswered):
-                self.last_answer = answered[-1].position
-        elif batches := sensor.take(frame, self.settings.tuning_at(offset), unanswered):
-            self.last_answer = batches[-1].frames[-1].position
-            for prediction in self._pending.add_answers(record, sensor.name, batches):
-                repeats.remember(sensor.notes, prediction)
+                sensor.batcher.hold(frame)
+            return
+        self._advice.watch_clock(sensor.name, frame)
+        for batch in sensor.batcher.batches(frame, bygone or sensor.batcher.size, unanswered):
+            self.last_answer = batch[-1].position
+            if not bygone:  # or else it only matters which frames an earlier model has answered
+                self.sensors.keep(sensor.name)
+                deliver = partial(self._answered, record, sensor)
+                self._step.add(sensor, batch, self.settings.tuning_at(offset), deliver)
+
+    def _answered(self, record: Incoming, sensor: Sensor, batch: AnsweredBatch) -> None:
+        self._pending.add_answers(record, sensor.name, batch)
+        for prediction in batch.answers:
+            repeats.remember(sensor.notes, prediction)
+        self.sensors.note_use(sensor.name)
 
     def _command(self, record: Incoming, name: str, command: Command) -> None:
         action = command.action
@@ -150,6 +171,7 @@ class Dispatcher:
     def _retire(self, record: Incoming, name: str) -> None:
         if self.sensors.has_waiting(name):
             self._give(record, self.sensors.fetch(name, record.offset), None)
+            self._step.run()
         self.sensors.remove(name)
         self.dead_letters.pop(name, None)
         self._activity.forget(name)
@@ -181,7 +203,7 @@ class Dispatcher:
         """Let go of frames that still wait, though the log has their answers."""
         for name, first in self.sensors.first_waiting().items():
             if first < (unanswered := self._first_unanswered(name) or 0):
-                self.sensors.fetch(name, position - 1).forget_frames(unanswered)
+                self.sensors.fetch(name, position - 1).batcher.forget(unanswered)
 
 
 class _UnknownSensorError(BadRecordError):

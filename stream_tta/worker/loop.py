@@ -10,7 +10,6 @@ from functools import partial
 from stream_tta.adaptation.factory import SensorFactory
 from stream_tta.errors import FencedError, StoreError
 from stream_tta.feeds.store import FeedStore
-from stream_tta.models.devices import memory_of
 from stream_tta.snapshots.store import SnapshotStore
 from stream_tta.spill_store import SpillStore
 from stream_tta.transport.log import WAITING, LogError, Polled, Progress, WorkerLog
@@ -22,6 +21,7 @@ from stream_tta.worker.generation import Generation, SupersededError
 from stream_tta.worker.memory_budget import MemoryBudget
 from stream_tta.worker.partition_task import PartitionTask, Policy, State
 from stream_tta.worker.pending_commit import PendingCommit
+from stream_tta.worker.scheduler import Scheduler
 from stream_tta.worker.sensor_cache import SensorCache
 from stream_tta.worker.settings_history import Warming
 from stream_tta.worker.staleness import SIGHT_BYTES
@@ -30,16 +30,9 @@ from stream_tta.worker.warming import StoppedError, Warmer
 
 log = logging.getLogger(__name__)
 
-ROUND_SECONDS = 0.5
-"""Of work between two polls, and so between two commits. It has no part in making batches."""
-TURN_SECONDS = 0.02
-COMMIT_RECORDS = 2500
-"""Enough that a transaction's round trips are a small part of its cost."""
 RETRY_SECONDS = 1
 _TRICKLE = 20
 """A poll of no more records shows that the worker is waiting for the sensors."""
-_DECODED_AHEAD = 256
-_DOZE_SECONDS = 0.01
 _CLOSE_SECONDS = 30
 _SAVE_SECONDS = 300
 
@@ -60,14 +53,13 @@ class Worker(AbstractContextManager["Worker"]):
         self._decoder = Decoder(factory.bundle.manifest.preprocessing, factory.bit_depth)
         self._on_commit, self._dead_letters = on_commit, DeadLetterLog()
         self._committer = Committer(frames, self._committed)
-        megabytes, self._advice = policy.memory_budget, Advice()
-        limit = memory_of(factory.bundle.model.device) / 2 if megabytes is None else megabytes * 1e6
-        self._new_cache = partial(SensorCache, factory, SpillStore(), MemoryBudget(limit))
+        self._advice, self._step = Advice(), factory.new_step()
+        self._scheduler = Scheduler(self._step, self._stop)
+        budget = MemoryBudget(factory.assembly.room)
+        self._new_cache = partial(SensorCache, factory, SpillStore(), budget)
         self._generation = generation or Generation(factory.settings)
         self._warmer = Warmer(factory, frames, self._new_cache, self._stop)
         self._tasks: dict[int, PartitionTask] = {}
-        self._spent: dict[PartitionTask, float] = {}
-        """Seconds, by the tasks that have work."""
         self._rebalancing = True
         self._leave_store_until = 0.0
         """After the store has failed us, and 0 while it is sound."""
@@ -105,11 +97,12 @@ class Worker(AbstractContextManager["Worker"]):
                 return
             if polled.assignment is not None:
                 self._reassign(polled.assignment)
-            # 2. Compute, for a limited time. The partitions take turns.
+            # 2. Run steps, for a limited time. The partitions take turns.
             self._sort(polled)
-            self._compute()
+            loaded = self._loaded()
+            self._scheduler.run(loaded, partial(self._committer.begin, loaded))
             # 3. Commit outputs and offsets together. Only then may the stores see them.
-            self._committer.commit(self._loaded())
+            self._committer.commit(loaded)
             # 4. Restore the partitions that are new to us, and renew any claim that has gone.
             self._claim()
             # 5. Snapshot, at the committed offset and in the background. Idle sensors may leave.
@@ -175,7 +168,7 @@ class Worker(AbstractContextManager["Worker"]):
         for n in sorted(assignment - self._tasks.keys()):
             stores = self._open_stores(n)
             self._tasks[n] = PartitionTask(
-                n, self._log, origin, stores, self._factory, self._decoder, self._policy
+                n, self._log, origin, stores, self._factory, self._step, self._decoder, self._policy
             )
         self._rebalancing = False
 
@@ -189,35 +182,6 @@ class Worker(AbstractContextManager["Worker"]):
                 task.inbox.add(record)
         for number in polled.positions.keys() & self._tasks.keys():
             self._tasks[number].inbox.end = polled.positions[number]
-
-    def _compute(self) -> None:
-        """The turn goes to the partition that has had least time, and first to one that had none.
-
-        One whose sensor waits for an update is passed over.
-        """
-        least, busy = min(self._spent.values(), default=0), self._loaded()
-        self._spent = spent = {t: self._spent.get(t, 0) for t in busy if t.has_work}
-        spent |= {task: max(0, seconds - least) for task, seconds in spent.items()}
-        deadline, taken, idle = time.monotonic() + ROUND_SECONDS, 0, True
-        while task := min((t for t in spent if t.ready), key=spent.__getitem__, default=None):
-            began, idle = time.monotonic(), False
-            while not self._stop.is_set():
-                if taken >= COMMIT_RECORDS:
-                    self._committer.begin(busy)
-                    taken = 0
-                task.take_next(_DECODED_AHEAD // len(spent))
-                taken += 1
-                if not task.ready or time.monotonic() - began > TURN_SECONDS:
-                    break
-            spent[task] += time.monotonic() - began
-            if self._stop.is_set() or time.monotonic() > deadline:
-                break
-        for task in busy:
-            if not task.inbox.records:
-                spent.pop(task, None)
-                task.move_to(task.inbox.end)
-        if idle and spent:
-            self._stop.wait(_DOZE_SECONDS)
 
     def _claim(self) -> None:
         for task in [t for t in self._tasks.values() if t.writer.access is Access.UNCLAIMED]:

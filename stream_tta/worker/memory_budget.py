@@ -45,7 +45,7 @@ class MemoryBudget:
             self._weigh(sensor)
 
     def keep(self, sensor: Sensor) -> None:
-        """Until its next record, which waits for an update that leaving would undo."""
+        """While it is in a step, or its next record waits for an update that leaving would undo."""
         self._residents[sensor].kept = True
 
     def keeps(self, sensor: Sensor) -> bool:

@@ -4,12 +4,14 @@ import logging
 import math
 import time
 from collections.abc import Callable, Sequence
+from concurrent.futures import Future
 from contextlib import ExitStack, closing
 from enum import Enum, auto
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from stream_tta.adaptation.factory import SensorFactory
 from stream_tta.adaptation.schedule import GOLDEN
+from stream_tta.adaptation.step import Step
 from stream_tta.errors import StoreError, UsageError
 from stream_tta.feeds.store import FeedStore
 from stream_tta.snapshots.blobs import from_chunks
@@ -57,7 +59,6 @@ class Policy(NamedTuple):
 
     snapshot_interval: float = math.inf
     idle_timeout: float = math.inf
-    memory_budget: float | None = None
     max_staleness: float | None = None
     start_afresh: bool = False
     thumbnails: bool = True
@@ -74,6 +75,7 @@ class PartitionTask:
         origin: Origin,
         stores: tuple[SnapshotStore, FeedStore],
         factory: SensorFactory,
+        step: Step,
         decoder: Decoder,
         policy: Policy,
     ) -> None:
@@ -83,7 +85,7 @@ class PartitionTask:
         self.position = 0
         """The next unread offset."""
         self.committed = Commit(0)
-        self._log, self._factory, self._policy = frames, factory, policy
+        self._log, self._factory, self._step, self._policy = frames, factory, step, policy
         self.origin, (self._snapshots, self._feeds) = origin, stores
         self._upgrade: Event | None = None
         self._warmed: dict[str, Spilled] = {}
@@ -136,7 +138,7 @@ class PartitionTask:
             self.inbox, policy.max_staleness, found.note.skipped, committed.offset
         )
         self._dispatcher = Dispatcher(
-            found, committed.offset, factory, self._snapshots, self._feed.activity
+            found, committed.offset, factory, self._step, self._snapshots, self._feed.activity
         )
         self._sensors, self._settings, self.position = found.sensors, found.settings, found.position
         self._bundle_names = found.snapshot.known_bundles()
@@ -182,6 +184,7 @@ class PartitionTask:
         if self._held_until is not None:
             return
         if self._warmed and offset >= (change := self._settings.earlier[-1][0]):
+            self._step.run()
             for name in sorted(self._warmed.keys() & set(self._sensors)):
                 if not self._sensors.is_paused(name):  # whose frames are not to be learned from
                     self._sensors.replace_model(name, from_chunks(self._warmed[name]), change - 1)
@@ -205,11 +208,19 @@ class PartitionTask:
 
     @property
     def ready(self) -> bool:
-        """Whether its next record can be taken with no wait for an update, or for a poll."""
-        if not self.has_work:
+        """Whether its next record can be taken with no wait for a step, an update or a poll."""
+        if not (self.has_work and self._staleness.can_judge(self.inbox.records[0])):
             return False
-        name = ((record := self.inbox.records[0]).key or b"").decode(errors="replace")
-        return self._staleness.can_judge(record) and not self._sensors.would_wait(name)
+        return not (self.awaited or self._sensors.loaded(self._next_sensor) in self._step)
+
+    @property
+    def awaited(self) -> Future[Any] | None:
+        """What its next record's sensor waits for."""
+        return self._sensors.awaited(self._next_sensor) if self.has_work else None
+
+    @property
+    def _next_sensor(self) -> str:
+        return (self.inbox.records[0].key or b"").decode(errors="replace")
 
     def take_next(self, ahead: int) -> None:
         """So many records are decoded ahead, unless they might be skipped."""

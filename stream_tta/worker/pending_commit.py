@@ -5,17 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from stream_tta.adaptation.sensor import AnsweredBatch
+from stream_tta.adaptation.reporter import AnsweredBatch
 from stream_tta.feeds.store import StreamEntry
+from stream_tta.record import Record
 from stream_tta.transport.log import FRAME_HEADER, Commit, Incoming, Outgoing, Topic
-from stream_tta.transport.records import (
-    DeadLetter,
-    Event,
-    Prediction,
-    Record,
-    RepeatEvent,
-    SkipEvent,
-)
+from stream_tta.transport.records import DeadLetter, Event, RepeatEvent, SkipEvent
 from stream_tta.worker.dashboard_feed import SHOWN, Retired, Seen
 from stream_tta.worker.dead_letters import Refusal
 from stream_tta.worker.decoder import baggage_of
@@ -45,24 +39,22 @@ class PendingCommit:
     committed_at: float = 0
     """In seconds since 1970."""
 
-    def add_answers(
-        self, record: Incoming, sensor: str, batches: list[AnsweredBatch]
-    ) -> list[Prediction]:
-        fresh, predictions = record.offset >= self.replayed_until, list[Prediction]()
-        if fresh and batches and record.timestamp >= 0:
+    def add_answers(self, record: Incoming, sensor: str, batch: AnsweredBatch) -> None:
+        """One record can complete several batches, whose answers are numbered on."""
+        fresh, last = record.offset >= self.replayed_until, self.entries[-1:]
+        earlier = last[0][1] if last and last[0][0] == record.offset else 0
+        if fresh and not earlier and record.timestamp >= 0:
             self.triggers.append(record.timestamp)
-        for frames, answers, updated, news, *_ in batches:
-            for frame, answer in zip(frames, answers, strict=True):
-                predictions.append(prediction := Prediction(**answer._asdict()))
-                self.entries.append(StreamEntry(record.offset, len(predictions), vars(prediction)))
-                headers = [*map(tuple, frame.baggage), (FRAME_HEADER, b"%d" % frame.position)]
-                self._send(Topic.PREDICTIONS, record, record.key, prediction, headers)
-            self.shown += zip(answers[-SHOWN:], frames[-SHOWN:], strict=True)
-            self.updates += fresh and updated
-            self.rollbacks += fresh and "guard_rollback" in news
-            for kind, text in news.items():
-                self.add_event(record, sensor, kind, text)
-        return predictions
+        seen = list(zip(batch.answers, batch.frames, strict=True))
+        for number, (prediction, frame) in enumerate(seen, start=earlier + 1):
+            self.entries.append(StreamEntry(record.offset, number, vars(prediction)))
+            headers = [*map(tuple, frame.baggage), (FRAME_HEADER, b"%d" % frame.position)]
+            self._send(Topic.PREDICTIONS, record, record.key, prediction, headers)
+        self.shown += seen[-SHOWN:]
+        self.updates += fresh and batch.updated
+        self.rollbacks += fresh and "guard_rollback" in batch.news
+        for kind, text in batch.news.items():
+            self.add_event(record, sensor, kind, text)
 
     def add_event(
         self,

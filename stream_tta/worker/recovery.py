@@ -144,8 +144,9 @@ class Recovery:
             if not misfits and (changed or made.policy != wanted.policy):
                 self._report(
                     "answers_changed",
-                    f"An earlier release answered the last {committed - snapshot.offset} offsets. "
-                    "This one adapts differently, so its replay of them leads to other models.",
+                    "An earlier release, or another --memory-budget, answered the last "
+                    f"{committed - snapshot.offset} offsets. This worker adapts differently, so "
+                    "its replay of them leads to other models.",
                 )
 
         settings = made.followed_by(wanted, change, self._generation.number or 0, warming)
@@ -170,12 +171,14 @@ class Recovery:
             facts["device"] = facts.get("device", ours["device"]).partition(":")[0]
         changes = [
             f"{name} {theirs[name]} (not {ours[name]})"
-            if name in ("torch", "processor")
+            if name in ("torch", "processor", "recomputation")
             else as_flag(name, theirs[name], ours[name])
             for name in (
                 "precision",
                 "compile",
                 "engine",
+                "step_size",
+                "recomputation",
                 "threads",
                 "device",
                 "torch",

@@ -7,8 +7,9 @@ from typing import Any
 
 import msgpack
 
+from stream_tta.prediction import Prediction
 from stream_tta.transport.frames import DIGEST_BYTES
-from stream_tta.transport.records import BadRecordError, Prediction
+from stream_tta.transport.records import BadRecordError
 
 REMEMBERED = 1000
 

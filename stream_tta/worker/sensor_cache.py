@@ -3,11 +3,13 @@
 import math
 import time
 from collections.abc import Iterable, Iterator
+from concurrent.futures import Future
 from contextlib import suppress
 from functools import partial
 from itertools import chain
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from stream_tta.adaptation.batching import Batcher
 from stream_tta.adaptation.factory import SensorFactory
 from stream_tta.adaptation.sensor import Sensor
 from stream_tta.adaptation.state import PAUSED, SensorState
@@ -81,15 +83,21 @@ class SensorCache:
         if sensor := self._loaded.get(name):
             self._budget.note_use(sensor)
 
-    def would_wait(self, name: str) -> bool:
-        """For an update, at its next frame. To find that out, a live sensor is loaded."""
+    def keep(self, name: str) -> None:
+        """In memory, until its use is noted."""
+        self._budget.keep(self._loaded[name])
+
+    def loaded(self, name: str) -> Sensor | None:
+        return self._loaded.get(name)
+
+    def awaited(self, name: str) -> Future[Any] | None:
+        """By its next frame. To find that out, a live sensor is loaded."""
         if name in self._idle and self._factory.settings.mode == "live":
             with suppress(StoreError):  # which the record will meet too
                 self.load(name, self._idle[name].chunks)
-        if (sensor := self._loaded.get(name)) and sensor.would_wait:
-            self._budget.keep(sensor)
-            return True
-        return False
+        if awaited := self._loaded[name].awaited if name in self._loaded else None:
+            self.keep(name)
+        return awaited
 
     def spill(self, name: str, chunks: Iterable[bytes]) -> None:
         spilled = Spilled(self._spill_store, chunks)
@@ -135,12 +143,13 @@ class SensorCache:
         return_freed_memory()
 
     def has_waiting(self, name: str) -> bool:
-        own = self._loaded.get(name) or self._idle.get(name)
+        own = self._loaded[name].batcher if name in self._loaded else self._idle.get(name)
         return own is not None and own.first_waiting is not None
 
     def first_waiting(self) -> dict[str, int]:
         """The offset of each sensor's oldest unanswered frame, if it has one."""
-        everyone: dict[str, Sensor | _Idle] = {**self._loaded, **self._idle}
+        batchers = {name: sensor.batcher for name, sensor in self._loaded.items()}
+        everyone: dict[str, Batcher | _Idle] = {**batchers, **self._idle}
         return {n: first for n, one in everyone.items() if (first := one.first_waiting) is not None}
 
     def capture(self, previous: SnapshotManifest | None) -> tuple[dict[str, Blob], Changed]:

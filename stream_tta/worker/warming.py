@@ -122,13 +122,14 @@ class Warmer:
         if not owners:
             return {}, ()
         log.info("Warming partition %d's sensors on %s frames.", partition, f"{len(owners):,}")
-        changed, tuning = set(places), self._factory.settings.tuning
+        changed = set(places)
         with closing(self._new_cache(math.inf)) as sensors:
             for place, record in self._read(owners):
                 name = owners[place]
                 with suppress(BadRecordError):
                     if isinstance(sent := self._decoder.read(record), Sent):
-                        for batch in sensors.fetch(name, record.offset).take(sent.frame, tuning):
+                        sensor = sensors.fetch(name, record.offset)
+                        for batch in self._factory.answer(sensor, sent.frame):
                             drift = batch.answers[-1].drift
                             sound = drift is not None and drift <= SOUND_DRIFT
                             (changed.discard if sound else changed.add)(name)

@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 import numpy as np
-import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -12,7 +11,7 @@ from harness import TINY
 from pictures import pictures
 from stream_tta.adaptation.live.policy import POLICY
 from stream_tta.adaptation.live.recogniser import Recogniser
-from stream_tta.adaptation.live.statistics import ConditionStatistics
+from stream_tta.adaptation.live.statistics import NORMALISING, under_new_weights, untracked
 from stream_tta.adaptation.spectrum import LENGTH, planes_of, spectra_of
 
 
@@ -76,17 +75,9 @@ def test_however_many_conditions_come_the_latest_get_a_place_of_the_same_few(see
 
 
 def test_new_weights_move_the_statistics_of_absent_conditions_too():
-    network = torch.nn.Sequential(torch.nn.BatchNorm2d(1))
-    layer, statistics = network[0], ConditionStatistics(network, 2)
-    statistics.select(1)
-    layer.running_mean.fill_(3)
-    statistics.select(0)
-    doubled_and_raised = {"0.running_mean": torch.ones(1), "0.running_var": torch.full([1], 4.0)}
-    before = {"0": (torch.zeros(1), torch.ones(1))}
-    statistics.take_over(lambda: network.load_state_dict(doubled_and_raised, False), before, 0, 1.0)
-    statistics.select(1)
-    torch.testing.assert_close(layer.running_mean, torch.tensor([7.0]), atol=1e-3, rtol=0)
-    torch.testing.assert_close(layer.running_var, torch.tensor([4.0]), atol=1e-3, rtol=0)
+    absent, before, doubled_and_raised = np.float32([[[3], [1]], [[0], [1]], [[1], [4]]])
+    moved = under_new_weights(untracked(absent), before, doubled_and_raised, 0)
+    np.testing.assert_allclose(moved[NORMALISING], [[7], [4]], atol=1e-3)
 
 
 def test_a_sensor_with_several_conditions_goes_on_alike_from_any_frame(tmp_path, eager):

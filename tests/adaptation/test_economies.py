@@ -12,9 +12,9 @@ from stream_tta.adaptation.batching import Frame
 from stream_tta.adaptation.factory import SensorFactory
 from stream_tta.data import open_data
 from stream_tta.images import fit
+from stream_tta.methods.base import changeable_state
 from stream_tta.methods.dplot import Dplot
 from stream_tta.models.classifier import to_images
-from stream_tta.models.sharing import unshared
 from stream_tta.snapshots.blobs import from_chunks, to_chunks
 
 DATA = open_data("sample")
@@ -28,9 +28,13 @@ def play(one, start, stop):
     return [p for n in range(start, stop) for p in one.feed(DATA.read(n), time=n)]
 
 
+def source_bytes(bundle):
+    return sum(one.nbytes for one in bundle.model.parameters())
+
+
 def advance(sensor, factory, start, stop):
     frames = (Frame(str(n), n, n, DATA.read(n)) for n in range(start, stop))
-    batches = [batch for one in frames for batch in sensor.take(one, factory.settings.tuning)]
+    batches = [batch for one in frames for batch in factory.answer(sensor, one)]
     return [answer for batch in batches for answer in batch.answers]
 
 
@@ -69,23 +73,20 @@ def test_untrained_weights_are_kept_once_and_never_change(eager, method, mode, b
     factory = SensorFactory(ModelSettings(bundle=TINY, method=method, mode=mode, batch_size=8))
     advance(sensor := factory.new("sensor-0"), factory, 0, 32)
     assert sensor.status.model_version > 0 or method == "bn"
-    source, stored = factory.bundle.model, from_chunks(to_chunks(sensor.capture()))
-    own = unshared(factory.new("sensor-0", stored).capture().tensors, source)
-    assert [name for name in own if "conv" in name and "checkpoint" not in name] == []
+    source, own = factory.bundle.model, changeable_state(factory.new_method())
+    restored = factory.new("sensor-0", from_chunks(to_chunks(sensor.capture())))
+    assert [name for name in own if "conv" in name] == []
+    assert mode == "live" or restored.bytes_in_memory() < source_bytes(bundle) / 4
     torch.testing.assert_close(source.state_dict(), bundle.model.state_dict(), rtol=0, atol=0)
 
 
-def test_pinned_copies_change_nothing_and_outlast_the_next_step():
-    factories = [
-        SensorFactory(ModelSettings(bundle=TINY, mode="batch", batch_size=4, pinned=on))
-        for on in (False, True)
-    ]
-    plain, pinned = ((factory.new("cam"), factory) for factory in factories)
-    assert advance(*pinned, 0, 10) == advance(*plain, 0, 10)
-    captured = pinned[0].capture()
-    advance(*pinned, 10, 16)
-    wanted = plain[0].capture().tensors
-    torch.testing.assert_close(dict(captured.tensors), wanted, rtol=0, atol=0)
+@pytest.mark.parametrize("mode", ["batch", "live"])
+def test_a_captured_state_outlasts_the_next_steps(eager, mode):
+    factory = SensorFactory(ModelSettings(bundle=TINY, mode=mode, batch_size=4))
+    advance(sensor := factory.new("cam"), factory, 0, 10)
+    captured, wanted = sensor.capture(), list(to_chunks(sensor.capture()))
+    advance(sensor, factory, 10, 24)
+    assert list(to_chunks(captured)) == wanted != list(to_chunks(sensor.capture()))
 
 
 @pytest.mark.parametrize("place", ["start", "step"])
@@ -106,14 +107,17 @@ def test_a_live_sensor_stores_only_what_differs_and_holds_nothing_for_training(e
         advance(sensor := factory.new("cam"), factory, 0, 32)
         assert sensor.status.model_version > 0 or method == "bn"
         kernels = [
-            t for name, t in sensor.capture().tensors.items() if t.ndim == 4 and "conv" in name
+            t
+            for name, t in sensor.capture().tensors.items()
+            if name.startswith(("method", "check"))
         ]
         return sum(t.nbytes for t in kernels), sensor.bytes_in_memory()
 
-    weights = sum(one.nbytes for one in bundle.model.parameters())
+    weights = source_bytes(bundle)
     (unlearned, least), (learned, held) = sizes("bn"), sizes("dplot")
-    assert (unlearned, sizes("tent")[0]) == (0, 0)
-    assert learned > 5 * weights > held - least + weights
+    assert (unlearned, sizes("tent")[0] < weights / 10) == (0, True)
+    # A student, a teacher, two moments and a checkpoint, and the moments of the selected blocks.
+    assert 5.7 * weights > learned > 4.5 * weights > held - least + weights
 
 
 def test_a_live_frame_registers_no_hook(eager, monkeypatch):

@@ -81,9 +81,7 @@ def test_other_code_or_constants_get_a_graph_of_their_own(bundle, monkeypatch):
     assert len(digests) == 4
 
 
-def test_the_choice_goes_by_the_layers_and_the_device(bundle, monkeypatch):
+def test_the_choice_goes_by_the_device(bundle):
     assert choose_engine("auto", bundle.model) == "onnxruntime"
-    monkeypatch.setitem(bundle.model.network._modules, "depthwise", nn.Conv2d(4, 4, 3, groups=4))
-    assert choose_engine("auto", bundle.model) == "torch"
     with pytest.raises(UsageError, match="does not run on cpu"):
         choose_engine("cuda-graphs", bundle.model)

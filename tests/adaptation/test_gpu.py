@@ -44,6 +44,7 @@ def journey(folder, device, frames=9, **settings):
 
 def assert_same_on_the_gpu(folder, **settings):
     wanted = journey(folder, "cpu", **settings | {"engine": "torch"})
+    settings = {"precision": "float32", "step_size": 1} | settings
     with pretend_gpu() as gpu:
         found = journey(folder, "cuda", **settings)
     assert found == wanted
@@ -71,10 +72,10 @@ def test_every_method_answers_and_resumes_as_on_the_cpu(method, protocol, tmp_pa
     "settings",
     [
         BATCH | {"window": 4},
-        BATCH | {"pinned": True, "precision": "bf16"},
-        LIVE | {"engine": "cuda-graphs", "training_stream": True, "frames": 45},
+        BATCH | {"precision": "bf16"},
+        LIVE | {"engine": "torch", "frames": 45},
     ],
-    ids=["window", "pinned", "graphs"],
+    ids=["window", "bf16", "no graphs"],
 )
 def test_the_other_paths_do_too(settings, tmp_path):
     assert_same_on_the_gpu(tmp_path, **settings)
@@ -98,21 +99,6 @@ def test_a_bundle_is_prepared_and_run_there(tmp_path):
     wanted = error("cpu")
     with pretend_gpu():
         assert error("cuda") == wanted
-
-
-@pytest.mark.parametrize("engine", ["torch", "cuda-graphs"])
-@pytest.mark.parametrize("method", ["source", "bn", "dplot"])
-def test_a_live_frame_waits_for_the_device_once(method, engine):
-    with pretend_gpu() as gpu:
-        sensor = adapter(bundle=TINY, device="cuda", method=method, engine=engine)
-        feed(sensor, CLEAN[:1])
-        counts = []
-        for number in range(1, 45):
-            gpu.waits.clear()
-            feed(sensor, CLEAN[number : number + 1], number)
-            counts.append(len(gpu.waits))
-    # Each group of frames is tracked with one more, on another thread.
-    assert (min(counts), sum(counts) <= len(counts) + 2) == (1, True)
 
 
 def waits_in_a_step():
@@ -162,12 +148,3 @@ def test_planted_moments_in_the_wrong_layout_are_caught(tmp_path, monkeypatch, c
     with pretend_gpu():
         journey(tmp_path, "cuda", **BATCH)
     assert "laid out differently" in caplog.text
-
-
-def test_a_planted_snapshot_that_does_not_wait_for_its_copy_is_caught(monkeypatch):
-    settings = {"method": "bn", "pinned": True, **BATCH}
-    wanted = state(adapter(**settings), "")
-    with pretend_gpu() as gpu:
-        assert state(adapter(device="cuda", **settings), "") == wanted
-        monkeypatch.setattr(gpu, "synchronize", lambda: None)
-        assert state(adapter(device="cuda", **settings), "") != wanted

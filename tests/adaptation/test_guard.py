@@ -6,7 +6,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from adapting import CLEAN, TRUTHS, adapter, corrupted, error, feed, saved, state
+from adapting import CLEAN, TRUTHS, adapter, answering, corrupted, error, feed, saved, state
 from harness import TINY
 from stream_tta.adaptation.guard import finite, health
 from stream_tta.adaptation.live.policy import POLICY
@@ -29,7 +29,7 @@ def test_a_ruinous_rate_is_rolled_back_and_without_the_guard_it_ruins(eager, pol
     assert error(unguarded, TRUTHS[:240]) > error(guarded, TRUTHS[:240]) + 10
 
 
-def test_a_rollback_returns_to_the_last_healthy_state_with_its_optimisers(monkeypatch, eager):
+def test_a_rollback_returns_to_the_last_healthy_weights_with_fresh_optimisers(monkeypatch, eager):
     doubtful = (POLICY.good_health + POLICY.least_health) / 2
     verdicts = iter([1, 1, doubtful, doubtful, 1])
     model, seen = adapter(bundle=TINY, batch_size=24), {}
@@ -38,11 +38,13 @@ def test_a_rollback_returns_to_the_last_healthy_state_with_its_optimisers(monkey
     for image in CLEAN:
         (answer,) = model.feed(image)
         if answer.model_version not in seen:
-            seen[answer.model_version] = state(model, "method.student.linear", "method.whole_adam")
+            seen[answer.model_version] = answering(model)
         if answer.model_version == 4:
             break
     model.rollback()
-    assert state(model, "method.student.linear", "method.whole_adam") == seen[2] != seen[4]
+    assert (answering(model) == seen[2] != seen[4], state(model, "method.whole_adam")) == (True, {})
+    model.rollback()
+    assert answering(model) == state(model, "method", "checkpoint") == {}
 
 
 @pytest.mark.parametrize("mode", ["batch", "live"])

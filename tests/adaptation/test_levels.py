@@ -11,9 +11,9 @@ from adapting import CLEAN, TRUTHS, adapter, corrupted, error, feed, state
 from stream_tta.adaptation.drift import Departure
 from stream_tta.adaptation.live.faults import KnownFaults
 from stream_tta.adaptation.live.levels import LearningGate, TrackingGate
-from stream_tta.adaptation.live.mean_network import MeanNetwork
 from stream_tta.adaptation.live.policy import POLICY
 from stream_tta.adaptation.live.trainer import Trainer
+from stream_tta.adaptation.runner import _AdaptedPass
 
 BRIGHT = corrupted(CLEAN[100:400], "brightness")
 JOURNEY = np.concatenate([CLEAN[:100], BRIGHT, CLEAN[400:700]])
@@ -32,7 +32,7 @@ def quick(policy):
 
 
 def test_a_sound_camera_gets_the_frozen_answers_and_no_other_pass(monkeypatch):
-    monkeypatch.setattr(MeanNetwork, "start", None)
+    monkeypatch.setattr(_AdaptedPass, "start", None)
     answers = feed(model := adapter(), CLEAN[:200])
     assert {(p.level, p.frozen_weight, p.state) for p in answers} == {("frozen", 1, "adapting")}
     assert [p.label for p in answers] == [p.frozen_label for p in answers]
@@ -72,8 +72,8 @@ def test_a_refused_update_sends_a_sensor_down_until_tracking_has_proved_itself_a
 
 
 def test_a_model_that_merely_disagrees_gets_no_share_and_never_learns(quick, monkeypatch):
-    start = MeanNetwork.start
-    monkeypatch.setattr(MeanNetwork, "start", lambda *given: 0.2 * start(*given).roll(1))
+    start = _AdaptedPass.start
+    monkeypatch.setattr(_AdaptedPass, "start", lambda *given: 0.2 * start(*given).roll(1))
     answers = feed(quick(), corrupted(CLEAN[:150], "defocus_blur"))
     assert levels(answers) == ["frozen", "tracking", "frozen"]
     assert error(answers, TRUTHS[:150]) <= error(answers, TRUTHS[:150], "frozen_label")

@@ -12,11 +12,11 @@ from adapting import CLEAN, TRUTHS, adapter, corrupted, error, feed, state
 from harness import TINY
 from pictures import pictures
 from stream_tta import PrepareSettings, prepare
-from stream_tta.adaptation.checkup.measures import look_at
+from stream_tta.adaptation.checkup.measures import measure_frames
+from stream_tta.adaptation.live.frame_filter import FrameFilter
 from stream_tta.adaptation.live.memory import Memory
 from stream_tta.adaptation.live.policy import POLICY
 from stream_tta.adaptation.live.prior import ClassPrior
-from stream_tta.adaptation.live.screen import Screen
 from stream_tta.methods.class_statistics import expectations, of_sensor
 from stream_tta.methods.dplot import Dplot
 from stream_tta.sample import SAMPLE_BUNDLE
@@ -159,12 +159,11 @@ def test_blank_stuck_and_repeated_frames_are_answered_and_change_nothing(eager):
 
 
 def faults_of(screen, frames):
-    look = look_at(frames)
-    return list(map(screen.fault, look.thumbnails, look.spectra))
+    return list(map(screen.fault, frames, measure_frames(frames).spectra))
 
 
 def test_a_still_scene_is_news_when_its_lens_blurs_or_its_sensor_turns_noisy():
-    scene, screen = pictures(1, 224), Screen(POLICY)
+    scene, screen = pictures(1, 224), FrameFilter(POLICY)
     scene = (
         (scene + np.random.default_rng(0).normal(0, 10, scene.shape)).clip(0, 255).astype(np.uint8)
     )
@@ -177,5 +176,5 @@ def test_a_fixed_camera_adapts_though_most_of_each_frame_never_changes():
     frames = np.repeat(pictures(1, 32), 200, 0)
     frames[:, :, :12] = 255
     frames[:, 8:24, 14:30] = CLEAN[:200, ::2, ::2]
-    screen = Screen(POLICY)
+    screen = FrameFilter(POLICY)
     assert faults_of(screen, frames).count(None) > 150

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 
-from adapting import CLEAN, TRUTHS, adapter, corrupted, error, feed, state
+from adapting import CLEAN, TRUTHS, adapter, answering, corrupted, error, feed, state
 from harness import TINY
 from stream_tta.adaptation.schedule import phase_of
 from stream_tta.methods.dplot import Dplot
@@ -54,11 +54,11 @@ def test_freeze_resume_rollback_and_reset(eager, policy, mode):
     weights = ("method.student.linear", "method.whole_adam")
     model = adapter(bundle=TINY, mode=mode, batch_size=24)
     fresh = state(model, "method", "memory")
-    history = {0: state(model, *weights)}
+    history = {}
     for image in CLEAN[:96]:
         for answer in model.feed(image)[-1:]:
-            if answer.model_version not in history:
-                history[answer.model_version] = state(model, *weights)
+            if mode == "live" and answer.model_version not in history:
+                history[answer.model_version] = answering(model)
     model.freeze()
     held = state(model, *weights)
     frozen = feed(model, [*CLEAN[100:124]] * 2)
@@ -67,7 +67,8 @@ def test_freeze_resume_rollback_and_reset(eager, policy, mode):
 
     model.rollback()
     if mode == "live":
-        assert state(model, *weights) == history[answer.model_version - 1] != held
+        version = answer.model_version
+        assert answering(model) == history[version - 1] != history[version]
     else:
         assert state(model, "method", "memory") == fresh
     model.resume()

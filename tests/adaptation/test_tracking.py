@@ -13,12 +13,12 @@ import own_networks
 from adapting import CLEAN, TRUTHS, adapter, corrupted, error, feed, saved
 from stream_tta import Adapter
 from stream_tta.adaptation.live.policy import POLICY
-from stream_tta.adaptation.live.statistics import ConditionStatistics
+from stream_tta.adaptation.live.statistics import ANCHOR, NORMALISING, under_new_weights, untracked
 from stream_tta.adaptation.live.trainer import suited_rates
 from stream_tta.methods.dplot import Dplot
 from stream_tta.methods.scenes import beyond_scenes, describe_scenes
 from stream_tta.methods.tent import Tent
-from stream_tta.models.norms import channel_moments, rebase
+from stream_tta.models.norms import by_layer, channel_moments, read_statistics, rebase
 
 ONE_CLASS = corrupted(CLEAN[TRUTHS == 7][:120], "brightness")
 
@@ -36,8 +36,11 @@ def tracked(eager, policy):
 
 
 def moved(model, layer):
-    name = f"live.{layer}.running_var"
-    before, after = (saved(one).tensors[name] for one in (adapter(method="bn"), model))
+    network = model._factory.bundle.model.network
+    tracked = saved(model).tensors["condition.0.statistics"][NORMALISING]
+    before, after = (
+        by_layer(network, one)[layer][1] for one in (read_statistics(network), tracked)
+    )
     return (after / before).log().abs().mean()
 
 
@@ -81,10 +84,9 @@ def test_the_statistics_move_within_a_few_frames_of_a_change(tracked):
 
 @pytest.mark.parametrize("coverage", [0, 0.25, 1])
 def test_an_updates_frames_become_the_anchor_as_far_as_they_cover_the_classes(coverage):
-    statistics = ConditionStatistics(network := nn.Sequential(nn.BatchNorm2d(1)), 2)
-    batch = torch.full([1], 4.0), torch.ones(1)
-    statistics.take_over(lambda: network[0].running_mean.fill_(4), {"0": batch}, 1, coverage)
-    assert statistics.anchors[:, 0, 0].tolist() == pytest.approx([0, 4 * coverage])
+    source, batch = np.float32([[[0], [1]], [[4], [1]]])
+    anchor = under_new_weights(untracked(source), batch, batch, coverage)[ANCHOR]
+    assert anchor[0, 0] == pytest.approx(4 * coverage)
 
 
 def test_smaller_weights_learn_at_lower_rates(bundle):

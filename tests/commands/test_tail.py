@@ -1,7 +1,7 @@
 import json
 
 from harness import assert_refused, cli
-from stream_tta.transport.records import Prediction
+from stream_tta.prediction import Prediction
 
 
 def prediction(number, answer=0):

@@ -6,8 +6,9 @@ import msgpack
 
 from harness import assert_refused, cli
 from stream_tta.evaluator.waiting import LEAD
+from stream_tta.prediction import Prediction
 from stream_tta.redis_client import redis_key
-from stream_tta.transport.records import Label, Prediction
+from stream_tta.transport.records import Label
 from stream_tta.transport.topics import ensure_topics
 
 

@@ -6,8 +6,9 @@ from stream_tta.evaluator import history
 from stream_tta.evaluator.history import History
 from stream_tta.evaluator.join import Join
 from stream_tta.evaluator.results import summarise
+from stream_tta.prediction import Prediction
 from stream_tta.transport.log import Incoming, Topic
-from stream_tta.transport.records import Label, Prediction
+from stream_tta.transport.records import Label
 
 
 def feed(join, topic, record):

@@ -3,8 +3,9 @@ from stream_tta.evaluator.join import Join
 from stream_tta.evaluator.reliability import assess
 from stream_tta.evaluator.results import summarise
 from stream_tta.evaluator.totals import Timeline, TimeWindow
+from stream_tta.prediction import Prediction
 from stream_tta.transport.log import Incoming, Topic
-from stream_tta.transport.records import Label, Prediction
+from stream_tta.transport.records import Label
 
 
 def test_the_figures_follow_their_definitions():

@@ -26,11 +26,11 @@ def test_auto_takes_the_cpu_and_cuda_names_the_cause(cause, caplog):
     assert cause in caplog.text
 
 
-def test_a_sound_gpu_is_taken_and_asked_to_repeat_itself_in_true_float32():
+def test_a_sound_gpu_is_taken_and_asked_to_repeat_itself_in_tf32():
     cudnn, matmul = torch.backends.cudnn, torch.backends.cuda.matmul
-    cudnn.allow_tf32 = matmul.allow_tf32 = True
+    cudnn.allow_tf32 = matmul.allow_tf32 = False
     with pretend_gpu() as gpu:
         assert select_device("auto").type == "cuda"
     fused = dict.fromkeys(("flash", "mem_efficient", "cudnn"), (False,))
     assert gpu.asked == {"determinism": (True, ("warn_only", True)), **fused}
-    assert (cudnn.allow_tf32, matmul.allow_tf32, cudnn.deterministic) == (False, False, True)
+    assert (cudnn.allow_tf32, matmul.allow_tf32, cudnn.deterministic) == (True, True, True)

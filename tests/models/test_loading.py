@@ -15,7 +15,7 @@ from stream_tta.models.bundle import load_bundle
 from stream_tta.models.checkpoints import count_classes, load_network, read_checkpoint
 from stream_tta.models.classifier import Classifier, to_images
 from stream_tta.models.devices import select_device
-from stream_tta.models.norms import read_statistics, set_statistics
+from stream_tta.models.norms import read_statistics, use_statistics
 from stream_tta.models.specs import find_architecture
 from stream_tta.models.structure import find_anatomy, find_blocks
 from stream_tta.sample import SAMPLE_BUNDLE
@@ -177,7 +177,7 @@ def test_statistics_can_be_read_from_one_network_and_set_in_another(bundle):
     images = torch.rand(64, 3, 32, 32, generator=torch.Generator().manual_seed(0))
     first, second = adaptable_copy(bundle.model), adaptable_copy(bundle.model)
     by_batch = first(images)
-    set_statistics(second, read_statistics(first))
+    use_statistics(second.eval(), read_statistics(first))
     torch.testing.assert_close(second(images[:1]), by_batch[:1], atol=0.02, rtol=0)
     assert not torch.allclose(bundle.model(images[:1]), by_batch[:1], atol=0.5)
 

@@ -185,8 +185,11 @@ def test_prepare_finds_out_that_a_tracker_which_is_wrong_and_sure_is_not_to_be_t
         known = KnownFaults.read(load_bundle(str(folder), torch.device("cpu")).prepared)
         return tried["error"] < tried["frozen_error"], np.sign(known.biases[0])
 
-    def lock_in(tracker, *_):
-        tracker._model.network.linear.bias.data = 100 * torch.eye(10)[0]
+    def lock_in(_, statistics, *__):
+        """One channel of the last layer outweighs all others, whatever the image."""
+        locked = statistics.copy()
+        locked[:, 0, -1] -= 1000
+        return locked
 
     np.savez(source := tmp_path / "source.npz", images=CLEAN[:400], labels=TRUTHS[:400])
     given = {"model": "sample", "source": str(source)}
@@ -194,5 +197,5 @@ def test_prepare_finds_out_that_a_tracker_which_is_wrong_and_sure_is_not_to_be_t
     monkeypatch.setattr(fault_trial, "FRAMES", 80)
     assert bias() == (True, 1)
     monkeypatch.setattr(fault_trial, "FAMILIES", {"dirt": ("spatter", 4)})
-    monkeypatch.setattr(Tracker, "_follow", lock_in)
+    monkeypatch.setattr(Tracker, "follow", lock_in)
     assert bias() == (False, -1)

@@ -5,6 +5,7 @@ The files in fixtures/v1, v2 and v3 are never made again. A new version gets a f
 
 import hashlib
 import json
+import re
 import shutil
 from urllib.request import urlopen
 
@@ -19,18 +20,20 @@ from in_memory import NOISE, MemoryPipeline, png
 from joining import answered, say
 from routes import served
 from stream_tta import Adapter, ServeSettings, UsageError, serve
-from stream_tta.adaptation.live.differences import MARK, completed
 from stream_tta.evaluator.history import History
 from stream_tta.evaluator.join import Join
 from stream_tta.evaluator.results import summarise
 from stream_tta.evaluator.store import TotalsStore
+from stream_tta.methods.state import prefixed
 from stream_tta.models.bundle import source_weights
+from stream_tta.models.specs import find_architecture
 from stream_tta.redis_client import redis_key
 from stream_tta.scenarios.stream import Stream
 from stream_tta.settings import ModelSettings, StreamSettings
 from stream_tta.snapshots import manifest
 from stream_tta.snapshots.blobs import from_chunks
 from stream_tta.snapshots.directory_store import FOLDER, DirectoryStore
+from stream_tta.snapshots.torch_export import written_out
 from stream_tta.transport import records
 from stream_tta.transport.log import Commit, Incoming, Topic
 
@@ -97,11 +100,18 @@ def test_live_state_from_before_levels_goes_on_with_all_that_it_had_learned(vers
     assert_as_then(ours, [{key: one[key] for key in same} for one in then])
     assert {one["level"] for one in ours} == {"learning"}
     model.restore(folder)
-    now = completed(saved(model).tensors, source_weights(str(V1 / "bundle")))
+    given = source_weights(str(V1 / "bundle")), find_architecture("cifar-resnet8")
+    now, again = (written_out(one, *given) for one in (saved(model).tensors, before))
+    model.rollback()
+    # A checkpoint from before the first update is the bundle's, and is not stored.
+    now |= prefixed("checkpoint.method", model._factory.new_method().state_dict())
+    now |= prefixed("checkpoint", written_out(saved(model).tensors, *given))
     kept = ("live.", "method.", "checkpoint.", "flight.", "statistics.c", "condition.0.memory.")
-    learned = [name for name in before if name.startswith(kept) and not name.endswith(MARK)]
+    # No answer depends on the count of batches, which the network that answers no longer keeps.
+    counts = re.compile(r"(checkpoint\.)?live\..*num_batches_tracked")
+    learned = [name for name in again if name.startswith(kept) and not counts.match(name)]
     assert len(learned) > 100
-    assert [name for name in learned if not now[name].equal(before[name])] == []
+    assert [name for name in learned if not now[name].equal(again[name])] == []
 
 
 @pytest.mark.parametrize("version", ["v1", "v2"])

@@ -14,7 +14,12 @@ from harness import ROOT
 from routes import served
 
 RELEASED = json.loads((ROOT / "tests/fixtures/v1/surface.json").read_text())
-NEW_DEFAULTS = {"mode": ("batch", "live"), "class_prior": (True, False)}
+NEW_DEFAULTS = {
+    "mode": ("batch", "live"),
+    "class_prior": (True, False),
+    "precision": ("float32", "auto"),
+}
+REMOVED = {"pinned", "--pinned"}
 """CHANGELOG.md has the upgrade step for each."""
 
 
@@ -44,8 +49,8 @@ def test_a_function_takes_its_arguments_as_before(name, python):
 @pytest.mark.parametrize("name", RELEASED["python"]["fields"])
 def test_a_class_has_its_fields_and_defaults(name, python):
     then, now = RELEASED["python"]["fields"][name], python["fields"][name]
-    for field, default in then.items():
-        assert today(field, default) in (now[field], surface.REQUIRED)
+    for field in then.keys() - REMOVED:
+        assert today(field, then[field]) in (now[field], surface.REQUIRED)
     assert surface.REQUIRED not in [now[field] for field in now.keys() - then]
 
 
@@ -56,7 +61,8 @@ def test_the_other_attributes_exist(python):
 @pytest.mark.parametrize("name", RELEASED["commands"])
 def test_a_command_has_its_flags_and_defaults(name, commands):
     then, now = RELEASED["commands"][name], commands[name]
-    for flag, (kind, default) in then.items():
+    for flag in then.keys() - REMOVED:
+        kind, default = then[flag]
         assert kind == now[flag][0]
         assert today(flag, default) in (now[flag][1], surface.REQUIRED)
     assert surface.REQUIRED not in [now[flag][1] for flag in now.keys() - then]

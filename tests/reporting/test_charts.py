@@ -9,12 +9,13 @@ from hypothesis import strategies as st
 from stream_tta.evaluator.join import Join
 from stream_tta.evaluator.results import summarise
 from stream_tta.feeds.store import Posting
+from stream_tta.prediction import Prediction
 from stream_tta.reporting.cells import for_spreadsheet
 from stream_tta.reporting.page.chart import chart_of
 from stream_tta.reporting.page.summary import headline
 from stream_tta.reporting.page.view import PartitionView, View
 from stream_tta.transport.log import Incoming, Topic
-from stream_tta.transport.records import Label, Prediction
+from stream_tta.transport.records import Label
 
 
 def feed(join, topic, record):

@@ -10,9 +10,10 @@ import processes
 from harness import ROOT, TINY, assert_refused, cli
 from stream_tta.commands.bench import BenchSettings, bench
 from stream_tta.methods.dplot import Dplot
-from stream_tta.reporting.speed import speed_report
-from stream_tta.speed import capacity, contestants
+from stream_tta.reporting.speed import fleet_report, speed_report
+from stream_tta.speed import capacity, contestants, fleet
 from stream_tta.speed.baseline import PlainDplot
+from stream_tta.speed.costs import costs_of
 from stream_tta.speed.limit import operations_per_frame
 
 
@@ -59,12 +60,35 @@ def test_bench_reports_ratios_of_what_it_timed(mode, full, monkeypatch):
     assert f"{found['speedup']:.2f} times" in str(speed_report(found).renderables)
 
 
+def test_a_fleet_is_held_at_each_level_and_takes_the_memory_that_prepare_reckons(
+    bundle, monkeypatch
+):
+    def note(own, arrived, batch):
+        seen.append(batch.answers[0].level)
+        take(own, arrived, batch)
+
+    seen, take = [], fleet.Fleet._take
+    monkeypatch.setattr(fleet.Fleet, "_take", note)
+    for module in (capacity, fleet):
+        monkeypatch.setattr(module, "LEAST_SECONDS", 0.02)
+    found = bench(
+        BenchSettings(bundle=TINY, sensors=2, sensor_rate=20, batch_size=32, engine="torch")
+    )
+    assert list(dict.fromkeys(seen)) == [one["level"] for one in found["levels"]]
+    assert [one["updates"] > 0 for one in found["levels"]] == [False, False, True]
+    for one, cost in zip(found["levels"], costs_of(bundle), strict=True):
+        assert one["state_bytes"] == pytest.approx(cost.state_bytes, rel=0.3)
+        assert (one["p50_ms"] is not None) == (one["frames_per_second"] > 40)
+    assert "in batches of 2" in str(fleet_report(found).renderables)
+
+
 def test_bench_names_a_mistake():
     assert_refused(cli("bench", bundle="gone"), "No bundle at gone")
+    assert_refused(cli("bench", bundle=TINY, sensors=2, mode="batch"), "--mode live")
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="there is a GPU")
 def test_the_gpu_check_fails_without_a_gpu(tmp_path):
-    command, log = [sys.executable, ROOT / "benchmarks/gpu_check.py"], tmp_path / "log"
-    assert processes.start(command, log, log).wait(90) == 1
+    command, log = [sys.executable, "-m", "benchmarks.gpu_check"], tmp_path / "log"
+    assert processes.start(command, log, log, ROOT).wait(90) == 1
     assert "sees no cuda" in log.read_text()

@@ -40,6 +40,11 @@ def saved(model):
         return from_chunks(store.read_blob(blob))
 
 
+def answering(model):
+    """The weights that answer for a live sensor, by their bytes."""
+    return {n: t.numpy().tobytes() for n, t in model._sensor._mode._learner.weights.tensors.items()}
+
+
 def state(model, *prefixes):
     tensors = saved(model).tensors
     return {name: t.numpy().tobytes() for name, t in tensors.items() if name.startswith(prefixes)}

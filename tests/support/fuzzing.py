@@ -27,6 +27,7 @@ from stream_tta.evaluator.join import Join
 from stream_tta.evaluator.results import summarise
 from stream_tta.evaluator.store import TotalsStore
 from stream_tta.models.manifest import Preprocessing
+from stream_tta.prediction import Prediction
 from stream_tta.reporting.tables import results_report
 from stream_tta.scenarios.stream import Stream
 from stream_tta.settings import StreamSettings
@@ -190,7 +191,7 @@ def labels_and_predictions(_):
         (Topic.LABELS, records.Label(id="a", truth=0, late=True, stands_for=2.5)),
         (Topic.EVENTS, records.RetireEvent(event="retire", sensor="s", **place)),
         (Topic.LABELS, records.Skip(reason="damaged")),
-        (Topic.PREDICTIONS, records.Prediction(id="a", label=1, frozen_label=2, **answer)),
+        (Topic.PREDICTIONS, Prediction(id="a", label=1, frozen_label=2, **answer)),
     ]
 
     def read(rng):

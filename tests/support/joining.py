@@ -1,8 +1,9 @@
 """Labels and predictions for the evaluator's join."""
 
 from stream_tta.evaluator.results import summarise
+from stream_tta.prediction import Prediction
 from stream_tta.transport.log import Incoming, Topic
-from stream_tta.transport.records import Label, Prediction
+from stream_tta.transport.records import Label
 
 
 def label(offset, frame_id, sensor="s", truth=0, domain="fog"):

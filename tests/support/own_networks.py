@@ -87,3 +87,10 @@ def grey_group_norm():
     nn = torch.nn
     stages = [[nn.Conv2d(c, 4, 3, 2), nn.GroupNorm(2, 4), nn.ReLU()] for c in (1, 4)]
     return nn.Sequential(*stages[0], *stages[1])
+
+
+def mobile():
+    """Its BatchNorm layers are timm's, which hold their activations."""
+    from timm import create_model
+
+    return create_model("test_efficientnet", num_classes=10)

@@ -79,6 +79,8 @@ class Gpu:
     def __init__(self):
         self.waits = []
         """The operations for which the host would have waited."""
+        self.operations = []
+        """Those that give a tensor on the device."""
         self.in_transit = []
         self.of_thread = threading.local()
 
@@ -110,6 +112,8 @@ class _Rules(TorchFunctionMode):
         name, kwargs = getattr(function, "__name__", ""), dict(kwargs or {})
         if name in _UNWATCHED:
             return function(*args, **kwargs)
+        if name == "pin_memory":
+            return args[0].clone()
         if name in ("to", "cpu", "cuda"):
             return self._move(args[0], args[1:] if name == "to" else (name,), kwargs)
         if name in ("__get__", "__deepcopy__", "_parse_to"):
@@ -136,6 +140,7 @@ class _Rules(TorchFunctionMode):
         arrives = _resident(tensor) if device is None else _names_cuda(device)
         travels, layout = arrives != _resident(tensor), layout or torch.preserve_format
         result = tensor.to(dtype or tensor.dtype, copy=copy or travels, memory_format=layout)
+        self._gpu.operations += ["to"] * travels
         if travels and not non_blocking:
             self._gpu.waits.append("to")
         elif travels and not arrives:
@@ -170,14 +175,21 @@ class _Rules(TorchFunctionMode):
             _check_layouts(args)
         self._gpu.waits += [name] if waits else []
         result = function(*args, **kwargs)
+        if lands and _tensors(result):
+            self._gpu.operations.append(name)
         if (graph := getattr(self._gpu.of_thread, "graph", None)) is not None:
             if waits:
                 raise DeviceError(f"{name} waits for the device, which a graph cannot")
-            held = [one.detach() if isinstance(one, torch.nn.Parameter) else one for one in args]
-            graph.append((function, held, kwargs, _tensors(result)))
+            held = {key: _as_it_is(one) for key, one in kwargs.items()}
+            graph.append((function, [*map(_as_it_is, args)], held, _tensors(result)))
         if lands:
             _place([new for new in _tensors(result) if not any(new is old for old in on_host)])
         return result
+
+
+def _as_it_is(value):
+    """A weight may later be given other memory, which a graph does not follow."""
+    return value.detach() if isinstance(value, torch.Tensor) else value
 
 
 def _check_generators(name, arguments, on_gpu):
@@ -232,6 +244,7 @@ def pretend_gpu(fault=None):
         "torch.Generator": _EitherKind("Generator", (), {}),
         "torch.autocast": lambda _, *args, **kwargs: _autocast("cpu", *args, **kwargs),
         "torch.cuda.device_count": lambda: 1,
+        "torch.cuda.is_bf16_supported": lambda **_: True,
         "torch.cuda.get_device_name": lambda _: "Pretend",
         "torch.use_deterministic_algorithms": noting("determinism"),
         **{

@@ -16,7 +16,7 @@ from stream_tta.settings.worker import WorkerSettings
 from stream_tta.transport.log import Outgoing, Topic
 from stream_tta.transport.memory import MemoryLog
 from stream_tta.transport.records import Frame
-from stream_tta.worker import loop, staleness
+from stream_tta.worker import scheduler, staleness
 
 pytestmark = pytest.mark.usefixtures("no_pauses")
 LIVE = {"mode": "live", "batch_size": 8}
@@ -25,8 +25,8 @@ LIVE = {"mode": "live", "batch_size": 8}
 @pytest.fixture
 def short_rounds(monkeypatch):
     """Each takes one record."""
-    monkeypatch.setattr(loop, "ROUND_SECONDS", 0)
-    monkeypatch.setattr(loop, "TURN_SECONDS", 0)
+    monkeypatch.setattr(scheduler, "ROUND_SECONDS", 0)
+    monkeypatch.setattr(scheduler, "TURN_SECONDS", 0)
 
 
 def on_each_poll(monkeypatch, act):
@@ -153,8 +153,8 @@ def test_a_replay_skips_what_the_first_run_did(tmp_path_factory, bursts, bound):
 
     memory, numbers = MemoryPipeline(tmp_path_factory.mktemp("skips")), count(8)
     with pytest.MonkeyPatch.context() as patch, memory.worker(max_staleness=2, **LIVE) as worker:
-        patch.setattr(loop, "ROUND_SECONDS", 0)
-        patch.setattr(loop, "TURN_SECONDS", 0)
+        patch.setattr(scheduler, "ROUND_SECONDS", 0)
+        patch.setattr(scheduler, "TURN_SECONDS", 0)
         memory.send(*timed(range(8)), key=b"cam0")
         on_each_poll(patch, act)
         for _ in bursts:

@@ -11,7 +11,7 @@ from in_memory import FRAMES, MemoryPipeline, MemoryPipelineOnRedis, frame
 from stream_tta.transport.log import LogError
 from stream_tta.transport.memory import MemoryLog
 from stream_tta.transport.records import Flush
-from stream_tta.worker import advice, loop
+from stream_tta.worker import advice, scheduler
 
 
 @pytest.mark.parametrize("moment", ["before", "after"])
@@ -74,8 +74,8 @@ def test_commits_beside_the_step_are_in_order_and_end_at_a_failure(
 
     threads, real, memory = [], MemoryLog.commit, MemoryPipeline(tmp_path)
     monkeypatch.setattr(MemoryLog, "commit", commit)
-    monkeypatch.setattr(loop, "COMMIT_RECORDS", 4)
-    monkeypatch.setattr(loop, "ROUND_SECONDS", 1000)
+    monkeypatch.setattr(scheduler, "COMMIT_RECORDS", 4)
+    monkeypatch.setattr(scheduler, "ROUND_SECONDS", 1000)
     with memory.worker(method="source", batch_size=2, snapshot_interval=0) as worker:
         memory.send(*FRAMES[:16])
         worker.step()
@@ -105,7 +105,7 @@ def test_a_worker_that_cannot_keep_up_says_what_to_do(tmp_path, monkeypatch, cap
 
     real, memory = MemoryLog.poll, MemoryPipeline(tmp_path)
     monkeypatch.setattr(MemoryLog, "poll", poll)
-    monkeypatch.setattr(loop, "ROUND_SECONDS", 1000)
+    monkeypatch.setattr(scheduler, "ROUND_SECONDS", 1000)
     monkeypatch.setattr(advice, "LAG_SECONDS", 0)
     monkeypatch.setattr(advice, "LAG_RISES", 2)
     with memory.worker(method="source") as worker:

@@ -7,7 +7,7 @@ from in_memory import FRAMES, MODEL, NOISE, frame
 from stream_tta.adaptation.sensor import Sensor
 from stream_tta.redis_client import redis_key
 from stream_tta.transport.kafka_log import KafkaLog
-from stream_tta.worker import loop
+from stream_tta.worker import scheduler
 
 
 def send(line, start, stop):
@@ -46,12 +46,11 @@ def test_stopping_snapshots_commits_and_leaves(line, expected):
 
 def test_a_step_longer_than_the_session_evicts_nobody(line, expected, monkeypatch, caplog):
     def slow(*arguments):
-        if batches := real(*arguments):
-            time.sleep(5)
-        return batches
+        time.sleep(5)
+        return real(*arguments)
 
-    real = Sensor.take
-    monkeypatch.setattr(Sensor, "take", slow)
+    real = Sensor.finish
+    monkeypatch.setattr(Sensor, "finish", slow)
     send(line, 0, 4)
     with line.working(**MODEL, session_timeout=2) as wait:
         wait(lambda: line.count_streamed(1) == 4)
@@ -138,8 +137,8 @@ def test_dead_letters_are_in_status_and_doctor(line):
 def test_a_paused_partition_loses_nothing(line, expected, monkeypatch):
     """A round takes one record, so the second lot is sent while the first is in hand."""
     paused, pause = [], KafkaLog.pause
-    monkeypatch.setattr(loop, "ROUND_SECONDS", 0)
-    monkeypatch.setattr(loop, "TURN_SECONDS", 0)
+    monkeypatch.setattr(scheduler, "ROUND_SECONDS", 0)
+    monkeypatch.setattr(scheduler, "TURN_SECONDS", 0)
     monkeypatch.setattr(KafkaLog, "pause", lambda *given: paused.append(pause(*given)))
     send(line, 0, 16)
     with line.working(**MODEL) as wait:

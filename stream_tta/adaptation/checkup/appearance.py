@@ -12,7 +12,7 @@ from stream_tta.adaptation.checkup.measures import (
     BRIGHTNESS,
     CONTRAST,
     SIDE,
-    Look,
+    FrameMeasures,
     usual_covariance,
 )
 
@@ -83,7 +83,7 @@ class Appearance(NamedTuple):
     """The number behind all this, and the least that a sensor's frames count for."""
 
     @classmethod
-    def of_images(cls, looks: Look, labels: Tensor, classes: int) -> Self:
+    def of_images(cls, looks: FrameMeasures, labels: Tensor, classes: int) -> Self:
         measures, marks = torch.from_numpy(looks.measures).double(), looks.marks.astype(float)
         bare, usual = torch.from_numpy(_without_stripes(marks)), torch.from_numpy(moments(marks))
         members = one_hot(labels, classes).double()

@@ -22,7 +22,8 @@ from stream_tta.adaptation.checkup.measures import (
 
 DIAGNOSES = (None, "blurred", "noisy", "dark", "washed out", "covered", "stuck", "changed")
 """Snapshots hold their numbers."""
-_UNLIT, _FLAT = math.log(6 / 255), math.log(2 / 255)
+FLAT_CONTRAST = 2 / 255
+_UNLIT, _FLAT = math.log(6 / 255), math.log(FLAT_CONTRAST)
 _STUCK_RUN, _STUCK_SHARE = 15, 0.3
 
 

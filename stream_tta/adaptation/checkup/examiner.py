@@ -8,14 +8,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from stream_tta.adaptation.arrays import Array, ArrayState, follow, push
+from stream_tta.adaptation.arrays import Array, follow, push
 from stream_tta.adaptation.checkup.appearance import Appearance, Sight, moments
 from stream_tta.adaptation.checkup.diagnosis import DIAGNOSES, diagnose, is_blank
-from stream_tta.adaptation.checkup.measures import MEASURES, SIDE, Look
+from stream_tta.adaptation.checkup.measures import MEASURES, SIDE, FrameMeasures, measure_frames
 from stream_tta.adaptation.checkup.risk import ROUGH, ROUGH_UNADAPTED, Signs, read_signs
 from stream_tta.adaptation.checkup.standards import TRACKED, Standards, calibration_key
 from stream_tta.adaptation.drift import LEAST_FRAMES
 from stream_tta.adaptation.state import StateSettings
+from stream_tta.adaptation.stateful import Stateful, stored
 
 SOUND_DRIFT = 0.02
 """The most that sound frames read, for any bundle with source images."""
@@ -39,22 +40,42 @@ class Findings(NamedTuple):
     signs: Signs
 
 
-class Examiner(ArrayState):
+def measure_latest(pixels: Sequence[Array]) -> FrameMeasures:
+    """As many of a batch as an examiner looks at."""
+    return measure_frames(np.stack(pixels[-FRAMES:]))
+
+
+class Examiner(Stateful):
+    measures: Array = stored("measures")
+    answers: Array = stored("answers")
+    """Of the latest measured frames, in order. An answer is the adapted and the frozen one."""
+    marks: Array = stored("marks")
+    seen: int = stored("seen")
+    lately: Array = stored("lately")
+    """The sums of doubt, of dissent from the frozen model, and of the frames behind them."""
+    verdict: Array = stored("verdict")
+    """The size of the change, and the number of the diagnosis."""
+    first_measures: Array = stored("first_measures")
+    first_marks: Array = stored("first_marks")
+    first_answers: Array = stored("first_answers")
+    """What stands in for source images, if there were none."""
+
     def __init__(self, standards: Standards, settings: StateSettings, classes: int) -> None:
         self._standards, self._settings, self._classes = standards, settings, classes
         self.measures = np.zeros((FRAMES, MEASURES), np.float32)
         self.answers = np.zeros((FRAMES, 2), np.int32)
-        """Of the latest frames, in their order. An answer is the adapted and the frozen one."""
         self.marks = np.zeros((2, SIDE**2), np.float32)
-        self.seen = 0
-        self.lately = np.zeros(3, np.float32)
-        """The sums of doubt, of dissent from the frozen model, and of the frames behind them."""
-        self.verdict = np.zeros(2, np.float32)
-        """The size of the change, and the number of the diagnosis."""
+        self.seen, self.lately, self.verdict = 0, np.zeros(3, np.float32), np.zeros(2, np.float32)
         self.first_measures = np.zeros(MEASURES, np.float32)
         self.first_marks = np.zeros_like(self.marks)
         self.first_answers = np.zeros(FRAMES, np.int32)
-        """What stands in for source images, if there were none."""
+
+    @property
+    def finds_sound(self) -> bool:
+        """Whether it knows what sound frames are like, and has found the latest to be such."""
+        knows = self._standards.appearance is not None or self.first_measures.any()
+        size, diagnosis = self.verdict.tolist()
+        return bool(knows and self.seen >= LEAST_FRAMES and size <= 1 and not diagnosis)
 
     def start_again(self) -> None:
         """Take the next frames for sound ones, if the bundle knows none."""
@@ -64,7 +85,7 @@ class Examiner(ArrayState):
 
     def examine(
         self,
-        look: Look,
+        measured: FrameMeasures | None,
         adapted: Array,
         frozen: Array | None,
         network_drift: float | None,
@@ -72,13 +93,14 @@ class Examiner(ArrayState):
         adapting: bool,
         untrained: bool,
     ) -> Findings:
-        """The `look` is of the last `FRAMES` of the frames.
+        """`measured` is of the last `FRAMES` of the frames, if of any.
 
         A live sensor that is `untrained` answers as `bn` does, and is less sure than a trained one.
         """
         theirs = adapted if frozen is None else frozen
         answers = np.array([adapted.argmax(1), theirs.argmax(1)]).T
-        self._note(look, answers[-FRAMES:])
+        if measured:
+            self._note(measured, answers[-FRAMES:])
         size, diagnosis = self.verdict.tolist()
         given, diagnosed = self._settings, DIAGNOSES[int(diagnosis)]
         adapting = adapting and given.method != "source"
@@ -93,7 +115,8 @@ class Examiner(ArrayState):
         fitted = self._standards.calibrations.get(key) if as_calibrated else None
         calibration = fitted or (ROUGH if adapting else ROUGH_UNADAPTED)
         risks = calibration.risks(signs)
-        risks[:, -FRAMES:][:, is_blank(look.measures)] = 1 - 1 / self._classes
+        if measured:
+            risks[:, -FRAMES:][:, is_blank(measured.measures)] = 1 - 1 / self._classes
         ours, others = risks.round(4).tolist()
         drift = self._drift(network_drift, size) if frozen is not None else None
         beyond = math.inf if diagnosed == "stuck" else max(0, (drift or 0) - _FAR_DRIFT)
@@ -102,14 +125,14 @@ class Examiner(ArrayState):
         calibrated = fitted is not None and not beyond
         return Findings(ours, frozen_risks, round(margin, 3), calibrated, drift, diagnosed, signs)
 
-    def _note(self, look: Look, answers: Array) -> None:
+    def _note(self, measured: FrameMeasures, answers: Array) -> None:
         before, count = self.seen, len(answers)
-        push(self.measures, look.measures)
+        push(self.measures, measured.measures)
         push(self.answers, answers)
         # Only its place within a look, and whether it has had enough frames, matter.
         self.seen = before + count - FRAMES * (before >= 2 * FRAMES)
         kept = min(before / (before + count), 0.5 ** (count / _MARKS_HALF_LIFE))
-        follow(self.marks, moments(look.marks), 1 - kept)
+        follow(self.marks, moments(measured.marks), 1 - kept)
         if before % LEAST_FRAMES + count >= LEAST_FRAMES:
             self._judge(self.measures[-self.seen :], self.answers[-self.seen :])
 

@@ -19,35 +19,33 @@ BRIGHTNESS, CONTRAST, BLACK, RED, BLUE, BLOCKS, GRID = range(LENGTH - 1, LENGTH 
 """All are logarithms but the black level. `BLOCKS` is how far edges fall on JPEG's lines, and
 `GRID` how far on any fixed lines, as they do in an enlarged image."""
 MEASURES = GRID + 1
-SIDE, THUMBNAIL = 16, 8
+SIDE = 16
 _BLOCK = 8
 _VALUES_A_PART = 500_000
 _FAINT_COLOUR = 2 * math.log(0.5 / 255)
 _LEVEL = 1 / 255
 
 
-class Look(NamedTuple):
-    """Of some frames, a row each. It is taken once, for live mode and for the examiner."""
+class FrameMeasures(NamedTuple):
+    """A row for each frame. They are taken once, for live mode and for the examiner."""
 
     spectra: Array
     measures: Array
     marks: Array
     """A small grey copy without its broad shading."""
-    thumbnails: Array
-    """A smaller one, in which noise averages out."""
 
 
-def look_at(pixels: Array) -> Look:
+def measure_frames(pixels: Array) -> FrameMeasures:
     """A large batch is shared out among threads, in parts that do not depend on their number."""
     parts = min(len(pixels), 1 + pixels.size // _VALUES_A_PART)
     if parts == 1:
-        return _look_at(pixels)
+        return _measure(pixels)
     with ThreadPoolExecutor(torch.get_num_threads()) as pool:
-        looks = pool.map(_look_at, np.array_split(pixels, parts))
-    return Look._make(map(np.concatenate, zip(*looks, strict=True)))
+        looks = pool.map(_measure, np.array_split(pixels, parts))
+    return FrameMeasures._make(map(np.concatenate, zip(*looks, strict=True)))
 
 
-def _look_at(pixels: Array) -> Look:
+def _measure(pixels: Array) -> FrameMeasures:
     count, planes = len(pixels), planes_of(pixels)
     spectra, grey, levels = spectra_of(planes), planes[:, 0], mean(planes, (2, 3))
     measures = np.zeros((count, MEASURES), np.float32)
@@ -65,8 +63,7 @@ def _look_at(pixels: Array) -> Look:
         measures[:, GRID] = np.log(mean(abs(across), 1) + mean(abs(down), 1) + 0.01)
     small = pooled(grey, SIDE)
     marks = small - avg_pool2d(torch.from_numpy(small), 5, 1, 2, count_include_pad=False).numpy()
-    thumbnails = pooled(grey, THUMBNAIL)
-    return Look(spectra, measures, marks.reshape(count, -1), thumbnails.reshape(count, -1))
+    return FrameMeasures(spectra, measures, marks.reshape(count, -1))
 
 
 def _lines(grey: Array) -> Array:

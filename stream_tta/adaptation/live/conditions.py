@@ -1,97 +1,88 @@
 """What a sensor remembers of each of its conditions, so that none is learned twice."""
 
+import copy
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 
 from torch import Tensor
 
-from stream_tta.adaptation.arrays import Array, Stateful, load_state, state_of
-from stream_tta.adaptation.drift import Drift
-from stream_tta.adaptation.live.group import Group
+from stream_tta.adaptation.arrays import Array
+from stream_tta.adaptation.drift import Baseline, Drift
 from stream_tta.adaptation.live.levels import TrackingGate
 from stream_tta.adaptation.live.memory import Memory
 from stream_tta.adaptation.live.policy import LivePolicy
 from stream_tta.adaptation.live.recogniser import Opening, Recogniser
-from stream_tta.adaptation.live.statistics import ConditionStatistics
-from stream_tta.methods.state import prefixed, section
+from stream_tta.adaptation.live.statistics import ANCHOR, under_new_weights, untracked
+from stream_tta.adaptation.live.tracking import Group
+from stream_tta.adaptation.stateful import Stateful, stored
 
 
-@dataclass
-class Condition:
-    group: Group
-    drift: Drift
-    gate: TrackingGate
-    memory: Memory | None = None
+class Condition(Stateful):
+    group: Group = stored("group")
+    drift: Drift = stored("drift")
+    gate: TrackingGate = stored("gate")
+    statistics: Array | None = stored("statistics")
+    """None while they are the source's."""
+    memory: Memory | None = stored("memory")
     """Only while the sensor learns, and the condition is present and tracked."""
 
-    def state_dict(self) -> dict[str, Tensor]:
-        return prefixed("group", self.group.state_dict()) | state_of(self._parts)
-
-    def load_state_dict(self, state: Mapping[str, Tensor]) -> None:
-        self.group.load_state_dict(section(state, "group"))
-        load_state(self._parts, state)
-
-    @property
-    def _parts(self) -> Mapping[str, Stateful]:
-        own: dict[str, Stateful] = {"drift": self.drift, "gate": self.gate}
-        return own | ({"memory": self.memory} if self.memory else {})
+    def __init__(self, baseline: Baseline, policy: LivePolicy) -> None:
+        self.group, self.gate = Group(policy.first_group_frames), TrackingGate(policy)
+        self.drift = baseline.new_drift(policy.evidence_half_life)
+        self.statistics = self.memory = None
 
 
-class Conditions:
+class Conditions(Stateful):
+    _recogniser: Recogniser = stored("recogniser")
+    known: dict[int, Condition] = stored("condition")
+    number: int = stored("statistics.current")
+
     def __init__(
         self,
-        statistics: ConditionStatistics,
+        source: Array,
+        baseline: Baseline,
         policy: LivePolicy,
-        new_drift: Callable[[float], Drift],
         new_memory: Callable[[], Memory],
     ) -> None:
-        self.statistics, self._policy = statistics, policy
-        self._new_drift, self._new_memory = new_drift, new_memory
-        self._recogniser, self._known = Recogniser(policy), {0: self._new()}
-        self._parts: dict[str, Stateful] = {
-            "recogniser": self._recogniser,
-            "statistics": statistics,
-        }
-
-    def _new(self) -> Condition:
-        policy = self._policy
-        drift = self._new_drift(policy.evidence_half_life)
-        return Condition(Group(policy.first_group_frames), drift, TrackingGate(policy))
-
-    @property
-    def number(self) -> int:
-        return self.statistics.current
+        """`source` is the source's statistics."""
+        self._source, self._baseline = untracked(source), baseline
+        self._policy, self._new_memory = policy, new_memory
+        self._recogniser, self.number = Recogniser(policy), 0
+        self.known = {0: Condition(baseline, policy)}
 
     @property
     def current(self) -> Condition:
-        return self._known[self.number]
+        return self.known[self.number]
 
     @property
-    def numbers(self) -> tuple[int, ...]:
-        return tuple(sorted(self._known))
+    def all_sound(self) -> bool:
+        """Whether none of those that are present is tracked, or waits to be tried again."""
+        changed = [n for n, one in self.known.items() if one.gate.open or one.gate.failed]
+        return not changed or not (
+            self.number in changed or self._recogniser.present[changed].any()
+        )
 
-    def enter(self, spectrum: Array, *, learn: bool) -> None:
-        """Make a frame's condition the current one."""
+    def statistics_of(self, condition: Condition) -> Array:
+        return self._source if condition.statistics is None else condition.statistics
+
+    def enter(self, spectrum: Array, stands_for: int, *, learn: bool) -> None:
+        """Make a frame's condition the current one. A sampled frame `stands_for` several."""
         recogniser = self._recogniser
         if learn:
-            number, opened = recogniser.learn(spectrum)
+            self.number, opened = recogniser.learn(spectrum, stands_for)
         else:
-            number, opened = recogniser.recognise(spectrum), None
+            self.number, opened = recogniser.recognise(spectrum), None
         if opened:
             self._open(opened)
-        self.statistics.select(number)
         present = recogniser.present.tolist()
-        for other, condition in self._known.items():
-            if other != number and not present[other]:
-                condition.memory, condition.group.members = None, []
+        for other, condition in self.known.items():
+            if other != self.number and not present[other]:
+                condition.memory, condition.group.pixels, condition.group.classes = None, [], []
 
     def _open(self, opened: Opening) -> None:
         """Until it has evidence of its own, its parent's counts."""
-        parent, own = self._known[opened.parent], self._new()
-        own.gate.gain.load_state_dict(parent.gate.gain.state_dict())
-        own.gate.open = parent.gate.open
-        self._known[opened.condition] = own
-        self.statistics.inherit(opened.condition, opened.parent)
+        parent, own = self.known[opened.parent], Condition(self._baseline, self._policy)
+        own.gate.gain, own.gate.open = copy.copy(parent.gate.gain), parent.gate.open
+        own.statistics, self.known[opened.condition] = parent.statistics, own
 
     def memory(self) -> Memory:
         """The current condition's, which is made when it is first needed."""
@@ -100,30 +91,32 @@ class Conditions:
 
     def stop_tracking(self) -> None:
         """The current condition lets go of its frames and its statistics."""
-        self.current.group, self.current.memory = Group(self._policy.first_group_frames), None
-        self.statistics.forget()
+        own, anchor = self.current, self.statistics_of(self.current)[ANCHOR]
+        own.group, own.memory = Group(self._policy.first_group_frames), None
+        own.statistics = (
+            None if (anchor == self._source[ANCHOR]).all() else untracked(anchor).copy()
+        )
 
     def drop_memories(self) -> None:
-        for condition in self._known.values():
+        for condition in self.known.values():
             condition.memory = None
 
-    def start_again(self) -> None:
-        """From the statistics that the network now has, in every condition."""
-        self.statistics.level()
-        for condition in self._known.values():
-            condition.group.tracked, condition.group.size = 0, self._policy.first_group_frames
+    def follow_update(self, before: Array, after: Array, number: int, coverage: float) -> None:
+        """New weights have so moved the statistics of a batch from the condition of this number."""
+        for other, own in self.known.items():
+            share = coverage if other == number else 0
+            own.statistics = under_new_weights(self.statistics_of(own), before, after, share)
 
-    def state_dict(self) -> dict[str, Tensor]:
-        state = state_of(self._parts)
-        for number, condition in sorted(self._known.items()):
-            state |= prefixed(f"condition.{number}", condition.state_dict())
-        return state
+    def start_again(self, anchor: Array | None) -> None:
+        """From these statistics or the source's, in every condition."""
+        for condition in self.known.values():
+            condition.statistics = None if anchor is None else untracked(anchor).copy()
+            condition.group.tracked, condition.group.size = 0.0, self._policy.first_group_frames
 
     def load_state_dict(self, state: Mapping[str, Tensor]) -> None:
-        load_state(self._parts, state)
         for number in range(self._policy.most_conditions):
-            if own := section(state, f"condition.{number}"):
-                self._known[number] = self._new()
-                if section(own, "memory"):
-                    self._known[number].memory = self._new_memory()
-                self._known[number].load_state_dict(own)
+            if f"condition.{number}.group.size" in state:
+                self.known[number] = own = Condition(self._baseline, self._policy)
+                if f"condition.{number}.memory.labels" in state:
+                    own.memory = self._new_memory()
+        super().load_state_dict(state)

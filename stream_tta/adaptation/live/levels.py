@@ -2,13 +2,16 @@
 
 import math
 
-from stream_tta.adaptation.arrays import ArrayState
 from stream_tta.adaptation.drift import Departure
 from stream_tta.adaptation.live.policy import LivePolicy
+from stream_tta.adaptation.stateful import Stateful, stored
 
 
-class Gain(ArrayState):
+class Gain(Stateful):
     """Whether the adapted model has lately been the better one: a t-test that forgets."""
+
+    total: float = stored("total")
+    squares: float = stored("squares")
 
     def __init__(self, half_life: float, floor: float) -> None:
         self._decay, self._floor = 0.5 ** (1 / half_life), floor
@@ -27,16 +30,20 @@ class Gain(ArrayState):
         return self.total / math.sqrt(self.squares + self._floor)
 
 
-class TrackingGate(ArrayState):
+class TrackingGate(Stateful):
     """Whether one condition is tracked, and how much of the answer that earns."""
+
+    gain: Gain = stored("gain")
+    open: bool = stored("open")
+    failed: bool = stored("failed")
+    """Whether it was shut though its frames had changed."""
+    frames: int = stored("frames")
+    """Since it was opened or shut."""
 
     def __init__(self, policy: LivePolicy) -> None:
         self._policy = policy
         self.gain = Gain(policy.evidence_half_life, policy.evidence_floor)
-        self.open = self.failed = False
-        """The second holds if it was shut though its frames had changed."""
-        self.frames = 0
-        """Since it was opened or shut."""
+        self.open, self.failed, self.frames = False, False, 0
 
     @property
     def share(self) -> float:
@@ -62,16 +69,19 @@ class TrackingGate(ArrayState):
         return not self.open
 
 
-class LearningGate(ArrayState):
+class LearningGate(Stateful):
     """Whether the method may learn. That goes by all of the sensor's frames."""
+
+    gain: Gain = stored("gain")
+    proven: int = stored("proven")
+    """The frames in a row for which the gain has been clear."""
+    untracked: int = stored("untracked")
+    """The latest frames, in a row, that were at the level frozen."""
 
     def __init__(self, policy: LivePolicy, batch_size: int) -> None:
         self._policy, self._proof_frames = policy, max(1, policy.proof_share * batch_size)
         self.gain = Gain(policy.lasting_half_life, policy.evidence_floor)
-        self.proven = 0
-        """The frames in a row for which the gain has been clear."""
-        self.untracked = 0
-        """The latest frames, in a row, that were at the level frozen."""
+        self.proven = self.untracked = 0
 
     @property
     def open(self) -> bool:

@@ -2,11 +2,19 @@
 
 import numpy as np
 
-from stream_tta.adaptation.arrays import Array, ArrayState
+from stream_tta.adaptation.arrays import Array
 from stream_tta.adaptation.live.policy import LivePolicy
+from stream_tta.adaptation.stateful import Stateful, stored
 
 
-class Memory(ArrayState):
+class Memory(Stateful):
+    pixels: Array = stored("pixels")
+    labels: Array = stored("labels")
+    """-1 for an empty place."""
+    ages: Array = stored("ages")
+    seen: Array = stored("seen")
+    """The frames of each predicted class, each counted for as much as is left of it."""
+
     def __init__(
         self, places: int, classes: int, shape: tuple[int, int], policy: LivePolicy
     ) -> None:
@@ -14,10 +22,8 @@ class Memory(ArrayState):
         self._enough = policy.least_filled * min(places, classes * self._quota)
         self.pixels = np.zeros((places, *shape, 3), np.uint8)
         self.labels = np.full(places, -1, np.int64)
-        """-1 for an empty place."""
         self.ages = np.zeros(places, np.int64)
         self.seen = np.zeros(classes, np.float32)
-        """The frames of each predicted class, each counted for as much as is left of it."""
 
     def add(self, pixels: Array, label: int) -> None:
         """In place of its class's oldest frame, or else of nothing, or else of the oldest."""

@@ -49,7 +49,19 @@ class LivePolicy:
     """The weight of the frozen model's doubt. Where it has lost its way, as on ImageNet,
     the tracked model is often the better one and yet less sure."""
 
-    # Tracking: tracking.py and group.py.
+    # A sound camera: sampler.py.
+    sampling_period: int = 19
+    """One frame in so many is measured. It is a prime, so as not to keep step with the frames."""
+    unsampled_frames: int = 100
+    """A sensor's first frames are all measured. With fewer, a cleaned lens is recognised later."""
+    quick_rate: float = 0.2
+    slow_rate: float = 0.01
+    """The latest frame's share in the chart's two averages."""
+    alarm: float = 15
+    alert_frames: int = 10
+    """If their gap's square is so many times the usual, the next so many frames are measured."""
+
+    # Tracking: tracking.py.
     group_frames: int = 20
     """The statistics move after each group of so many frames."""
     first_group_frames: int = 4
@@ -138,7 +150,7 @@ class LivePolicy:
     least_half: float = 12
     """In frames."""
 
-    # Frames with nothing new in them: screen.py. Levels run from 0 to 1.
+    # Frames with nothing new in them: frame_filter.py. Levels run from 0 to 1.
     black_level: float = 10 / 255
     flat_contrast: float = 0.5 / 255
     """A frame whose thumbnail is nowhere brighter than the first, or is flatter, is blank."""
@@ -169,9 +181,12 @@ class LivePolicy:
     """The evidence that leaning must earn on each frame. A poor model's liking for a few classes
     foretells its answers a little in any order, and to lean on that would deepen it."""
 
-    def fingerprint(self, tracking: str = "") -> str:
-        """`tracking` is the hash of what the bundle knows of scenes and faults."""
-        return hashlib.sha256(json.dumps([asdict(self), tracking]).encode()).hexdigest()[:12]
+    def memory_frames(self, batch_size: int) -> int:
+        return math.ceil(self.memory_share * batch_size)
+
+    def fingerprint(self, *facts: object) -> str:
+        """With whatever else decides the answers, and is no setting."""
+        return hashlib.sha256(json.dumps([asdict(self), *facts]).encode()).hexdigest()[:12]
 
 
 POLICY = LivePolicy()

@@ -2,16 +2,20 @@
 
 import numpy as np
 
-from stream_tta.adaptation.arrays import Array, ArrayState, follow
+from stream_tta.adaptation.arrays import Array, follow
 from stream_tta.adaptation.live.policy import LivePolicy
+from stream_tta.adaptation.stateful import Stateful, stored
 
 
-class ClassPrior(ArrayState):
+class ClassPrior(Stateful):
+    recent: Array = stored("recent")
+    evidence: Array = stored("evidence")
+    """For each strength, how well it has foretold the model's answers: a log-likelihood."""
+
     def __init__(self, classes: int, policy: LivePolicy) -> None:
         self._policy, self._strengths = policy, np.array(policy.prior_strengths, np.float32)
         self.recent = np.full(classes, 1 / classes, np.float32)
         self.evidence = np.zeros_like(self._strengths)
-        """For each strength, how well it has foretold the model's answers: a log-likelihood."""
 
     def weigh(self, probabilities: Array) -> Array:
         strength = self._strengths[self.evidence.argmax()]

@@ -5,11 +5,12 @@ from typing import NamedTuple
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from stream_tta.adaptation.arrays import Array, ArrayState, follow, push
+from stream_tta.adaptation.arrays import Array, follow, push
 from stream_tta.adaptation.live import clouds
 from stream_tta.adaptation.live.clouds import NATURAL, distances, log_density, whitening
 from stream_tta.adaptation.live.policy import LivePolicy
 from stream_tta.adaptation.spectrum import LENGTH, natural_covariance
+from stream_tta.adaptation.stateful import Stateful, stored
 
 
 class Opening(NamedTuple):
@@ -18,24 +19,34 @@ class Opening(NamedTuple):
     """The one that its frames were taken for until now."""
 
 
-class Recogniser(ArrayState):
+class Recogniser(Stateful):
+    centres: Array = stored("centres")
+    shapes: Array = stored("shapes")
+    whitenings: Array = stored("whitenings")
+    sizes: Array = stored("sizes")
+    """The frames behind each cloud. 0 for a place that is free."""
+    latest: Array = stored("latest")
+    """Each one's last spectrum."""
+    spectra: Array = stored("spectra")
+    owners: Array = stored("owners")
+    novelties: Array = stored("novelties")
+    """These three are of the latest frames, oldest first."""
+    belief: Array = stored("belief")
+    """In each condition, as the last frame's."""
+    frames: int = stored("frames")
+    opened: int = stored("opened")
+    """The frames so far, and those before the last condition opened."""
+
     def __init__(self, policy: LivePolicy) -> None:
         self._policy = policy
         most, kept = policy.most_conditions, policy.kept_spectra
-        self.centres = np.zeros((most, LENGTH))
+        self.centres, self.latest = np.zeros((most, LENGTH)), np.zeros((most, LENGTH))
         self.shapes = np.tile(natural_covariance(), (most, 1, 1))
         self.whitenings = np.tile(NATURAL, (most, 1, 1))
-        self.sizes = np.zeros(most)
-        """The frames behind each cloud. 0 for a place that is free."""
-        self.latest = np.zeros((most, LENGTH))
-        """Each one's last spectrum."""
+        self.sizes, self.belief = np.zeros(most), np.eye(most)[0]
         self.spectra, self.owners = np.zeros((kept, LENGTH)), np.zeros(kept, np.int64)
         self.novelties = np.zeros(kept)
-        """These three are of the latest frames, oldest first."""
-        self.belief = np.eye(most)[0]
-        """In each condition, as the last frame's."""
         self.frames = self.opened = 0
-        """The frames so far, and those before the last condition opened."""
 
     @property
     def present(self) -> Array:
@@ -58,10 +69,10 @@ class Recogniser(ArrayState):
         self.belief /= self.belief.sum()
         return int(self.belief.argmax())
 
-    def learn(self, spectrum: Array) -> tuple[int, Opening | None]:
+    def learn(self, spectrum: Array, stands_for: int = 1) -> tuple[int, Opening | None]:
         """Recognise a frame, and revise the conditions by it."""
         novelty = self._novelty(spectrum)
-        self._add(self._recognise(spectrum, novelty), spectrum, novelty)
+        self._add(self._recognise(spectrum, novelty), spectrum, novelty, stands_for)
         opened = self._find_onset()
         if not opened and self.frames % self._policy.review_frames == 0:
             opened = self._split()
@@ -80,7 +91,7 @@ class Recogniser(ArrayState):
             1, max(self._policy.least_novelty, (float(step) / LENGTH / self._policy.new_scene) ** 2)
         )
 
-    def _add(self, condition: int, spectrum: Array, novelty: float) -> None:
+    def _add(self, condition: int, spectrum: Array, novelty: float, stands_for: int) -> None:
         """A shape is learned from steps between frames, which a slow or missed change spares."""
         push(self.spectra, spectrum[None])
         push(self.owners, np.array([condition]))
@@ -91,11 +102,13 @@ class Recogniser(ArrayState):
             far = float(distances(step, self.whitenings[condition]))
             usual = min(1, (self._policy.tails + LENGTH) / (self._policy.tails + far))
             seen = usual * step[:, None] * step + self._policy.least_spread * natural_covariance()
-            share = novelty / (min(size, len(self.owners)) + self._policy.first_shape_frames)
+            measured = min(size, self.frames, len(self.owners))
+            share = novelty / (measured + self._policy.first_shape_frames)
             follow(self.shapes[condition], seen, share)
             self.whitenings[condition] = whitening(self.shapes[condition])
-        self.sizes[condition] += novelty
-        follow(self.centres[condition], spectrum, novelty / min(size + novelty, len(self.owners)))
+        # Or a sampled cloud would be so light that it followed a fault, and never saw its onset.
+        self.sizes[condition] += (weight := novelty * stands_for)
+        follow(self.centres[condition], spectrum, weight / min(size + weight, len(self.owners)))
         self.latest[condition] = spectrum
 
     def _find_onset(self) -> Opening | None:

@@ -1,103 +1,153 @@
 """Keeps a sensor's BatchNorm statistics on the sensor, and off the scenes in its view."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from concurrent.futures import Future
 from contextlib import suppress
-from functools import partial
+from functools import cached_property, partial
+from typing import NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
-from stream_tta.adaptation.live.group import Group, Member
+from stream_tta.adaptation.arrays import Array
 from stream_tta.adaptation.live.policy import LivePolicy
-from stream_tta.adaptation.live.statistics import ConditionStatistics
+from stream_tta.adaptation.live.statistics import ANCHOR, NORMALISING, OBSERVED
+from stream_tta.adaptation.stateful import Stateful, stored
 from stream_tta.methods.class_statistics import EPSILON, Expectation, gap_of, of_sensor
 from stream_tta.methods.scenes import beyond_scenes
 from stream_tta.models import norms
 from stream_tta.models.alignment import Alignment
-from stream_tta.models.classifier import Classifier, to_images
+from stream_tta.models.classifier import Classifier, to_images, upload
 from stream_tta.models.norms import channel_moments
 from stream_tta.models.threads import Deputy
+from stream_tta.models.twin import Twin, Weights
 
 _Visit = Callable[[str, nn.Module, Tensor], None]
 
 
+class FullGroup(NamedTuple):
+    pixels: list[Array]
+    classes: list[Array]
+    tracked: float
+    """The frames behind the statistics, with these."""
+
+
+class Group(Stateful):
+    """The frames of one condition that wait to be tracked, and how far its tracking has come."""
+
+    pixels: list[Array] = stored("pixels")
+    classes: list[Array] = stored("classes")
+    """The probabilities that they were answered with."""
+    size: int = stored("size")
+    tracked: float = stored("tracked")
+
+    def __init__(self, size: int) -> None:
+        self.pixels, self.classes, self.size, self.tracked = [], [], size, 0.0
+
+    def add(self, pixels: Array, classes: Array, most: int) -> FullGroup | None:
+        """If it is now full, the next is started."""
+        self.pixels.append(pixels)
+        self.classes.append(classes)
+        if (count := len(self.pixels)) < self.size:
+            return None
+        self.size, self.tracked = min(most, 2 * count), self.tracked + count
+        full, self.pixels, self.classes = FullGroup(self.pixels, self.classes, self.tracked), [], []
+        return full
+
+
 class Tracker:
-    """The statistics themselves are in the model. This moves them, and sets the pace."""
+    """Tracks all sensors' groups, one at a time, on a network and a thread of its own."""
 
     def __init__(
         self,
-        model: Classifier,
-        statistics: ConditionStatistics,
+        source: Classifier,
         expected: Mapping[str, Expectation],
         policy: LivePolicy,
-        deputy: Deputy,
+        threads: int | None = None,
     ) -> None:
-        self._model, self._statistics = model, statistics
-        self._policy, self._deputy = policy, deputy
-        movable = statistics.by_layer(statistics.table)
+        self._source, self._policy, self._deputy = source, policy, Deputy(threads)
+        movable = norms.statistics_layers(source.network)
         self._layers = {name: own for name, own in expected.items() if name in movable}
         self._deep = set(list(self._layers)[int((1 - policy.deep_share) * len(self._layers)) :])
         self._knows_classes = all(own.by_class is not None for own in self._layers.values())
-        self._running: Future[None] | None = None
 
-    def add(self, group: Group, member: Member, variety: float = 1) -> None:
-        """A full group is tracked in the background, so that other sensors need not wait for it."""
-        if self._layers and (members := group.add(member, self._policy.group_frames)):
-            self._running = self._deputy.submit(self._follow, group, members, variety)
+    @cached_property
+    def _twin(self) -> Twin:
+        return Twin(self._source)
 
-    def wait(self) -> None:
-        """Until the model may be used again."""
-        if self._running:
-            self._running.result()
-        self._running = None
+    def submit(
+        self, statistics: Array, weights: Weights, group: FullGroup, variety: float
+    ) -> Future[Array]:
+        return self._deputy.submit(self.follow, statistics, weights, group, variety)
 
-    @torch.inference_mode()
-    def _follow(self, group: Group, members: list[Member], variety: float) -> None:
-        """Move the statistics towards those of these frames."""
-        policy, (pixels, given) = self._policy, map(np.stack, zip(*members, strict=True))
-        network, names = self._model.network, list(self._layers)
-        inputs = self._model.normalise(to_images(pixels, self._model.device))
-        answers, frames = torch.from_numpy(given).to(inputs.device, non_blocking=True), len(inputs)
-        group.tracked += frames
-        # The plain mean of the frames since a change, until the moving average is the faster.
-        share = max(1 - 0.5 ** (frames / policy.tracking_half_life), frames / group.tracked)
-        mover = partial(self._mover, share, group.tracked, variety)
-        if group.tracked == frames and self._knows_classes:
-            # The answers had the old statistics. To go by them would explain a fault as a class.
-            answers = torch.eye(answers.shape[1], device=answers.device)
-            for _ in range(policy.second_looks):
-                with norms.watching(network, names, mover(answers)):
-                    answers = network(inputs).softmax(1)
-        _sweep(network, inputs, names, mover(answers))
+    def follow(
+        self, statistics: Array, weights: Weights, group: FullGroup, variety: float = 1
+    ) -> Array:
+        """A condition's statistics, moved towards those of these frames."""
+        if not self._layers:
+            return statistics.copy()
+        twin, policy, names = self._twin, self._policy, list(self._layers)
+        twin.take(weights)
+        network, device, frames = twin.model.network, twin.model.device, len(group.pixels)
+        with torch.inference_mode():
+            rows, answers = upload(statistics, device), upload(group.classes, device)
+            twin.table[0] = rows[NORMALISING]
+            inputs = twin.model.normalise(to_images(group.pixels, device))
+            # The plain mean of the frames since a change, until the moving average is the faster.
+            share = max(1 - 0.5 ** (frames / policy.tracking_half_life), frames / group.tracked)
+            mover = partial(
+                self._mover, norms.by_layer(network, rows), share, group.tracked, variety
+            )
+            if group.tracked == frames and self._knows_classes:
+                # The answers had the old statistics, and would explain a fault as a class.
+                answers = torch.eye(answers.shape[1], device=device)
+                for _ in range(policy.second_looks):
+                    with norms.watching(network, names, mover(answers)):
+                        answers = network(inputs).softmax(1)
+            with (
+                norms.watching(network, names, mover(answers)),
+                norms.watching(network, names[-1:], _stop),
+                suppress(_FarEnough),
+            ):
+                network(inputs)
+            rows[NORMALISING] = twin.table[0]
+            return rows.numpy(force=True)
 
-    def _mover(self, share: float, frames: float, variety: float, answers: Tensor) -> _Visit:
+    def _mover(
+        self,
+        rows: Mapping[str, Tensor],
+        share: float,
+        frames: float,
+        variety: float,
+        answers: Tensor,
+    ) -> _Visit:
         """A layer moves before it passes the group on, so the next is fitted to its new output.
 
         The group has this `share` among so many `frames`, and its classes are as in `answers`.
         """
         classes, labels = answers.mean(0), answers.argmax(1)
         sameness = (labels[:, None] == labels).float().mean()
-        policy, statistics = self._policy, self._statistics
-        observed = statistics.by_layer(statistics.observed)
-        anchors = statistics.by_layer(statistics.anchors)
+        policy = self._policy
         by_chance = (policy.scene_distance + policy.chance_distance / frames) / variety
         usual = torch.full_like(sameness, by_chance)
         wary = usual + policy.class_distance * sameness
         resistance = policy.axis_resistance / len(classes)
 
         def move(name: str, layer: nn.Module, x: Tensor) -> None:
-            expected = self._layers[name]
+            expected, observed, anchor = (
+                self._layers[name],
+                rows[name][OBSERVED],
+                rows[name][ANCHOR],
+            )
             mean, variance = of_sensor(channel_moments(layer, x), classes, expected.by_class)
-            _pool(observed[name], mean, variance, share)
-            mean, variance = observed[name]
+            _pool(observed, mean, variance, share)
+            mean, variance = observed
             if isinstance(layer, Alignment):
                 mean, variance = layer.steadied(mean, variance, frames)
-            gap = gap_of(mean, variance, anchors[name][0], anchors[name][1])
+            gap = gap_of(mean, variance, anchor[0], anchor[1])
             half_way = wary if name in self._deep or not self._knows_classes else usual
             shift, stretch = beyond_scenes(gap, expected.scenes, half_way, resistance)
-            centre, spread = anchors[name][0], anchors[name][1] + EPSILON
+            centre, spread = anchor[0], anchor[1] + EPSILON
             layer.get_buffer("running_mean").copy_(centre + shift * spread.sqrt())
             stretched = spread * (2 * stretch).exp() - EPSILON
             layer.get_buffer("running_var").copy_(stretched.clamp(min=0))
@@ -117,13 +167,6 @@ class _FarEnough(Exception):
     pass
 
 
-def _sweep(network: nn.Module, inputs: Tensor, names: Sequence[str], visit: _Visit) -> None:
-    """Run the network only as far as the last of these layers."""
-
-    def step(name: str, layer: nn.Module, x: Tensor) -> None:
-        visit(name, layer, x)
-        if name == names[-1]:
-            raise _FarEnough
-
-    with norms.watching(network, names, step), suppress(_FarEnough):
-        network(inputs)
+def _stop(*_: object) -> None:
+    """The layers after the last that moves need not run."""
+    raise _FarEnough

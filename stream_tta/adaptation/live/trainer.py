@@ -1,8 +1,7 @@
 """Takes all live sensors' updates, one at a time, on a model of its own."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from concurrent.futures import Future
-from contextlib import contextmanager
 from functools import cached_property
 from statistics import median
 from typing import NamedTuple
@@ -12,28 +11,26 @@ from torch import Tensor
 
 from stream_tta.adaptation.arrays import Array
 from stream_tta.adaptation.guard import finite, health
-from stream_tta.adaptation.live.differences import Differences, completed
-from stream_tta.adaptation.live.mean_network import LIVE, mean_weights, own_weights
+from stream_tta.adaptation.live.differences import completed, difference, mean_weights
 from stream_tta.adaptation.live.policy import LivePolicy
-from stream_tta.adaptation.shelf import Held, fetched, shelved
-from stream_tta.methods.base import Method
-from stream_tta.methods.state import prefixed
+from stream_tta.adaptation.shelf import Held, SpilledState, fetched, shelved
+from stream_tta.methods.base import Method, changeable_state
+from stream_tta.methods.state import laid_out_like, prefixed
 from stream_tta.methods.training import adaptable_copy
 from stream_tta.models.classifier import Classifier, to_images
-from stream_tta.models.norms import Statistics, read_statistics
+from stream_tta.models.norms import read_statistics
 from stream_tta.models.threads import Deputy
-
-MethodState = Mapping[str, Held]
-"""It never changes. Only an update needs it, so it lies on the shelf."""
+from stream_tta.models.twin import SOURCE, Weights, weights_of
 
 
 class Update(NamedTuple):
-    method: MethodState
-    weights: dict[str, Tensor]
-    """The network that is to answer, with the batch's statistics."""
-    before: Statistics
-    unadapted: Statistics
-    """The batch's statistics under the method's weights until then, and under the source's."""
+    method: SpilledState
+    weights: Weights
+    """Those that are to answer."""
+    after: Array
+    before: Array
+    unadapted: Array
+    """The batch's statistics under those, under the method's until then, and under the source's."""
     frames: int
     health: float
     finite: bool
@@ -51,30 +48,48 @@ def suited_rates(method: Method, policy: LivePolicy) -> float:
 
 
 class Trainer:
+    """A method's state is what differs from the bundle. Until its first update, it is empty."""
+
     def __init__(
         self,
         example: Method,
         new_method: Callable[[], Method],
-        differences: Differences,
-        deputy: Deputy,
         policy: LivePolicy,
+        threads: int,
         *,
-        own_stream: bool,
+        fits: bool,
     ) -> None:
-        self.example, self._new_method, self._deputy = example, new_method, deputy
-        self._differences, device = differences, example.bundle.model.device
-        self._stream = torch.cuda.Stream(device) if own_stream and device.type == "cuda" else None
+        self.example, self._new_method, self._deputy = example, new_method, Deputy(threads)
+        self.fits = fits
+        """Whether there is the memory for an update."""
+        model = example.bundle.model
+        self.source = model.network.state_dict()
+        self._weights = {name: self.source[name] for name in weights_of(model.network)}
         self._rates = suited_rates(example, policy)
-        self._names = set(whole := example.state_dict())
-        first = differences.of(whole, example.networks)
-        self.first: MethodState = {name: tensor.cpu for name, tensor in first.items()}
-        """Every sensor's, until its first update."""
+        # So that answers do not queue behind an update.
+        self._stream = torch.cuda.Stream(model.device) if model.device.type == "cuda" else None
 
-    def shelve(self, state: Mapping[str, Tensor]) -> MethodState:
-        whole = completed(state, self._differences.source)
-        if missing := self._names - whole.keys():
+    def mean_weights(self, state: Mapping[str, Held]) -> dict[str, Held]:
+        return dict(mean_weights(state, self._weights))
+
+    def answering_weights(self, state: Mapping[str, Held]) -> Weights:
+        means = mean_weights(state, self._weights)
+        own = {name: laid_out_like(self.source[name], mean()) for name, mean in means.items()}
+        return Weights(own) if own else SOURCE
+
+    def starting_from(self, weights: Mapping[str, Tensor]) -> SpilledState:
+        """The method's first state, but with these weights in each of its networks."""
+        state = changeable_state(self.example)
+        for network in self.example.networks:
+            state |= prefixed(network, {**self._weights, **weights})
+        return SpilledState(shelved(self.difference(state)))
+
+    def difference(self, state: Mapping[str, Tensor]) -> dict[str, Tensor]:
+        return difference(state, self.source, self.example.networks)
+
+    def check(self, state: Mapping[str, Tensor]) -> None:
+        if state and (missing := self.example.state_dict().keys() - completed(state, self.source)):
             raise ValueError(f"its state lacks {min(missing)}")
-        return shelved(self._differences.of(state, self.example.networks))
 
     @cached_property
     def _models(self) -> tuple[Method, Classifier, Classifier]:
@@ -82,46 +97,39 @@ class Trainer:
         method = self._new_method()
         return method, adaptable_copy(method.bundle.model), adaptable_copy(method.bundle.model)
 
-    def submit(self, state: MethodState, pixels: Array, rates: float) -> Future[Update]:
+    def submit(self, state: SpilledState, pixels: list[Array], rates: float) -> Future[Update]:
         return self._deputy.submit(self._attempt, state, pixels, rates)
 
-    def _attempt(self, state: MethodState, pixels: Array, rates: float) -> Update:
+    def _attempt(self, state: SpilledState, pixels: list[Array], rates: float) -> Update:
         try:
-            with self._on_stream() as handed_over:
+            if self._stream is None:
+                return self.update(state, pixels, rates)
+            self._stream.wait_stream(usual := torch.cuda.current_stream(self._stream.device))
+            with torch.cuda.stream(self._stream):
                 update = self.update(state, pixels, rates)
-                handed_over += update.weights.values()
-                for statistics in (update.before, update.unadapted):
-                    handed_over += (one for pair in statistics.values() for one in pair)
+            self._stream.synchronize()
+            for tensor in update.weights.tensors.values():
+                tensor.record_stream(usual)  # or its memory could be reused under an answer
             return update
         except Exception:
             vars(self).pop("_models", None)  # or a gradient could be left for the next sensor
             raise
 
-    @contextmanager
-    def _on_stream(self) -> Iterator[list[Tensor]]:
-        """Yields a list for the tensors that the answers' stream is to use."""
-        handed_over: list[Tensor] = []
-        if self._stream is None:
-            yield handed_over
-            return
-        self._stream.wait_stream(usual := torch.cuda.current_stream(self._stream.device))
-        with torch.cuda.stream(self._stream):
-            yield handed_over
-        self._stream.synchronize()
-        for tensor in handed_over:
-            tensor.record_stream(usual)  # or its memory could be reused under an answer
-
-    def update(self, state: MethodState, pixels: Array, rates: float) -> Update:
+    def update(self, state: SpilledState, pixels: list[Array], rates: float) -> Update:
         method, judge, mean = self._models
         images = to_images(pixels, judge.device)
-        method.load_state_dict(completed(fetched(state), self._differences.source))
-        mean.network.load_state_dict(mean_weights(method))
+        known = fetched(state) or self.difference(changeable_state(self.example))
+        method.load_state_dict(completed(known, self.source))
+        mean.network.load_state_dict(self.source | fetched(self.mean_weights(known)))
+        del known
         mean(images)
         before = read_statistics(mean.network)
         method.scale_rates(rates * self._rates)
         method.step(images)
         with torch.no_grad():
-            mean.network.load_state_dict(mean_weights(method))
+            after = self.difference(changeable_state(method))
+            weights = self.answering_weights(after)
+            mean.network.load_state_dict({**self.source, **weights.tensors})
             # The student is judged too, or a sound teacher would hide its ruin and follow it.
             answers = {"mean": mean(images)}
             if len(method.networks) > 1:
@@ -129,16 +137,14 @@ class Trainer:
                 answers["student"] = student(judge.normalise(images))
             # The batch is balanced, so the verdict does not depend on what the camera sees.
             frozen = judge(images)
-        score = min(health(logits, frozen) for logits in answers.values())
-        after = method.state_dict()
-        weights = own_weights(prefixed(LIVE, mean.network.state_dict()), self._differences)
-        sound = finite(answers | after | weights)
+        moved = read_statistics(mean.network)
         return Update(
-            method=self.shelve(after),
+            method=SpilledState(shelved(after)),
             weights=weights,
-            before=before,
-            unadapted=read_statistics(judge.network),
+            after=moved.numpy(force=True),
+            before=before.numpy(force=True),
+            unadapted=read_statistics(judge.network).numpy(force=True),
             frames=len(images),
-            health=score,
-            finite=sound,
+            health=min(health(logits, frozen) for logits in answers.values()),
+            finite=finite({**answers, **after, "statistics": moved}),
         )

@@ -1,13 +1,18 @@
 """Opens a live sensor's state of snapshot versions 1 and 2, which knew of no levels."""
 
+import copy
 from collections.abc import Mapping
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from stream_tta.adaptation.live.differences import LIVE
 from stream_tta.adaptation.live.policy import POLICY
+from stream_tta.adaptation.live.trainer import Trainer
 from stream_tta.methods.state import prefixed, section
+from stream_tta.models.norms import read_statistics
+from stream_tta.models.twin import weights_of
 
 _WINDOW = 20
 """The frames that version 1 tracked together."""
@@ -22,16 +27,24 @@ def is_current(state: Mapping[str, Tensor]) -> bool:
 
 
 def upgraded(
-    state: Mapping[str, Tensor], fresh: Mapping[str, Tensor], proven: int
+    state: Mapping[str, Tensor], fresh: Mapping[str, Tensor], trainer: Trainer
 ) -> dict[str, Tensor]:
     """It keeps its weights, statistics and frames, and is on trial in every condition.
 
-    `fresh` fills in what it lacks. `proven` is 0 if its method does not learn.
+    `fresh` fills in what it lacks.
     """
+    method, source = trainer.example, read_statistics(trainer.example.bundle.model.network).cpu()
     own = {**fresh, **(_from_version_1(state) if "window.pixels" in state else state)}
+    own = {name: t for name, t in own.items() if not name.startswith(("method.", "checkpoint."))}
+    learned, held = _model_in(state, trainer)
+    kept, kept_statistics = _model_in(section(state, "checkpoint"), trainer)
+    own |= learned | prefixed("checkpoint", kept and kept | {"statistics": kept_statistics})
     for name in [name for name in own if name.endswith(".group.counts")]:
-        condition = name.removesuffix(".group.counts")
-        own[name] = own[name][:2]
+        condition, number = name.removesuffix(".group.counts"), int(name.split(".")[1])
+        own[f"{condition}.group.size"] = own[name][0].long()
+        own[f"{condition}.group.tracked"] = own[name][1]
+        row = held if number == own["statistics.current"] else own["statistics.table"][number]
+        own[f"{condition}.statistics"] = torch.stack([row, row, row if learned else source])
         for part in ("gate", "drift"):
             own |= prefixed(f"{condition}.{part}", section(fresh, f"condition.0.{part}"))
         own |= prefixed(f"{condition}.drift", section(own, f"{condition}.caution.drift"))
@@ -39,9 +52,21 @@ def upgraded(
         own[f"{condition}.gate.gain.total"] = _evidence(own.get(f"{condition}.caution.dissent"))
     if "recogniser.beliefs" in own:  # a row for each of three switch rates
         own["recogniser.belief"] = own["recogniser.beliefs"][own["recogniser.evidence"].argmax()]
-    if proven:
+    if proven := method.learns * method.batch_size:
         own |= {f"learning.gain.{name}": torch.tensor(value) for name, value in _GAIN.items()}
     return own | {"learning.proven": torch.tensor(proven)}
+
+
+def _model_in(state: Mapping[str, Tensor], trainer: Trainer) -> tuple[dict[str, Tensor], Tensor]:
+    """The method's state, unless no update had landed, and the statistics that answered.
+
+    The weights that answered were stored too, and are the mean of the method's.
+    """
+    network = copy.deepcopy(trainer.example.bundle.model.network)
+    network.load_state_dict(section(state, LIVE), strict=False)
+    changed = any(not t.equal(trainer.source[name]) for name, t in weights_of(network).items())
+    method = prefixed("method", trainer.difference(section(state, "method")))
+    return method if changed else {}, read_statistics(network).cpu()
 
 
 def _evidence(dissent: Tensor | None) -> Tensor:
