@@ -147,14 +147,14 @@ def fleet(given: Given) -> Iterator[Figure]:
     """Several workers share the device, since the host is each one's limit."""
     workers, spawn = min(8, max(1, (os.cpu_count() or 1) // 2)), get_context("spawn")
     network = "small_vit" if given.small else "resnet50"
-    budget = 0.8 * memory_of(torch.device(given.device)) / workers / 1e6
+    budget = 2 / 3 * memory_of(torch.device(given.device)) / workers / 1e6
     settings = ModelSettings(
         bundle=given.bundle(network), device=given.device, threads=1, memory_budget=budget
     )
     for level, sensors, target in (
         ("frozen", 32, 4300),
         ("tracking", 32, -math.inf),
-        ("learning", 4, 1000),
+        ("learning", 3, 1000),
     ):
         with spawn.Manager() as manager, ProcessPoolExecutor(workers, spawn) as pool:
             work = partial(_work, settings, level, sensors, manager.Barrier(workers))

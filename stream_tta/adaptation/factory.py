@@ -22,6 +22,7 @@ from stream_tta.models.allocator import keep_freed_memory
 from stream_tta.models.bundle import CHECKUP, TRACKING, Bundle, addition_file, load_bundle
 from stream_tta.models.devices import (
     describe_processor,
+    is_strict,
     naming_memory_settings,
     select_device,
 )
@@ -41,7 +42,7 @@ class SensorFactory:
         self.bundle = _open_bundle(given, self._method.kind, bundle)
         manifest, model = self.bundle.manifest, self.bundle.model
         example = self.new_method()  # so that a method that cannot adapt this model says so now
-        if model.device.type == "cuda" and self.bundle.anatomy.attends:
+        if model.device.type == "cuda" and (is_strict() or self.bundle.anatomy.attends):
             try_fused_attention(model, self.new_method)
         self.assembly = assemble(given, example, self.new_method, policy)
         fingerprint = policy.fingerprint(
@@ -128,6 +129,7 @@ class SensorFactory:
             "bit_depth": self.bit_depth or 16,
             "undoes_activation": self.bundle.model.undoes_activation,
             "step_size": self.assembly.runner.size,
+            "strict determinism": is_strict(),
             "recomputation": bool(self.assembly.update and self.assembly.update.pieces),
         }
 

@@ -90,7 +90,7 @@ def assemble(
     views = bool(example.networks) * (1 + example.mirrors)
     runner = largest_sound_runner(baseline, engines, size, views, learns=example.learns)
     return_freed_memory()  # that of the trials and the exports
-    room = budget - (update.bytes if update and budget > _LEAST_ROOM else 0)
+    room = max(budget / 4, budget - (update.bytes if update else 0))
     if megabytes is None:  # on a GPU too, all but a sensor's weights are on the host
         room = min(room, memory_of(torch.device("cpu")) / 2)
     return Assembly(

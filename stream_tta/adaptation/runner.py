@@ -87,7 +87,7 @@ class Runner:
             return [self.run([row])[0] for row in rows]
 
     def ask_frozen(self, frames: Sequence[Pixels]) -> FrozenAnswer:
-        """For a batch that is no sensor's."""
+        """For a batch that is no sensor's, with a size of 1."""
         (output,) = self._run([Row(frames)])
         assert output.frozen is not None
         return output.frozen

@@ -1,4 +1,5 @@
 import json
+from contextlib import closing
 from typing import Any
 
 from pydantic import Field
@@ -25,9 +26,9 @@ class BenchSettings(ModelSettings):
 
 
 def bench(settings: BenchSettings, progress: OnProgress = silent) -> dict[str, Any]:
-    from stream_tta.speed.capacity import frozen_rate, measure_capacity
     from stream_tta.speed.contestants import compare_steps
-    from stream_tta.speed.fleet import LEVELS, measure_level
+    from stream_tta.speed.fleet import LEVELS, Fleet, measure_level
+    from stream_tta.speed.frozen import frozen_rate
     from stream_tta.speed.workload import Workload
 
     if (settings.batch_size or 200) * settings.adapt_every > _LONGEST_CYCLE:
@@ -50,10 +51,12 @@ def bench(settings: BenchSettings, progress: OnProgress = silent) -> dict[str, A
     # The step is always the paper's. The other settings are the sensor's.
     paper = {"method": "dplot", "mode": "batch", "window": None}
     papers = work._replace(settings=settings.model_copy(update=paper))
-    step = compare_steps(papers, settings.rounds, progress)
+    found = compare_steps(papers, settings.rounds, progress)
     progress("Running a sensor", 0, 1)
     sensor = settings.model_dump(include={"method", "mode", "adapt_every", "sensor_rate"})
-    found = step | {"sensor": sensor} | measure_capacity(work, settings.sensor_rate)
+    with closing(Fleet(work, "learning", 1, settings.sensor_rate)) as alone:
+        found |= {"sensor": sensor} | alone.throughput()
+    found["sensors"] = int(found["frames_per_second"] / settings.sensor_rate)
     if settings.mode == "live":
         progress("Running the frozen model", 0, 1)
         found["live_frames_per_second"] = found["frames_per_second"]

@@ -41,7 +41,10 @@ def try_fused_attention(model: Classifier, new_method: Callable[[], Method]) -> 
 
     def step() -> list[Tensor]:
         method = new_method()
-        return [method.step(images), *changeable_state(method).values()]
+        # A method may find nothing to learn from in noise, so a gradient is taken apart from it.
+        with torch.enable_grad():
+            (slope,) = torch.autograd.grad(model(own := images.clone().requires_grad_()).sum(), own)
+        return [method.step(images), slope, *changeable_state(method).values()]
 
     def trial() -> None:
         wanted = step()[0]

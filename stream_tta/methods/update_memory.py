@@ -7,14 +7,13 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
+from torch.nn.modules.batchnorm import _BatchNorm
 
 from stream_tta.methods.base import Method
 from stream_tta.methods.training import adaptable_copy
-from stream_tta.models.acceleration import Acceleration
 from stream_tta.models.alignment import NAME as ALIGNMENT
 from stream_tta.models.classifier import Classifier, scaled
 from stream_tta.models.engines import noise
-from stream_tta.models.norms import statistics_layers
 from stream_tta.models.recomputation import Piece
 from stream_tta.models.structure import find_blocks
 
@@ -25,6 +24,8 @@ _GRAPHS = 2
 """Of each frame at one time, such as DPLOT's of a frame and its mirror image."""
 _SLACK = 1.4
 """For the gradients on their way back, and for the gaps in the heap."""
+_IN_BF16 = 0.6
+"""Of float32's activations."""
 _COPIES = 12
 """Of the weights: the method's state, the same as it is read and written, gradients and judges."""
 _PART_BYTES = 2**25
@@ -43,11 +44,11 @@ def plan_update(method: Method, frames: int, room: float) -> UpdatePlan:
     model, trained = adaptable_copy(source), next(iter(method.networks.values()))
     for ours, theirs in zip(model.parameters(), trained.parameters(), strict=True):
         ours.requires_grad_(theirs.requires_grad or not method.constants)
-    model.acceleration = Acceleration(method.bundle.bf16)
+    slack = _SLACK * (_IN_BF16 if method.bundle.bf16 else 1)
     images, rows = scaled(noise(source, _TRIED)), _GRAPHS * frames
     fixed = _COPIES * sum(one.nbytes for one in source.parameters()) + 2 * rows * images[0].nbytes
 
-    total = _SLACK * rows * _Tape(model, images, []).saved[None]
+    total = slack * rows * _Tape(model, images, []).saved[None]
     if fixed + total <= room and (total <= ROOMY or source.device.type != "cpu"):
         return UpdatePlan(round(fixed + total))
 
@@ -61,7 +62,7 @@ def plan_update(method: Method, frames: int, room: float) -> UpdatePlan:
         part = math.ceil(_PART_BYTES / saved) if name in tape.separable else None
         pieces.append(Piece(name, part))
         kept, largest = kept + given, max(largest, saved * min(rows, part or rows))
-    return UpdatePlan(round(fixed + _SLACK * (rows * kept + largest)), tuple(pieces))
+    return UpdatePlan(round(fixed + slack * (rows * kept + largest)), tuple(pieces))
 
 
 def _outside(module: nn.Module, path: str, blocks: tuple[str, ...]) -> Iterator[str]:
@@ -69,7 +70,7 @@ def _outside(module: nn.Module, path: str, blocks: tuple[str, ...]) -> Iterator[
     for name, child in module.named_children():
         if any(block.startswith(f"{path}{name}.") for block in blocks):
             yield from _outside(child, f"{path}{name}.", blocks)
-        elif name != ALIGNMENT and type(child).__call__ is nn.Module.__call__:
+        elif name != ALIGNMENT:
             yield path + name
 
 
@@ -114,5 +115,6 @@ class _Tape:
         if inputs[0]._version != self._version:
             self.changing.add(name)
         plain = len(inputs) == 1 and not options and isinstance(output, Tensor)
-        if plain and inputs[0].ndim == 4 and statistics_layers(module).keys() <= {ALIGNMENT}:
+        mixing = {own for own, layer in module.named_modules() if isinstance(layer, _BatchNorm)}
+        if plain and inputs[0].ndim == 4 and mixing <= {ALIGNMENT}:
             self.separable.add(name)

@@ -45,12 +45,18 @@ def select_device(name: str) -> torch.device:
 
 
 def _ask_for_determinism() -> None:
-    use_fused_attention(False)
+    if not is_strict():  # or another model of this process would change its rounding
+        use_fused_attention(False)
     torch.utils.deterministic.fill_uninitialized_memory = False  # type: ignore[attr-defined]
     cudnn, cuda = torch.backends.cudnn, torch.backends.cuda
     cudnn.deterministic, cudnn.benchmark = True, False
     cudnn.allow_tf32 = cuda.matmul.allow_tf32 = True
     cuda.enable_cudnn_sdp(False)
+
+
+def is_strict() -> bool:
+    """Whether PyTorch refuses the operations that would not repeat."""
+    return torch.get_deterministic_debug_mode() == 2
 
 
 def use_fused_attention(fused: bool) -> None:

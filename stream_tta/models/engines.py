@@ -1,7 +1,9 @@
 """What runs a live pass, where PyTorch's own overhead would be most of the cost."""
 
 import logging
+import warnings
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,7 +21,6 @@ Engine = Callable[[Tensor, Weights], Tensor]
 """Runs one module on 8-bit frames. A `Twin` has these weights, and what its table holds now."""
 
 TORCH, ONNX_RUNTIME, CUDA_GRAPHS = "torch", "onnxruntime", "cuda-graphs"
-_WARM_UP = 2
 _TOLERANCE = 1e-3
 """Of the output's largest number."""
 
@@ -47,7 +48,7 @@ class Engines(NamedTuple):
         """It comes with the name of the one that it really is."""
         try:
             if self.name == CUDA_GRAPHS:
-                engine = _as_cuda_graph(module, noise(self.model, rows))
+                engine = _CudaGraph(module, noise(self.model, rows))
                 check(engine, module, self.model, rows)
                 return self.name, engine
             if self.name == ONNX_RUNTIME:
@@ -85,27 +86,40 @@ def check(engine: Engine, module: nn.Module, model: Classifier, rows: int) -> No
             raise ValueError("it answers otherwise there")
 
 
-def _as_cuda_graph(module: nn.Module, held: Tensor) -> Engine:
+class _CudaGraph:
     """A graph reads fixed memory. So frames are copied into it, and so are a lone row's weights."""
-    source = module.source if isinstance(module, Twin) and module.rows == 1 else {}
-    copies = Weights({name: tensor.clone() for name, tensor in source.items()})
-    run, graph, side = in_torch(module), torch.cuda.CUDAGraph(), torch.cuda.Stream(held.device)
-    side.wait_stream(torch.cuda.current_stream(held.device))
-    with torch.cuda.stream(side):
-        for _ in range(_WARM_UP):
-            run(held, copies)
-    with torch.cuda.graph(graph, stream=side, capture_error_mode="thread_local"):
-        output = run(held, copies)
 
-    def replay(pixels: Tensor, weights: Weights) -> Tensor:
-        held.copy_(pixels)
-        if source:
-            wanted = [weights.tensors.get(name, tensor) for name, tensor in source.items()]
-            torch._foreach_copy_(list(copies.tensors.values()), wanted)
-        graph.replay()
-        return output.clone()
+    def __init__(self, module: nn.Module, pixels: Tensor) -> None:
+        self._module, self._pixels = module, pixels  # the graph reads whatever the module caches
+        self._source = module.source if isinstance(module, Twin) and module.rows == 1 else {}
+        self._copies = Weights({name: tensor.clone() for name, tensor in self._source.items()})
+        run, device = partial(in_torch(module), pixels, self._copies), pixels.device
+        self._graph, side = torch.cuda.CUDAGraph(), torch.cuda.Stream(device)
+        side.wait_stream(torch.cuda.current_stream(device))
+        with torch.cuda.stream(side):
+            run()
+            _refuse_waits(run)
+            with torch.cuda.graph(self._graph, stream=side, capture_error_mode="thread_local"):
+                self._output = run()
 
-    return replay
+    def __call__(self, pixels: Tensor, weights: Weights) -> Tensor:
+        self._pixels.copy_(pixels)
+        if wanted := [weights.tensors.get(name, tensor) for name, tensor in self._source.items()]:
+            torch._foreach_copy_(list(self._copies.tensors.values()), wanted)
+        self._graph.replay()
+        return self._output.clone()
+
+
+def _refuse_waits(run: Callable[[], object]) -> None:
+    """One would break the capture, and CUDA is not sure to recover from that."""
+    with warnings.catch_warnings(record=True, action="always") as said:
+        torch.cuda.set_sync_debug_mode("warn")
+        try:
+            run()
+        finally:
+            torch.cuda.set_sync_debug_mode("default")
+    if any("called a synchronizing" in str(one.message) for one in said):
+        raise ValueError("its pass waits for the GPU")
 
 
 def choose_engine(wanted: str, model: Classifier) -> str:

@@ -45,6 +45,8 @@ class Twin(nn.Module):
         super().__init__()
         shared = {id(one): nn.Parameter(one.data, False) for one in source.parameters()}
         self.model, self.rows, self._mirrors = copy.deepcopy(source, shared), rows, mirrors
+        with torch.no_grad():  # so that whatever a network caches is of no sensor's weights
+            self.model(source.blank(1))
         self.table = read_statistics(source.network).to(source.mean).repeat(rows, 1, 1)
         use_statistics(self.model.network, self.table.squeeze(0))
         self._places = weights_of(self.model.network)

@@ -15,6 +15,9 @@ from stream_tta.models.manifest import Preprocessing
 from stream_tta.scenarios.schedule import shuffled
 from stream_tta.settings import ModelSettings
 
+LEAST_SECONDS = 3
+"""Of a measurement."""
+
 
 class Workload(NamedTuple):
     settings: ModelSettings

@@ -18,6 +18,9 @@ from stream_tta.worker.generation import Generation
 from stream_tta.worker.sensor_cache import SensorCache
 from stream_tta.worker.settings_history import Note, SettingsHistory, Warming, read_note
 
+_ROUNDING_FLAGS = "precision", "compile", "engine", "step_size", "threads", "device"
+_ROUNDING_FACTS = "torch", "processor", "recomputation", "strict determinism"
+
 
 class Recovered(NamedTuple):
     sensors: SensorCache
@@ -170,20 +173,10 @@ class Recovery:
         for facts in (ours, theirs):  # two GPUs of one kind round alike
             facts["device"] = facts.get("device", ours["device"]).partition(":")[0]
         changes = [
-            f"{name} {theirs[name]} (not {ours[name]})"
-            if name in ("torch", "processor", "recomputation")
-            else as_flag(name, theirs[name], ours[name])
-            for name in (
-                "precision",
-                "compile",
-                "engine",
-                "step_size",
-                "recomputation",
-                "threads",
-                "device",
-                "torch",
-                "processor",
-            )
+            as_flag(name, theirs[name], ours[name])
+            if name in _ROUNDING_FLAGS
+            else f"{name} {theirs[name]} (not {ours[name]})"
+            for name in (*_ROUNDING_FLAGS, *_ROUNDING_FACTS)
             if theirs.get(name, ours[name]) != ours[name]
         ]
         if changes:

@@ -1,6 +1,7 @@
 """An update fits in the memory: whole, in pieces, or not at all. benchmarks/ has the sizes."""
 
 import copy
+import re
 
 import pytest
 import torch
@@ -17,6 +18,7 @@ from stream_tta.methods import METHODS, update_memory
 from stream_tta.methods.dplot import Dplot
 from stream_tta.models import devices
 from stream_tta.models.cifar_resnet import CifarResNet
+from stream_tta.models.norms import read_statistics, stored_statistics
 from stream_tta.models.recomputation import Piece, recomputing
 
 FOG = corrupted(CLEAN[:40], "fog", 3)
@@ -83,6 +85,34 @@ def test_a_piece_keeps_only_its_input_and_may_take_a_few_rows_at_a_time():
     assert "forward" not in vars(network[0])
 
 
+def test_a_piece_runs_again_in_the_mode_of_its_first_run_and_moves_no_statistics():
+    def outcome(*pieces):
+        own = copy.deepcopy(network)
+        with recomputing(own, pieces):
+            loss = own(images).square().sum()
+            with stored_statistics(own):
+                loss += own(images).square().sum()
+        return torch.autograd.grad(loss, own[0][0].weight), read_statistics(own)
+
+    network = nn.Sequential(nn.Sequential(nn.Conv2d(1, 4, 1), nn.BatchNorm2d(4), nn.GELU()))
+    images = torch.rand(7, 1, 8, 8)
+    torch.testing.assert_close(outcome(Piece("0")), outcome())
+
+
+def test_bf16_is_reckoned_smaller_and_a_hugging_face_block_is_a_piece():
+    from transformers import ViTConfig, ViTForImageClassification
+
+    def plan(**given):
+        model = Adapter.from_model(network, 32, engine="torch", mode="batch", **given)
+        return update_memory.plan_update(model._factory.new_method(), 100, 0)
+
+    shape = {"hidden_size": 32, "intermediate_size": 128, "num_attention_heads": 2}
+    config = ViTConfig(image_size=32, patch_size=8, num_hidden_layers=3, **shape)
+    network = ViTForImageClassification(config)
+    assert plan(precision="bf16").bytes < plan().bytes
+    assert sum(bool(re.search(r"\.\d$", name)) for name, _ in plan().pieces) == 3
+
+
 def test_a_smaller_budget_gets_pieces_and_then_no_update_and_leaves_the_sensors_the_rest():
     def assembly(budget):
         given = {"engine": "torch", "memory_budget": budget}
@@ -92,6 +122,7 @@ def test_a_smaller_budget_gets_pieces_and_then_no_update_and_leaves_the_sensors_
     pieces = assembly(whole.update.bytes / 1e6)
     assert (whole.update.pieces, whole.room) == ((), 2e9 - whole.update.bytes)
     assert pieces.update.pieces
+    assert pieces.room == whole.update.bytes - pieces.update.bytes
     assert assembly(pieces.update.bytes / 1e6).update is None
 
 

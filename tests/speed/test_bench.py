@@ -11,7 +11,7 @@ from harness import ROOT, TINY, assert_refused, cli
 from stream_tta.commands.bench import BenchSettings, bench
 from stream_tta.methods.dplot import Dplot
 from stream_tta.reporting.speed import fleet_report, speed_report
-from stream_tta.speed import capacity, contestants, fleet
+from stream_tta.speed import contestants, fleet, frozen
 from stream_tta.speed.baseline import PlainDplot
 from stream_tta.speed.costs import costs_of
 from stream_tta.speed.limit import operations_per_frame
@@ -47,7 +47,8 @@ def test_bench_reports_ratios_of_what_it_timed(mode, full, monkeypatch):
     else:  # with no processes to start, and no long product to time
         monkeypatch.setattr(contestants, "ProcessPoolExecutor", lambda n, _: ThreadPoolExecutor(n))
         monkeypatch.setattr(contestants, "matrix_rate", lambda *_, **__: 1e11)
-        monkeypatch.setattr(capacity, "LEAST_SECONDS", 0.05)
+        for module in (fleet, frozen):
+            monkeypatch.setattr(module, "LEAST_SECONDS", 0.05)
         found = bench(BenchSettings(**given))
     assert found["speedup"] == pytest.approx(found["baseline_seconds"] / found["step_seconds"])
     assert found["fraction_of_limit"] == found["limit_seconds"] / found["step_seconds"] > 0
@@ -69,7 +70,7 @@ def test_a_fleet_is_held_at_each_level_and_takes_the_memory_that_prepare_reckons
 
     seen, take = [], fleet.Fleet._take
     monkeypatch.setattr(fleet.Fleet, "_take", note)
-    for module in (capacity, fleet):
+    for module in (fleet, frozen):
         monkeypatch.setattr(module, "LEAST_SECONDS", 0.02)
     found = bench(
         BenchSettings(bundle=TINY, sensors=2, sensor_rate=20, batch_size=32, engine="torch")

@@ -6,6 +6,7 @@ Kernels, their rounding, the order of streams and compilation are beyond it.
 """
 
 import threading
+import warnings
 from contextlib import ExitStack, contextmanager, nullcontext
 from unittest import mock
 
@@ -174,6 +175,8 @@ class _Rules(TorchFunctionMode):
         if name.startswith("_fused_adam"):
             _check_layouts(args)
         self._gpu.waits += [name] if waits else []
+        if waits and self._gpu.asked.get("sync") == ("warn",):
+            warnings.warn("called a synchronizing CUDA operation", stacklevel=1)
         result = function(*args, **kwargs)
         if lands and _tensors(result):
             self._gpu.operations.append(name)
@@ -252,6 +255,7 @@ def pretend_gpu(fault=None):
             for k in ("flash", "mem_efficient", "cudnn")
         },
         "torch.cuda.mem_get_info": lambda _: (2**33, 2**33),
+        "torch.cuda.set_sync_debug_mode": noting("sync"),
         "torch.cuda.CUDAGraph": _Graph,
         "torch.cuda.graph": gpu.capture,
         "torch.Tensor.record_stream": lambda *_: None,

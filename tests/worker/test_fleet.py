@@ -1,5 +1,8 @@
 """A fleet on the pretend GPU: sensors share passes, and no answer depends on who shared them."""
 
+import gc
+import weakref
+
 import numpy as np
 import pytest
 import torch
@@ -212,6 +215,24 @@ def test_a_graph_that_answers_otherwise_is_not_used(gpu, monkeypatch, caplog):
     monkeypatch.setattr(torch.cuda.CUDAGraph, "replay", lambda _: None)
     described = SensorFactory(ModelSettings(bundle=TINY, step_size=2, **ON_GPU)).describe()
     assert (described["engine"], "cuda-graphs cannot run" in caplog.text) == ("torch", True)
+
+
+def test_a_model_that_waits_for_the_gpu_begins_no_capture(gpu, monkeypatch, caplog):
+    forward = runner.FrozenPass.forward
+    monkeypatch.setattr(runner.FrozenPass, "forward", lambda s, x: forward(s, x - int(x.min())))
+    monkeypatch.setattr(torch.cuda, "graph", None)
+    SensorFactory(ModelSettings(bundle=TINY, step_size=1, **ON_GPU))
+    assert "its pass waits for the GPU" in caplog.text
+
+
+def test_a_graph_keeps_alive_the_module_whose_memory_it_reads(gpu, monkeypatch):
+    alive, make = weakref.WeakSet(), runner.FrozenPass.__init__
+    monkeypatch.setattr(
+        runner.FrozenPass, "__init__", lambda s, *a, **k: make(s, *a, **k) or alive.add(s)
+    )
+    own = SensorFactory(ModelSettings(bundle=TINY, step_size=1, method="source", **ON_GPU))
+    gc.collect()
+    assert (own.describe()["engine"], len(alive)) == ("cuda-graphs", 1)
 
 
 def test_bf16_is_a_gpus_default_unless_it_answers_otherwise(gpu, monkeypatch, caplog):

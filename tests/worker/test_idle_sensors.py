@@ -116,4 +116,4 @@ def test_a_budget_holds_over_all_partitions_and_changes_no_answer(mode, tmp_path
     monkeypatch.setattr(Sensor, "close", lambda sensor: close(sensor) or alive.discard(sensor))
     cramped = play(tmp_path / "cramped", 1)
     assert (len(cramped), max(most)) == (96, 2)  # the one that fits, and its successor
-    assert (play(tmp_path / "roomy", 4), max(most)) == (cramped, 4)
+    assert (play(tmp_path / "roomy", 100), max(most)) == (cramped, 4)
