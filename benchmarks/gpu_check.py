@@ -34,6 +34,7 @@ from stream_tta.data import open_clean_data
 from stream_tta.models.devices import find_device, memory_of
 from stream_tta.progress import silent
 from stream_tta.reporting.cells import table_of
+from stream_tta.settings.worker import FLEET_STEP_SIZE
 from stream_tta.snapshots.blobs import from_chunks, to_chunks
 from stream_tta.speed.contestants import compare_steps
 from stream_tta.speed.fleet import Fleet
@@ -57,6 +58,10 @@ class Given(NamedTuple):
     device: str
     scratch: Path
     small: bool
+
+    @property
+    def as_a_worker(self) -> dict[str, Any]:
+        return {"device": self.device, "step_size": FLEET_STEP_SIZE}
 
     def bundle(self, network: str) -> str:
         """With random weights."""
@@ -107,7 +112,7 @@ def agreement(given: Given) -> Iterator[Figure]:
     for name, bundle, frames in (("The sample", "sample", count), ("A transformer", vit, 100)):
         for mode, points in POINTS.items():
             settings: dict[str, Any] = {"bundle": bundle, "mode": mode, "batch_size": 50}
-            factory = SensorFactory(ModelSettings(**settings, device=given.device))
+            factory = SensorFactory(ModelSettings(**settings, **given.as_a_worker))
             first, error = _play(factory, sensors, frames, disturbed=False)
             again, _ = _play(factory, sensors, frames, disturbed=True)
             what = f"{name}, {mode}:"
@@ -149,7 +154,7 @@ def fleet(given: Given) -> Iterator[Figure]:
     network = "small_vit" if given.small else "resnet50"
     budget = 2 / 3 * memory_of(torch.device(given.device)) / workers / 1e6
     settings = ModelSettings(
-        bundle=given.bundle(network), device=given.device, threads=1, memory_budget=budget
+        bundle=given.bundle(network), **given.as_a_worker, threads=1, memory_budget=budget
     )
     for level, sensors, target in (
         ("frozen", 32, 4300),

@@ -10,6 +10,7 @@ from stream_tta.progress import OnProgress, silent
 from stream_tta.reporting.speed import fleet_report, speed_report
 from stream_tta.reporting.terminal import TerminalView, show
 from stream_tta.settings import ModelSettings
+from stream_tta.settings.worker import FLEET_STEP_SIZE
 
 _LONGEST_CYCLE = 100_000
 
@@ -39,9 +40,13 @@ def bench(settings: BenchSettings, progress: OnProgress = silent) -> dict[str, A
     if count := settings.sensors:
         if settings.mode != "live":
             raise UsageError("--sensors measures live mode's levels. Add --mode live.")
+        if "step_size" not in settings.model_fields_set:  # as a worker's
+            work = work._replace(
+                settings=settings.model_copy(update={"step_size": FLEET_STEP_SIZE})
+            )
         levels = [measure_level(work, one, count, settings.sensor_rate, progress) for one in LEVELS]
         progress("Running the frozen model", 0, 1)
-        rows = min(count, settings.step_size)
+        rows = min(count, work.settings.step_size)
         return {
             **settings.model_dump(include={"sensors", "sensor_rate", "method"}),
             "levels": levels,

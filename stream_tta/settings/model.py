@@ -53,9 +53,8 @@ class AdaptationSettings(Compute):
     engine: Literal["auto", "onnxruntime", "torch", "cuda-graphs"] = "auto"
     """What answers in live mode: torch, onnxruntime, which auto takes on a CPU, or cuda-graphs,
     which it takes on a GPU."""
-    step_size: int = Field(default=32, ge=1, le=1024)
-    """In live mode on a GPU, the frames in each pass, one from each sensor. Fewer are padded to so
-    many, so lower it for a few sensors."""
+    step_size: int = Field(default=1, ge=1, le=1024)
+    """In live mode on a GPU, the frames in each pass, one from each sensor."""
     memory_budget: float | None = Field(default=None, ge=0, le=1e9, title="MB")
     """What the sensors and a live update may take, before the longest silent leave memory. By
     default, half of the GPU's, the container's or the machine's."""

@@ -10,10 +10,15 @@ from stream_tta.settings.common import Shown
 from stream_tta.settings.model import ModelSettings
 from stream_tta.settings.servers import MemberSettings, RecordFormat, RedisSettings
 
+FLEET_STEP_SIZE = 32
+
 
 class Kept(Settings):
     """How sensors' models are kept."""
 
+    step_size: int = Field(default=FLEET_STEP_SIZE, ge=1, le=1024)
+    """In live mode on a GPU, the frames in each pass, one from each sensor. Fewer are padded to so
+    many, so lower it for a few sensors."""
     snapshot_interval: float = Field(default=10, ge=0)
     """Seconds between snapshots, and so the most work that a crash makes the worker repeat."""
     idle_timeout: float = Field(default=300, ge=0)

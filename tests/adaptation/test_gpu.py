@@ -44,7 +44,7 @@ def journey(folder, device, frames=9, **settings):
 
 def assert_same_on_the_gpu(folder, **settings):
     wanted = journey(folder, "cpu", **settings | {"engine": "torch"})
-    settings = {"precision": "float32", "step_size": 1} | settings
+    settings = {"precision": "float32"} | settings
     with pretend_gpu() as gpu:
         found = journey(folder, "cuda", **settings)
     assert found == wanted

@@ -12,7 +12,7 @@ from adapting import CLEAN, corrupted
 from harness import TINY
 from in_memory import MemoryPipeline, factory, frame
 from pretend_gpu import pretend_gpu
-from stream_tta import Adapter, ModelSettings
+from stream_tta import Adapter, ModelSettings, ServeSettings, WorkerSettings
 from stream_tta.adaptation import runner, step_size
 from stream_tta.adaptation.batching import Frame
 from stream_tta.adaptation.factory import SensorFactory
@@ -126,6 +126,11 @@ def test_a_planted_dependence_shows_and_the_trial_at_the_start_removes_it(
     assert not same("untried")
 
 
+def test_only_what_serves_a_fleet_pads_its_steps_by_default():
+    served = WorkerSettings(name="a", bundle=TINY), ServeSettings(bundle=TINY, state="there")
+    assert [one.step_size for one in (*served, ModelSettings(bundle=TINY))] == [32, 32, 1]
+
+
 def test_a_replay_at_another_step_size_says_so(gpu, tmp_path):
     memory = MemoryPipeline(tmp_path)
     memory.play(frame(FOG[0]), crash=True, method="bn", step_size=2, **ON_GPU)
@@ -153,7 +158,8 @@ def cost_of_a_step(gpu, sensors, policy, **settings):
 def test_a_step_waits_once_and_its_operations_do_not_grow_with_its_sensors(
     policy, level, engine, gpu
 ):
-    one, many = (cost_of_a_step(gpu, n, policy, method="bn", engine=engine) for n in (1, 32))
+    model = {"method": "bn", "engine": engine, "step_size": 32}
+    one, many = (cost_of_a_step(gpu, n, policy, **model) for n in (1, 32))
     assert one == many == ({level}, 1, one[2])
 
 
