@@ -57,9 +57,9 @@ def test_resnet_18_against_onnx_runtime(cifar10, tmp_path, figure):
     options.intra_op_num_threads = 1
     torch.onnx.export(model, (model.blank(1),), tmp_path / "plain.onnx", input_names=["x"])
     session = onnxruntime.InferenceSession(tmp_path / "plain.onnx", options)
-    files = np.random.default_rng(0).permutation(sorted(tmp_path.glob("source/*/*")))[:1050]
+    files = np.random.default_rng(0).permutation(sorted(tmp_path.glob("source/*/*")))[:900]
     levels, ratios = set(), []
-    for part in np.split(np.stack([decode(file) for file in files]), 7):
+    for part in np.split(np.stack([decode(file) for file in files]), 6):
         own = seconds_of(lambda p=part: levels.update(ours.feed(one)[0].level for one in p))
         images = (one.transpose(2, 0, 1)[None].astype(np.float32, order="C") / 255 for one in part)
         plain = seconds_of(lambda i=images: [session.run(None, {"x": one}) for one in i])
@@ -104,8 +104,11 @@ def frames(jpegs, start, stop):
 @pytest.fixture
 def report(jpegs, figure):
     def note(way, seconds, **target):
-        decoding = seconds_of(lambda: [np.asarray(Image.open(io.BytesIO(j))) for j in 3 * jpegs])
-        own, theirs = seconds / (SENSORS * MEASURED), decoding / (3 * len(jpegs))
+        decoding = min(
+            seconds_of(lambda: sum(np.asarray(Image.open(io.BytesIO(j))).size for j in jpegs))
+            for _ in range(5)
+        )
+        own, theirs = seconds / (SENSORS * MEASURED), decoding / len(jpegs)
         figure(f"A frame with a trivial network through {way}, ms", 1000 * own)
         figure("  over the decoding of its JPEG", own / theirs, **target)
 

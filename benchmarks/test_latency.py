@@ -98,7 +98,7 @@ def waits_of(pipeline, images, sensors, settling, measured, partition=None):
     ("changes", "least_updates"), [({}, 16), ({"method": "bn"}, 0)], ids=["defaults", "bn"]
 )
 def test_latency_of_eight_live_sensors(changes, least_updates, resnet20, images, pipeline, figure):
-    start(pipeline, resnet20, **changes)
+    start(pipeline, resnet20, eager=True, **changes)  # so that all of them learn
     waits, updates = waits_of(pipeline, images, SENSORS, SETTLING, MEASURED)
     what = f"8 live sensors, {changes or 'defaults'}:"
     figure(f"{what} median wait, ms", np.percentile(waits, 50), at_most=50)

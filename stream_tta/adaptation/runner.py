@@ -76,7 +76,11 @@ class Runner:
             self._own = _AdaptedPass(engines, views, 1)
 
     def run(self, rows: Sequence[Row]) -> list[Output]:
-        """For at most `size` rows. It waits for the device once."""
+        """It waits for the device once for each `size` rows."""
+        parts = (rows[start : start + self.size] for start in range(0, len(rows), self.size))
+        return [output for part in parts for output in self._attempt(part)]
+
+    def _attempt(self, rows: Sequence[Row]) -> list[Output]:
         try:
             return self._run(rows)
         except Exception as error:  # a user's model can raise anything
@@ -84,7 +88,7 @@ class Runner:
                 raise
             if len(rows) == 1:
                 return [Output(error=error)]
-            return [self.run([row])[0] for row in rows]
+            return [self._attempt([row])[0] for row in rows]
 
     def ask_frozen(self, frames: Sequence[Pixels]) -> FrozenAnswer:
         """For a batch that is no sensor's, with a size of 1."""

@@ -1,5 +1,6 @@
 """A step answers one batch of each of its sensors. In live mode, a batch is one frame."""
 
+import time
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -9,6 +10,10 @@ from stream_tta.adaptation.runner import Runner
 from stream_tta.adaptation.sensor import Sensor
 from stream_tta.adaptation.state import Tuning
 from stream_tta.models.devices import naming_memory_settings
+
+_MOST_FRAMES, _GATHERED_SECONDS = 32, 0.02
+"""Where each pass has one row, a step still gathers the frames that take so long together. Each
+phase's code then stays in the processor's cache, which matters beside a very small network."""
 
 
 class _Turn(NamedTuple):
@@ -22,7 +27,7 @@ class Step:
     """It runs as soon as it is full, and then starts anew. Until then, no sensor is touched."""
 
     def __init__(self, runner: Runner) -> None:
-        self._runner = runner
+        self._runner, self._room = runner, runner.size
         self._turns: dict[Sensor, _Turn] = {}
 
     def __contains__(self, sensor: object) -> bool:
@@ -42,13 +47,18 @@ class Step:
         if sensor in self:
             self.run()
         self._turns[sensor] = _Turn(sensor, frames, tuning, deliver)
-        if len(self) == self._runner.size:
+        if len(self) >= self._room or len(frames) > 1:
             self.run()
 
     def run(self) -> None:
-        turns, self._turns = list(self._turns.values()), {}
-        for turn, answered in zip(turns, self._answer(turns) if turns else (), strict=True):
+        if not (turns := list(self._turns.values())):
+            return
+        self._turns, began = {}, time.perf_counter()
+        for turn, answered in zip(turns, self._answer(turns), strict=True):
             turn.deliver(answered)
+        if self._runner.size == 1:
+            each = (time.perf_counter() - began) / len(turns)
+            self._room = min(_MOST_FRAMES, 2 * self._room, max(1, int(_GATHERED_SECONDS / each)))
 
     @naming_memory_settings()
     def _answer(self, turns: list[_Turn]) -> list[AnsweredBatch]:

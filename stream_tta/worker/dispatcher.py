@@ -88,6 +88,8 @@ class Dispatcher:
                     self._adopt(record, name, content)
                 case _ if name in self.sensors:
                     self._give(record, self.sensors.fetch(name, record.offset), None)
+            if not self.sensors.budget.holds(len(self._step) + 1):  # none in the step can leave
+                self._step.run()
             if self.sensors.loaded(name) in self._step:
                 self.sensors.keep(name)
             else:

@@ -33,6 +33,10 @@ class MemoryBudget:
         """From the longest silent on."""
         self._warned = False
 
+    def holds(self, count: int) -> bool:
+        """Whether so many sensors of the usual size fit."""
+        return count * self.total / max(1, len(self._residents)) <= self._limit
+
     def admit(self, sensor: Sensor, evict: Callable[[], object]) -> None:
         self._residents[sensor] = _Resident(evict)
         self._weigh(sensor)

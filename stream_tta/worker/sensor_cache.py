@@ -43,7 +43,7 @@ class SensorCache:
         budget: MemoryBudget,
         idle_timeout: float,
     ) -> None:
-        self._budget = budget
+        self.budget = budget
         self._factory, self._spill_store, self._idle_timeout = factory, spill_store, idle_timeout
         self._loaded: dict[str, Sensor] = {}
         self._idle: dict[str, _Idle] = {}
@@ -71,21 +71,21 @@ class SensorCache:
     def _admit(self, sensor: Sensor) -> None:
         self._idle.pop(name := sensor.name, None)
         self._loaded[name], self._last_heard[name] = sensor, self._now()
-        self._budget.admit(sensor, partial(self.evict, name))
+        self.budget.admit(sensor, partial(self.evict, name))
 
     def _let_go(self, name: str) -> None:
         if sensor := self._loaded.pop(name, None):
-            self._budget.release(sensor)
+            self.budget.release(sensor)
             sensor.close()
 
     def note_use(self, name: str) -> None:
         """Others may leave memory for it, also those of other partitions."""
         if sensor := self._loaded.get(name):
-            self._budget.note_use(sensor)
+            self.budget.note_use(sensor)
 
     def keep(self, name: str) -> None:
         """In memory, until its use is noted."""
-        self._budget.keep(self._loaded[name])
+        self.budget.keep(self._loaded[name])
 
     def loaded(self, name: str) -> Sensor | None:
         return self._loaded.get(name)
@@ -170,7 +170,7 @@ class SensorCache:
         now = self._now()
         for name, sensor in self._loaded.items():
             real, logged = self._last_heard[name]
-            if self._budget.keeps(sensor):
+            if self.budget.keeps(sensor):
                 continue
             if now.real - real >= self._idle_timeout or now.logged - logged > self._idle_timeout:
                 self.evict(name)
