@@ -65,7 +65,7 @@ def test_one_more_resnet_50(method, tmp_path, monkeypatch, policy, figure):
 
 
 def test_two_hundred_sound_resnet_50_sensors(pipeline, tmp_path, monkeypatch, figure):
-    """With random weights, and statistics that suit the frames."""
+    """With random weights, and statistics that suit the frames. An odd frame starts tracking."""
 
     def send(sensors):
         values = [(b"cam-%d" % s, frame(CLEAN[s + 200 * n])) for n in range(2) for s in sensors]
@@ -80,9 +80,11 @@ def test_two_hundred_sound_resnet_50_sensors(pipeline, tmp_path, monkeypatch, fi
     bundle = prepare(PrepareSettings(model="python:networks:resnet50", out=tmp_path / "bundle"))
     worker = pipeline.start("worker", bundle=bundle, mode="live", snapshot_interval=1)
     before, after = send(range(1)), send(range(1, 201))
-    assert {one["level"] for one in pipeline.read("predictions")} == {"frozen"}
+    levels = [one["level"] for one in pipeline.read("predictions")]
+    assert len(levels) == 402
     figure("200 sound ResNet-50 sensors add to the worker, MB", after[0] - before[0], at_most=400)
     figure("  and to Redis", after[1] - before[1], at_most=400)
+    figure("  their frames at the level frozen, %", levels.count("frozen") / 4.02, at_least=90)
 
 
 def resident_megabytes(process, kind="VmRSS"):

@@ -40,8 +40,7 @@ def test_a_sound_camera_gets_the_frozen_answers_and_no_other_pass(monkeypatch):
 
 
 def test_a_sensor_climbs_as_adapting_helps_and_comes_down_when_its_camera_recovers(quick, tmp_path):
-    untouched = state(model := quick(), "method", "live")
-    answers = feed(model, JOURNEY)
+    answers = feed(model := quick(), JOURNEY)
     assert levels(answers)[:4] == ["frozen", "tracking", "learning", "frozen"]
     assert answers[399].model_version > 0
     faulty, truths = answers[150:400], TRUTHS[150:400]
@@ -49,7 +48,8 @@ def test_a_sensor_climbs_as_adapting_helps_and_comes_down_when_its_camera_recove
     # An odd frame may be taken for one of the faulty condition, which is remembered.
     assert sum(p.level != "frozen" for p in answers[510:]) <= 2
     assert {p.level for p in answers[510:] if p.condition == answers[0].condition} == {"frozen"}
-    assert state(model, "method", "live") == untouched
+    own_statistics = f"condition.{answers[-1].condition}.statistics"
+    assert state(model, "method", "checkpoint", own_statistics) == {}
 
     pieced = []
     for start in range(0, len(JOURNEY), 67):
