@@ -26,6 +26,8 @@ Interpolation = Literal["nearest", "bilinear", "bicubic", "lanczos"]
 
 MAX_PIXELS = 50_000_000
 """Of one image, and of all that this process decodes at one time."""
+MAX_SIDE = 2**16
+"""Each row takes memory beyond its pixels."""
 MAX_FILE_BYTES = 2**30
 FILE_FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP", "GIF", "PPM")
 
@@ -102,7 +104,7 @@ def to_rgb(image: Image.Image, bit_depth: int | None = None) -> Pixels:
     _count(image)
     image = _upright(image)
     if image.mode.startswith(("I", "F")):  # convert() would clip these, not scale them
-        image = Image.fromarray(_to_8_bits(np.asarray(image), bit_depth))
+        image = Image.fromarray(to_8_bits(np.asarray(image), bit_depth))
     if image.mode == "P":  # one with transparency warns unless it goes by way of RGBA
         image = image.convert("RGBA")
     return np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
@@ -111,6 +113,8 @@ def to_rgb(image: Image.Image, bit_depth: int | None = None) -> Pixels:
 def _count(image: Image.Image) -> int:
     if not 0 < image.width * image.height <= MAX_PIXELS:
         raise BadImageError(f"{image.width}x{image.height} is empty or over {MAX_PIXELS:,} pixels")
+    if max(image.size) > MAX_SIDE:
+        raise BadImageError(f"{image.width}x{image.height} has a side of over {MAX_SIDE:,} pixels")
     return image.width * image.height
 
 
@@ -138,10 +142,10 @@ def _deep_colours(
         with Image.open(content, formats=FILE_FORMATS) as low:
             low.tile = [tile._replace(args=swapped(tile.args)) for tile in low.tile]  # type: ignore[arg-type]
             values |= to_rgb(low)
-    return _to_8_bits(values, bit_depth)
+    return to_8_bits(values, bit_depth)
 
 
-def _to_8_bits(values: NDArray[np.integer | np.floating], bit_depth: int | None) -> Pixels:
+def to_8_bits(values: NDArray[np.integer | np.floating], bit_depth: int | None) -> Pixels:
     low, high, depth = values.min(), values.max(), bit_depth or 16
     if values.dtype.kind == "f" or low < 0 or high >= 2**depth:
         wanted = f"--bit-depth {depth}" if bit_depth else "16 bits"

@@ -39,7 +39,8 @@ def read_rows(path: Path, most_bytes: int, *columns: str) -> Iterator[tuple[int,
     reader = csv.reader(lines[start:], delimiter=delimiter, skipinitialspace=True, strict=True)
     try:
         for row in reader:
-            if any(cells := [cell.strip() for cell in row]):
+            # After an apostrophe, as in a spreadsheet, the text stands as it is.
+            if any(cells := [cell if cell.startswith("'") else cell.strip() for cell in row]):
                 yield start + reader.line_num, cells
     except csv.Error as error:
         raise ValueError(error) from error

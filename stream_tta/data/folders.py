@@ -79,8 +79,11 @@ def read_image(path: Path, bit_depth: int | None = None) -> Pixels:
 
 
 def visible_entries(folder: Path) -> list[Path]:
-    return sorted(
-        entry
-        for entry in folder.iterdir()
-        if not entry.name.startswith(".") and entry.name.lower() not in _SYSTEM_CLUTTER
-    )
+    """Without pipes and devices, whose reading may never end. A broken link is a lost file."""
+    with os.scandir(folder) as entries:
+        return sorted(
+            Path(entry)
+            for entry in entries
+            if not entry.name.startswith(".") and entry.name.lower() not in _SYSTEM_CLUTTER
+            if entry.is_file() or entry.is_dir() or not Path(entry).exists()
+        )

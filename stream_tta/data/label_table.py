@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
 
+from stream_tta.data.folders import VIDEO_SUFFIXES
 from stream_tta.data.labels import MAX_CLASSES, ClassNames
 from stream_tta.durations import parse_duration
 from stream_tta.errors import UsageError, brief, unknown_name
@@ -17,8 +18,9 @@ _LONGEST_DOMAIN = 256
 PICTURE, WEIGHT = "picture", "stands_for"
 """Either column marks a table as one that 'review' wrote."""
 
+FILE_COLUMNS = ("file", "filename", "file name", "file_name", "image")
 _COLUMNS = {
-    "id": ("file", "filename", "file name", "file_name", "frame", "image"),
+    "id": (*FILE_COLUMNS, "frame"),
     "sensor": ("camera",),
     "truth": ("label", "class"),
     "domain": (),
@@ -59,12 +61,15 @@ def as_text(name: str) -> str:
 
 
 def read_label_table(
-    path: Path, sensor: str | None, classes: Sequence[str] | None
+    path: Path, sensor: str | None, classes: Sequence[str] | None, naming: Sequence[str] = ()
 ) -> list[LabelRow]:
-    """The rows that have a truth. `sensor` is for those that name none."""
+    """The rows that have a truth. `sensor` is for those that name none.
+
+    Beside one of the columns `naming`, an id that is a bare number only counts the table's rows.
+    """
     rows = _rows(path)
     _, header = next(rows, (0, []))
-    places = _places(path, header, sensor)
+    places = _places(path, header, sensor, naming)
     names = ClassNames(classes)
     labels = []
     for line, cells in rows:
@@ -76,6 +81,9 @@ def read_label_table(
                 continue
             if WEIGHT in row or PICTURE in row:
                 row |= {name: row.get(name, "").removeprefix("'") for name in ("id", "sensor")}
+            elif row.get("name") and re.fullmatch("[0-9]*", row["id"]):
+                whole = Path(row["name"]).suffix.lower() in {*VIDEO_SUFFIXES, ".npz"}
+                row["id"] = row["id" if whole else "name"]
             owner = row.get("sensor") or sensor
             period = None if row.setdefault("id", "") else _period(row.get("start"), row.get("end"))
             if not (owner and (row["id"] or period)):
@@ -101,14 +109,16 @@ def read_label_table(
 def _rows(path: Path) -> Iterator[tuple[int, list[str]]]:
     """Each row that is not blank, with its line."""
     try:
-        yield from read_rows(path, MAX_BYTES, "id", "truth", *_COLUMNS["truth"])
+        yield from read_rows(path, MAX_BYTES, "id", "truth", "choice", *_COLUMNS["truth"])
     except (OSError, ValueError) as error:
         raise UsageError(f"Cannot read {path}: {brief(error)}. Give a CSV file.") from error
 
 
-def _places(path: Path, header: Sequence[str], sensor: str | None) -> dict[str, int]:
+def _places(
+    path: Path, header: Sequence[str], sensor: str | None, naming: Sequence[str]
+) -> dict[str, int]:
     names = [name.lower() for name in header]
-    for column, others in _COLUMNS.items():
+    for column, others in (*_COLUMNS.items(), ("truth", ("choice",))):  # Label Studio's
         if column not in names:
             names = [column if name in others else name for name in names]
     if twice := [name for name in _COLUMNS if names.count(name) > 1]:
@@ -121,19 +131,21 @@ def _places(path: Path, header: Sequence[str], sensor: str | None) -> dict[str, 
         )
     if "sensor" not in names and sensor is None:
         raise UsageError(f"{path} has no column 'sensor'. Add one, or give --sensor.")
-    return {name: names.index(name) for name in _COLUMNS if name in names}
+    places = {name: names.index(name) for name in _COLUMNS if name in names}
+    beside = [names.index(name) for name in naming if name in names]
+    return places | ({"name": beside[0]} if beside and "id" in places else {})
 
 
 def _truth(cell: str, classes: Sequence[str] | None, names: ClassNames) -> int:
+    if cell in (classes or ()) and (named := names.find(cell)) is not None:
+        return named
     whole, _, fraction = cell.replace(",", ".").partition(".")
     if whole.isdecimal() and fraction in ("", "0", "00"):
         named = names.find(whole)
         if named is None and int(whole) >= (count := len(classes or ()) or MAX_CLASSES):
             raise ValueError(f"there is no class {whole[:20]}. Use 0 to {count - 1}")
         return int(whole) if named is None else named
-    # Names match without their punctuation, which would turn 1.5 into the class 15.
-    worded = any(map(str.isalpha, cell)) or cell in (classes or ())
-    if worded and (named := names.find(cell)) is not None:
+    if (named := names.find(cell)) is not None:
         return named
     if classes is None:
         raise ValueError(f"{cell[:50]!r} is no class number. To use names, give --bundle")

@@ -89,7 +89,8 @@ class Labels:
         found = list(map(ClassNames(classes).find, names))
         if classes is None:
             return np.array(found)[self.values] if names and None not in found else self.values
-        if not names or [_plain(name) for name in names] == [_plain(name) for name in classes]:
+        alike = [_plain(name) for name in names] == [_plain(name) for name in classes]
+        if not names or (alike and all(at in (None, n) for n, at in enumerate(found))):
             self.check_within(len(classes))
             return self.values
         if found.count(None) == len(found):
@@ -155,16 +156,19 @@ class ClassNames:
 
     def __init__(self, classes: Sequence[str] | None) -> None:
         self._imagenet = classes is None or len(classes) == IMAGENET_CLASSES
+        self._exact: defaultdict[str, set[int]] = defaultdict(set)
         self._whole: defaultdict[str, set[int]] = defaultdict(set)
         self._synonyms: defaultdict[str, set[int]] = defaultdict(set)
         for number, name in enumerate(classes or ()):
+            self._exact[name].add(number)
             self._whole[_plain(name)].add(number)
             for synonym in name.split(", "):
                 self._synonyms[_plain(synonym)].add(number)
 
     def find(self, name: str) -> int | None:
         """None for a name that fits no class, or several."""
-        if numbers := self._whole.get(_plain(name)) or self._synonyms.get(_plain(name)):
+        plain = _plain(name)
+        if numbers := self._exact.get(name) or self._whole.get(plain) or self._synonyms.get(plain):
             return next(iter(numbers)) if len(numbers) == 1 else None
         if self._imagenet and re.fullmatch(r"n[0-9]{8}", name):
             return wordnet_ids().get(name)
@@ -179,6 +183,10 @@ def wordnet_ids() -> dict[str, int]:
 
 
 def _plain(name: str) -> str:
-    """A name without case, punctuation or padding: a folder cannot be called 'T-shirt/top'."""
-    plain = "".join(filter(str.isalnum, name.casefold())) or name
-    return plain.lstrip("0") or "0" if name.isdecimal() else plain
+    """A name without case, punctuation or padding: a folder cannot be called 'T-shirt/top'.
+
+    Where there are no letters, the signs are what tells -1 from 1, and 1.5 from 15.
+    """
+    if name.isdecimal():
+        return name.lstrip("0") or "0"
+    return "".join(filter(str.isalnum, name.casefold())) if any(map(str.isalpha, name)) else name

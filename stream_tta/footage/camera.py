@@ -11,10 +11,10 @@ from typing import NamedTuple
 
 from stream_tta.data.label_table import LabelRow
 from stream_tta.errors import UsageError, unknown_name
-from stream_tta.footage.finding import find_recordings
+from stream_tta.footage.finding import Reading, find_recordings
 from stream_tta.footage.labelling import SensorLabels, read_labels
 from stream_tta.footage.recording import Loss, LostFrameError, Recording, Take
-from stream_tta.images import Pixels, decode
+from stream_tta.images import Pixels
 from stream_tta.settings.footage import FootageSettings, Region
 
 log = logging.getLogger(__name__)
@@ -50,6 +50,8 @@ class Camera:
         self.truths = recording.labels.for_classes(classes) if recording.labels else None
         self._region, self._fps = region, fps
         self._losses: Counter[Loss] = Counter()
+        self._tried = False
+        """Whether a frame has been read. Until then, a fault is taken for one of the settings."""
         _as_name(max(recording.names, key=len, default=name))
         if not recording.endless:
             self._try_first_frame()
@@ -79,9 +81,10 @@ class Camera:
 
     def _read(self, take: Take, frame_id: str) -> Pixels | Loss:
         try:
-            return self._cropped(take.read())
+            pixels, self._tried = self._cropped(take.read()), True
+            return pixels
         except UsageError as error:
-            if self.recording.endless:  # whose frames could not be tried before
+            if not self._tried:
                 raise
             return self._lose(LostFrameError("damaged", str(error).rstrip(".")), frame_id)
         except LostFrameError as error:
@@ -108,6 +111,7 @@ class Camera:
         for take in islice(filter(None, self.recording.takes()), _TRIED_FRAMES):
             with suppress(LostFrameError):
                 self._cropped(take.read())
+                self._tried = True
                 if self.labels.timed and take.time is None and not self._fps:
                     raise UsageError(
                         f"The labels go by time, and the frames of {self.name!r} have none. "
@@ -130,8 +134,8 @@ def open_cameras(
 ) -> list[Camera]:
     """A large JPEG may shrink to `least_side`, unless a region counts in its own pixels."""
     regions = settings.regions
-    read = partial(decode, bit_depth=settings.bit_depth, least_side=None if regions else least_side)
-    recordings = find_recordings(settings.footage or "", read)
+    reading = Reading(settings.bit_depth, None if regions else least_side, settings.fps)
+    recordings = find_recordings(settings.footage or "", reading)
     if settings.sensor:
         if len(recordings) > 1:
             raise UsageError(

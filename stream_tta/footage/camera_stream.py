@@ -5,11 +5,12 @@ import threading
 import time
 from collections import deque
 from collections.abc import Iterator
+from functools import partial
 from urllib.parse import urlsplit
 
 import tenacity
 
-from stream_tta.data.urls import without_secrets
+from stream_tta.data.urls import choices_in, without_secrets
 from stream_tta.errors import UsageError
 from stream_tta.footage.recording import Recording, Take, digest_of, lost
 from stream_tta.footage.video import PATIENCE_SECONDS, Video, decoded, opened
@@ -18,26 +19,38 @@ log = logging.getLogger(__name__)
 
 WAITING_FRAMES = 64
 """Of any more that have come and are not played yet, the oldest are dropped."""
+SNAPSHOTS_A_SECOND = 1
 _SILENT_SECONDS = 0.25
 _LONGEST_PAUSE_SECONDS = 5
 
 
-def open_url(url: str) -> Recording:
+def open_url(url: str, bit_depth: int | None = None, fps: float | None = None) -> Recording:
     """It is a camera, unless the server says how long it is."""
     identity = without_secrets(url), urlsplit(url).path
     with opened(url) as container:
         length = container.duration and (container.duration, container.size)
-    return Video(url, digest_of(identity, length)) if length else CameraStream(url, identity)
+        still = container.format.name.endswith(("image2", "_pipe"))
+    recording: Recording
+    if length and not still:
+        recording = Video(url, digest_of(identity, length), bit_depth)
+    else:
+        interval = 1 / (fps or SNAPSHOTS_A_SECOND) if still else None
+        recording = CameraStream(url, digest_of(identity), bit_depth, interval)
+    recording.query_sha256 = digest_of(choices) if (choices := choices_in(url)) else None
+    return recording
 
 
 class CameraStream(Recording):
     endless = True
 
-    def __init__(self, url: str, identity: object) -> None:
-        self._url, self.sha256 = url, digest_of(identity)
+    def __init__(
+        self, url: str, sha256: str, bit_depth: int | None, interval: float | None
+    ) -> None:
+        """A URL that gives one picture is asked for another after each `interval`, in seconds."""
+        self._receiver, self.sha256 = partial(_Receiver, url, bit_depth, interval), sha256
 
     def takes(self) -> Iterator[Take | None]:
-        receiver = _Receiver(self._url)
+        receiver = self._receiver()
         receiver.start()
         try:
             while True:
@@ -50,8 +63,9 @@ class CameraStream(Recording):
 class _Receiver(threading.Thread):
     """Reads at the camera's pace, whatever the model's. A frame's time is that of its arrival."""
 
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str, bit_depth: int | None, interval: float | None) -> None:
         super().__init__(name="camera", daemon=True)
+        self._bit_depth, self._interval = bit_depth, interval
         self._url, self.stop, self._arrival = url, threading.Event(), threading.Condition()
         self._waiting: deque[Take] = deque(maxlen=WAITING_FRAMES)
         self._overrun = self._outages = 0
@@ -81,20 +95,26 @@ class _Receiver(threading.Thread):
         )(self._receive)
 
     def _receive(self) -> None:
-        if self.stop.is_set():
-            return
-        with opened(self._url) as container:
-            for take in decoded(container):
-                if self.stop.is_set():
-                    return
-                if not self._connected:
-                    log.info("%s is back.", without_secrets(self._url))
-                with self._arrival:
-                    self._connected = True
-                    self._overrun += len(self._waiting) == WAITING_FRAMES
-                    self._waiting.append(take._replace(time=time.time_ns() // 10**6))
-                    self._arrival.notify()
-        raise UsageError("the server has ended it")
+        while not self.stop.is_set():
+            began, frames = time.monotonic(), 0
+            with opened(self._url) as container:
+                for take in decoded(container, self._bit_depth, live=True):
+                    if self.stop.is_set():
+                        return
+                    self._hand_over(take)
+                    frames += 1
+            if not (self._interval and frames):
+                raise UsageError("the server has ended it")
+            self._pause(began + self._interval - time.monotonic())
+
+    def _hand_over(self, take: Take) -> None:
+        if not self._connected:
+            log.info("%s is back.", without_secrets(self._url))
+        with self._arrival:
+            self._connected = True
+            self._overrun += len(self._waiting) == WAITING_FRAMES
+            self._waiting.append(take._replace(time=time.time_ns() // 10**6))
+            self._arrival.notify()
 
     def _note_outage(self, _: tenacity.RetryCallState) -> None:
         with self._arrival:

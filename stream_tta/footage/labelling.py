@@ -5,12 +5,13 @@ import math
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path, PurePosixPath
+from urllib.parse import unquote
 
 import numpy as np
 
-from stream_tta.data.label_table import LabelRow, Moment, read_label_table
+from stream_tta.data.label_table import FILE_COLUMNS, LabelRow, Moment, read_label_table
 from stream_tta.errors import UsageError, unknown_name
 from stream_tta.footage.recording import Recording, digest_of
 
@@ -18,6 +19,11 @@ log = logging.getLogger(__name__)
 
 _ANY = "\0"
 """The sensor of a row that names none."""
+_ELSEWHERE = re.compile(
+    r"(?P<url>(https?://[^/]+)?/data/(local-files/?\?d=|upload/[0-9]+/([0-9a-f]{8}-)?)|https?://)"
+    r"|([a-zA-Z0-9]+:)?/"
+)
+"""What Label Studio puts before a file's name, or the start of any URL or absolute path."""
 
 
 class SensorLabels:
@@ -119,7 +125,7 @@ def read_labels(
     path: Path | None, recordings: Mapping[str, Recording], classes: Sequence[str] | None
 ) -> dict[str, SensorLabels]:
     rows = defaultdict(list)
-    for row in _with_sensors(path, list(recordings), classes) if path else ():
+    for row in _with_sensors(path, recordings, classes) if path else ():
         rows[row.sensor].append(row)
     labels = {name: SensorLabels(rows[name], one.names) for name, one in recordings.items()}
     first = min((row for own in rows.values() for row in own), default=None)
@@ -138,11 +144,14 @@ def read_labels(
 
 
 def _with_sensors(
-    path: Path, sensors: Sequence[str], classes: Sequence[str] | None
+    path: Path, recordings: Mapping[str, Recording], classes: Sequence[str] | None
 ) -> Iterator[LabelRow]:
     """A sensor may go by its video's file name, or be the folder at the start of an id."""
+    sensors = list(recordings)
     known = {_plain(name): name for name in sensors} | {name: name for name in sensors}
-    for row in read_label_table(path, _ANY, classes):
+    files = FILE_COLUMNS if any(one.names for one in recordings.values()) else ()
+    for row in read_label_table(path, _ANY, classes, (*files, "frame")):
+        row = row._replace(id=_within_footage(row.id, known))
         folder, _, rest = row.id.replace("\\", "/").removeprefix("./").partition("/")
         holder = rest and known.get(_plain(folder))
         given = row.sensor if row.sensor != _ANY else holder or sensors[0]
@@ -154,3 +163,13 @@ def _with_sensors(
         aliases = (given, _plain(given), _plain(given).rpartition(".")[0])
         sensor = next((known[alias] for alias in aliases if alias in known), given)
         yield row._replace(sensor=sensor, id=rest if holder == sensor else row.id)
+
+
+def _within_footage(id: str, sensors: Container[str]) -> str:
+    """Of a path that begins somewhere else, the part from a sensor's folder on, or the name."""
+    if not (start := _ELSEWHERE.match(path := id.replace("\\", "/"))):
+        return id
+    rest = path[start.end() :]
+    *folders, name = (unquote(rest.partition("?")[0]) if start["url"] else rest).split("/")
+    holders = [at for at, folder in enumerate(folders) if _plain(folder) in sensors]
+    return "/".join([*folders[holders[-1] :], name]) if holders else name

@@ -42,6 +42,8 @@ class Recording(ABC):
     """One sensor's footage."""
 
     sha256: str
+    query_sha256: str | None = None
+    """Of what a URL's query asks for, if anything."""
     length: int | None = None
     """In frames. For a video it is what the header says, which may be nothing."""
     names: Sequence[str] = ()

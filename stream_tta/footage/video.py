@@ -1,22 +1,19 @@
 """A video of a fixed length as footage, from a file or a server."""
 
-import heapq
-import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
 import av
-import numpy as np
-from av.container import InputContainer
+from av.container import Flags, InputContainer
 
 from stream_tta.data.urls import without_secrets
 from stream_tta.errors import UsageError
+from stream_tta.footage.display import Display
+from stream_tta.footage.numbering import numbered_frames, without_edges
 from stream_tta.footage.recording import Recording, Take, lost
-from stream_tta.images import MAX_PIXELS, Pixels
-
-log = logging.getLogger(__name__)
+from stream_tta.images import MAX_PIXELS
 
 PATIENCE_SECONDS = 10
 """For a server to answer, and for its next frame."""
@@ -28,6 +25,8 @@ _URL = {
     "allowed_media_types": "video",
     "analyzeduration": "1000000",
 }
+_BY_INDEX = {"fflags": "+sortdts"}
+"""An AVI is then read by its index, which keeps the count across a hole."""
 _RESUMING = {"reconnect": "1", "reconnect_on_network_error": "1", "reconnect_delay_max": "30"}
 """FFmpeg then asks an HTTP server for the rest of a file."""
 
@@ -40,13 +39,16 @@ def opened(place: Path | str, *, resuming: bool = False) -> Iterator[InputContai
     try:
         with av.open(
             f"file:{place}" if local else str(place),
-            container_options=_FILE if local else _URL | (_RESUMING if resuming else {}),
-            timeout=None if local or resuming else PATIENCE_SECONDS,
+            container_options=_BY_INDEX
+            | (_FILE if local else _URL | (_RESUMING if resuming else {})),
+            timeout=None if local else PATIENCE_SECONDS,
             metadata_errors="replace",
         ) as container:
             if not (container.streams.video and container.streams.video[0].codec_context):
                 raise UsageError(f"{name} holds no video that FFmpeg can decode. Convert it.")
             container.streams.video[0].codec_context.options["max_pixels"] = str(MAX_PIXELS)
+            # PyAV has FFmpeg make up the times that a file lacks, which B-frames then shuffle.
+            container.flags &= ~Flags.gen_pts.value  # type: ignore[operator]
             yield container
     except av.FFmpegError as error:
         cause = "it does not answer" if isinstance(error, av.ExitError) else error.strerror
@@ -55,8 +57,8 @@ def opened(place: Path | str, *, resuming: bool = False) -> Iterator[InputContai
 
 
 class Video(Recording):
-    def __init__(self, place: Path | str, sha256: str) -> None:
-        self._place, self.sha256 = place, sha256
+    def __init__(self, place: Path | str, sha256: str, bit_depth: int | None) -> None:
+        self._place, self.sha256, self._bit_depth = place, sha256, bit_depth
         with opened(place) as container:
             stream = container.streams.video[0]
             seconds = (container.duration or 0) / av.time_base
@@ -64,35 +66,19 @@ class Video(Recording):
 
     def takes(self) -> Iterator[Take]:
         with opened(self._place, resuming=True) as container:
-            yield from decoded(container)
+            yield from decoded(container, self._bit_depth, live=False)
 
 
-def decoded(container: InputContainer) -> Iterator[Take]:
-    """A frame that cannot be decoded keeps its place, so that later ones keep their numbers."""
-    stream, awaited = container.streams.video[0], list[int]()
-    start = float((stream.start_time or 0) * (stream.time_base or 0))
-    for packet in container.demux(stream):
-        if packet.size and not packet.is_discard:
-            # Frames are stored in one order and shown in another. Without times, both are the same.
-            heapq.heappush(awaited, packet.pts or 0)
-        try:
-            frames = packet.decode()
-        except av.FFmpegError:
-            continue
-        for frame in frames:
-            while awaited and frame.pts is not None and awaited[0] < frame.pts:
-                heapq.heappop(awaited)
-                yield _UNDECODED
-            if awaited:
-                heapq.heappop(awaited)
-            time = None if frame.pts is None else max(0, round(1000 * (frame.time - start)))
-            yield _UNDECODED if frame.is_corrupt else Take(time, partial(_upright, frame))
-    yield from (_UNDECODED for _ in awaited)
+def decoded(container: InputContainer, bit_depth: int | None, *, live: bool) -> Iterator[Take]:
+    """A live frame does not wait to see whether the next is lost."""
+    stream, frames, display = container.streams.video[0], numbered_frames(container), None
+    for seconds, frame, _ in frames if live else without_edges(frames, stream.codec_context):
+        time = None if seconds is None else round(1000 * seconds)
+        if frame is None:
+            yield Take(time, _UNDECODED)
+        else:
+            display = display or Display(stream, frame, bit_depth)
+            yield Take(time, partial(display.pixels, frame))
 
 
-_UNDECODED = lost("damaged", "it cannot be decoded whole")
-
-
-def _upright(frame: av.VideoFrame) -> Pixels:
-    pixels = frame.to_ndarray(format="rgb24")
-    return np.ascontiguousarray(np.rot90(pixels, round(frame.rotation / 90)), np.uint8)
+_UNDECODED = lost("damaged", "it cannot be decoded whole").read

@@ -30,6 +30,7 @@ _DIFFERENCES = {
     "content": "other data or classes",
     "scenario_hash": "another scenario file",
     "from": "another --from",
+    "query": "another URL",
 }
 
 
@@ -92,7 +93,7 @@ class KafkaReplay:
         sent, note = within(patience + TIMEOUT_SECONDS, read)
         if not note:
             return None
-        begun = json.loads(note)
+        begun = {"query": self._identity.get("query")} | json.loads(note)  # older notes lack it
         if differing := [key for key, value in self._identity.items() if begun.get(key) != value]:
             shown = (_DIFFERENCES.get(key, f"{flag(key)} {begun.get(key)}") for key in differing)
             raise UsageError(

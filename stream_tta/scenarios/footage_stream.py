@@ -71,7 +71,8 @@ class FootageStream:
         described = self.describe()
         facts = {name: described.get(name) for name in ("region", "fps", "from", "scenario_hash")}
         depth = {"bit_depth": described["bit_depth"]} if "bit_depth" in described else {}
-        return facts | depth | {"content": described["data_sha256"]}
+        query = {"query": asked} if (asked := self._cameras[0].recording.query_sha256) else {}
+        return facts | depth | query | {"content": described["data_sha256"]}
 
     def play(self, start: int = 0) -> Iterator[list[Shot]]:
         """A stream's frames come one at a time. While it is silent, empty lists come."""

@@ -1,7 +1,10 @@
+import csv
+
 import pytest
 
 from stream_tta import UsageError
-from stream_tta.data.label_table import read_label_table
+from stream_tta.data.label_table import as_text, read_label_table
+from stream_tta.data.labels import Labels
 
 CLASSES = ["cat", "café au lait"]
 
@@ -64,3 +67,22 @@ def test_a_fraction_is_no_class_and_a_lone_accent_is_text(tmp_path):
         read(tmp_path, "id,truth\na,1.5\n", "s", [str(n) for n in range(20)])
     content = "id,sensor,truth\n" + "a,é,0\n" * 20
     assert read(tmp_path, content.encode("cp1252")) == read(tmp_path, content)
+
+
+@pytest.mark.parametrize(
+    "classes", [["-1", "0", "1"], ["1.5", "15", "+"], ["C", "C++", "C#"], ["A-", "A+", "a"]]
+)
+def test_an_exact_name_wins(classes, tmp_path):
+    (path := tmp_path / "a.csv").write_text("id,truth\n" + "".join(f"x,{n}\n" for n in classes))
+    assert [row.truth for row in read_label_table(path, "cam", classes)] == [0, 1, 2]
+    folders = Labels.from_names("data", classes, None)
+    assert folders.for_classes(classes).tolist() == [0, 1, 2]
+
+
+@pytest.mark.parametrize("name", ["a ", " a", "\ta\t", "' a ", "=1 "])
+def test_names_that_review_wrote_come_back_as_they_were(name, tmp_path):
+    with (path := tmp_path / "a.csv").open("w", newline="") as file:
+        csv.writer(file).writerows(
+            [["id", "sensor", "truth", "picture"], [*[as_text(name)] * 2, 1]]
+        )
+    assert [(row.id, row.sensor) for row in read_label_table(path, None, None)] == [(name, name)]

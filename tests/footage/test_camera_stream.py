@@ -12,10 +12,13 @@ from itertools import islice
 import pytest
 from PIL import Image
 
-from filming import numbered
+from filming import numbered, write_images
 from harness import TINY, Pipeline, arguments, assert_refused, cli, read_csv
+from stream_tta import RunSettings, UsageError, run
 from stream_tta.footage import camera_stream
 from stream_tta.footage.recording import LostFrameError
+from stream_tta.scenarios.replays import open_replay
+from stream_tta.settings.stream import ReplaySettings
 
 
 def test_a_camera_is_read_through_its_outage_and_through_ours(rtsp, tmp_path):
@@ -110,3 +113,40 @@ def test_a_slow_reader_loses_the_oldest_frames_and_is_told(camera, monkeypatch):
             time.sleep(0.1 * (len(seen) == 1))
     assert seen.count("overrun") >= 20
     assert len([one for one in seen if one != "outage"][: seen.index(29) + 1]) == 30
+
+
+@pytest.mark.parametrize("sign", "#?[/")
+@pytest.mark.parametrize("start", ["rtsp://", "rtsp:/", "http://"])
+def test_a_password_that_hides_the_host_is_refused_and_not_shown(sign, start, tmp_path):
+    with pytest.raises(UsageError, match="ercent-encode" if "//" in start else "rtsp://") as caught:
+        open_replay(ReplaySettings(footage=f"{start}admin:4711{sign}sesame@127.0.0.1:1/a"), None)
+    assert not any(part in str(caught.value) for part in ("admin", "4711", "sesame"))
+
+
+def snapshot(tmp_path, **size):
+    return (write_images(tmp_path, numbered(1, **size)) / "img0.jpg").read_bytes()
+
+
+def test_a_snapshot_url_is_polled_and_a_frame_too_small_for_the_region_is_skipped(web, tmp_path):
+    web.files["still.jpg"] = snapshot(tmp_path)
+    settings = ReplaySettings(footage=f"{web.url}still.jpg", fps=50, region="0,0,40,30")
+    with closing(open_replay(settings, None).play()) as turns:
+        shots = (shot for some in turns for shot in some)
+        assert [shot.loss for shot in islice(shots, 5)] == [None] * 5
+        web.files["still.jpg"] = snapshot(tmp_path, width=32)
+        assert next(shot.loss for shot in shots if shot.loss) == "damaged"
+        web.files["still.jpg"] = snapshot(tmp_path)
+        assert next(shot.loss for shot in shots if shot.loss != "damaged") is None
+
+
+def test_a_query_names_another_camera_unless_only_its_token_has_changed(web, tmp_path):
+    def play(query):
+        web.files[f"still.jpg?{query}"], stop = snapshot(tmp_path), threading.Event()
+        given = {"footage": f"{web.url}still.jpg?{query}", "fps": 50, "out": tmp_path / "out"}
+        settings = RunSettings(bundle=TINY, method="source", engine="torch", **given)
+        return run(settings, lambda results: results["answered"] and stop.set(), stop=stop)
+
+    first = play("channel=1&token=a")["answered"]
+    assert play("token=b&channel=1")["answered"] > first
+    with pytest.raises(UsageError, match="other footage"):
+        play("channel=2&token=a")

@@ -35,6 +35,11 @@ def truths(tmp_path_factory):
         "id,truth\ngate\\008.jpg,3",
         "id,sensor,truth\n8,gate,3",
         "frame,sensor,truth\n1,gate,3",
+        "id,filename,sensor,label\n9,008.jpg,gate,3",
+        "id,frame,sensor,label\n2,1,gate,3",
+        f"choice,id,image\n{CLASSES[3]},1,/data/local-files/?d=yard/gate/%3008.jpg",
+        "id,image,camera,label\n1,/data/upload/4/0a1b2c3d-008.jpg,gate,3",
+        "file,label\nC:\\yard\\gate\\008.jpg,3",
         "start,end,sensor,truth\n0:01:00,0:02:00,gate,3",
         "start,end,sensor,truth\n2026-05-01 14:31,2026-05-01 14:32,gate,3",
     ],
@@ -76,3 +81,7 @@ def test_rows_that_find_no_frame_are_pointed_out(truths, caplog):
 def test_mistakes_are_named(text, phrase, truths):
     with pytest.raises(UsageError, match=phrase):
         truths(text)
+
+
+def test_a_videos_own_name_beside_a_frames_number_changes_nothing(truths):
+    assert truths("id,file,sensor,truth\n2,dock.mp4,dock,3") == {"dock 2": 3}

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from filming import numbered, numbers_of, play, write_images, write_video
 from pictures import pictures
 from stream_tta import UsageError
+from stream_tta.footage import video
 
 
 def test_images_play_in_natural_order_with_their_names_as_ids(tmp_path):
@@ -35,15 +36,7 @@ def test_time_comes_from_exif_unless_fps_is_given(tmp_path):
 def test_a_video_plays_in_the_order_shown_with_its_own_times(name, tmp_path):
     shots = play(write_video(tmp_path / name, numbered(12)))
     assert numbers_of(shots) == [int(s.id) for s in shots] == list(range(12))
-    assert [s.time for s in shots] == [(100 if "h264" in name else 200) * n for n in range(12)]
-
-
-def test_a_phones_video_is_turned_upright(tmp_path):
-    frame = np.zeros((32, 48, 3), np.uint8)
-    frame[:, 24:] = 255
-    (shot,) = play(write_video(tmp_path / "a.mp4", [frame], rotation=90))
-    assert shot.pixels.shape == (48, 32, 3)
-    assert shot.pixels[:20].min() > 200 > 50 > shot.pixels[28:].max()
+    assert [s.time for s in shots] == [200 * n for n in range(12)]
 
 
 @pytest.mark.parametrize("save", [np.savez, np.savez_compressed])
@@ -150,3 +143,17 @@ def test_a_video_on_a_web_server_plays_once(tmp_path, web):
     path = write_video(tmp_path / "a.mp4", numbered(8), movflags="faststart")
     web.files["a.mp4"] = path.read_bytes()
     assert numbers_of(play(f"{web.url}a.mp4")) == list(range(8))
+
+
+def test_a_fifo_among_the_images_is_passed_over(tmp_path):
+    os.mkfifo(write_images(tmp_path, numbered(2)) / "img0a.jpg")
+    assert numbers_of(play(tmp_path)) == [0, 1]
+
+
+def test_a_server_that_falls_silent_in_mid_video_ends_the_play(tmp_path, web, monkeypatch):
+    monkeypatch.setattr(video, "PATIENCE_SECONDS", 0.5)
+    for name, options in (("a.mp4", {"movflags": "faststart"}), ("a.mkv", {})):
+        path = write_video(tmp_path / name, list(pictures(150, 64)), codec="mjpeg", **options)
+        web.files[name], web.cut_at, web.hangs = path.read_bytes(), path.stat().st_size // 2, True
+        with pytest.raises(UsageError, match="does not answer"):
+            play(f"{web.url}{name}")

@@ -21,13 +21,11 @@ def numbers_of(shots):
     return [round((shot.pixels.mean() - 20) / 5) for shot in shots if shot.pixels is not None]
 
 
-def write_video(path, frames, fps=5, codec="libx264", rotation=0, **options):
+def write_video(path, frames, fps=5, codec="libx264", **options):
     with av.open(str(path), "w", container_options=options) as container:
         stream = container.add_stream(codec, fps)
         stream.height, stream.width = frames[0].shape[:2]
         stream.pix_fmt, stream.gop_size = "yuvj420p" if codec == "mjpeg" else "yuv420p", 5
-        if rotation:
-            stream.set_display_rotation(rotation)
         for frame in frames:
             container.mux(stream.encode(av.VideoFrame.from_ndarray(frame, "rgb24")))
         container.mux(stream.encode())

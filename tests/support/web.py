@@ -10,6 +10,7 @@ class Web(ThreadingHTTPServer):
         self.files, self.asked, self.sent = {}, [], 0
         self.cut_at, self.most, self.takes_ranges = None, None, True
         """No answer goes past the first place in a file, or is longer than the second."""
+        self.hangs = False
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -30,6 +31,8 @@ class _Handler(BaseHTTPRequestHandler):
         self.end_headers()
         self.server.sent += len(part := content[start : self.server.cut_at][: self.server.most])
         self.wfile.write(part)
+        if self.server.hangs:
+            self.rfile.read()
 
     def log_message(self, *_):
         pass
