@@ -81,7 +81,11 @@ def write_bundle(model: Classifier, out: Path, **given: Any) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         weights = Path(scratch) / "weights.safetensors"
         save_file({k: v.contiguous() for k, v in model.network.state_dict().items()}, weights)
-        prepare(PrepareSettings(model=MODEL, weights=weights, source="sample", out=out, **given))
+        prepare(
+            PrepareSettings(
+                model=MODEL, weights=weights, source="sample", out=out, overwrite=True, **given
+            )
+        )
     # RMT's warm-up is four times the model's size, which the sample has no room for.
     bundle = load_bundle(str(out), torch.device("cpu"))
     warmed = ("rmt.student.", "rmt.teacher.", "rmt.optimiser.")

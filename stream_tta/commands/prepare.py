@@ -30,6 +30,8 @@ class PrepareSettings(PreparationSettings):
     add_to: str | None = Field(default=None, min_length=1, title="BUNDLE")
     """A bundle to add --methods or --validation to, in place of a --model. Its sensors keep their
     state."""
+    overwrite: bool = False
+    """Replace another bundle in --out. Sensors that have adapted from it still need it."""
 
     @model_validator(mode="after")
     def _has_a_subject(self) -> Self:
@@ -43,7 +45,7 @@ class PrepareSettings(PreparationSettings):
 
 
 def prepare(settings: PrepareSettings, progress: OnProgress = silent) -> Path:
-    """Write a bundle, in place of any that is there, and return its folder."""
+    """Write a bundle, and return its folder."""
     from stream_tta.models.threads import using_threads
     from stream_tta.preparation.bundle import add_methods, write_bundle
 
@@ -53,7 +55,10 @@ def prepare(settings: PrepareSettings, progress: OnProgress = silent) -> Path:
         if settings.add_to == "sample":
             raise UsageError("The built-in bundle stays as it is. Prepare --model sample instead.")
     with using_threads(settings.threads):
-        (add_methods if settings.add_to else write_bundle)(settings, out, progress)
+        if settings.add_to:
+            add_methods(settings, out, progress)
+        else:
+            write_bundle(settings, out, progress, overwrite=settings.overwrite)
     return out
 
 

@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
 from torch import nn
 
+from stream_tta.errors import UsageError, brief
 from stream_tta.models.manifest import Preprocessing
 
 
@@ -38,3 +40,20 @@ class Architecture:
     """Whether `build(0)` gives the network without a head."""
     config: dict[str, Any] | None = None
     """What a bundle must keep, to build it again."""
+
+
+def download(spec: str, fetch: Callable[[], nn.Module]) -> nn.Module:
+    try:
+        return fetch()
+    except Exception as error:  # the hubs' clients raise many types
+        raise UsageError(
+            f"Cannot get the weights of {spec}: {brief(error)}. "
+            "Check the connection, or give a checkpoint to --weights."
+        ) from error
+
+
+def unknown_model(zoo: str, name: str, known: Sequence[str]) -> UsageError:
+    """A zoo has too many names to list."""
+    nearest = ", ".join(f"{zoo}:{match}" for match in get_close_matches(name.lower(), known))
+    fix = f"The nearest: {nearest}." if nearest else f"{zoo}'s list_models() gives the names."
+    return UsageError(f"{zoo} has no model {name!r}. {fix}")

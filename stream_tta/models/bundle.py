@@ -2,9 +2,12 @@
 
 import hashlib
 import logging
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
+from importlib.metadata import version
+from importlib.util import find_spec
 from pathlib import Path
 
 import torch
@@ -124,29 +127,43 @@ def load_bundle(name: str, device: torch.device) -> Bundle:
     folder = locate_bundle(name)
     manifest = read_manifest(folder)
     weights = source_weights(name)
-    architecture, outputs = (
-        find_architecture(manifest.architecture, manifest.config),
-        len(manifest.classes),
-    )
-    if outputs == 2 or Headed.HEAD in weights:  # it may have one output, or no head of its own
-        outputs = count_classes(architecture, weights)
-    network = load_network(architecture, outputs, weights)
+    with _naming_versions(manifest):
+        architecture = find_architecture(manifest.architecture, manifest.config)
+        outputs = len(manifest.classes)
+        if outputs == 2 or Headed.HEAD in weights:  # it may have one output, or no head of its own
+            outputs = count_classes(architecture, weights)
+        network = load_network(architecture, outputs, weights)
+        modules = dict(network.named_modules())
+        if not manifest.selected_blocks or not all(b in modules for b in manifest.selected_blocks):
+            raise UsageError(
+                f"{folder / MANIFEST} must select at least one block, and only blocks that "
+                f"{manifest.architecture} has. Restore it, or run 'stream-tta prepare' again."
+            )
     if frozen := frozen_layers(network):
         message = (
             "%d BatchNorm layers of %s are frozen, and do not adapt. Prepare the bundle again."
         )
         log.warning(message, len(frozen), name)
-    modules = dict(network.named_modules())
-    if not manifest.selected_blocks or not all(b in modules for b in manifest.selected_blocks):
-        raise UsageError(
-            f"{folder / MANIFEST} must select at least one block, and only blocks that "
-            f"{manifest.architecture} has. Restore it, or run 'stream-tta prepare' again."
-        )
     model = Classifier(network, manifest.preprocessing).to(device)
     prepared: dict[str, Tensor] = {}
     for file in (PREPARED, *manifest.additions):
         prepared |= _read_tensors(folder / Path(file).name, manifest)
     return Bundle(manifest, model, prepared)
+
+
+@contextmanager
+def _naming_versions(manifest: Manifest) -> Iterator[None]:
+    """transformers renames weights between its versions."""
+    try:
+        yield
+    except UsageError as error:
+        then = (manifest.config or {}).get("transformers_version")
+        if not (then and find_spec("transformers")) or then == (now := version("transformers")):
+            raise
+        raise UsageError(
+            f"The bundle was prepared with transformers {then}, and does not load with {now}. "
+            f"Install that version, or prepare it again. ({str(error).partition('. ')[0]}.)"
+        ) from error
 
 
 def _read_tensors(path: Path, manifest: Manifest) -> dict[str, Tensor]:

@@ -108,6 +108,8 @@ def _read(path: Path, trust_pickle: bool) -> object:
     try:
         if path.suffix == ".safetensors":
             return load_file(path)
+        if not (trust_pickle or zipfile.is_zipfile(path)):  # which some PyTorch would load
+            raise pickle.UnpicklingError
         return torch.load(path, map_location="cpu", weights_only=not trust_pickle)
     except Exception as error:  # unpickling a damaged file can raise anything
         if trust_pickle or not _only_unsafe(path, error):

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Mapping
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -12,8 +13,10 @@ from torch import nn
 from stream_tta.errors import UsageError, brief
 from stream_tta.images import Size, width_and_height
 from stream_tta.models.architecture import Architecture, Published
+from stream_tta.models.lora import ADAPTER_CONFIG, base_alone, merged
 from stream_tta.models.manifest import Preprocessing
 from stream_tta.models.outputs import refuse_detector
+from stream_tta.models.timm_models import saved_timm_architecture
 
 T = TypeVar("T")
 
@@ -47,10 +50,19 @@ def hf_architecture(
     folder = Path(name).expanduser()
     place = str(folder) if folder.is_dir() else name
     stated = _fetch(spec, lambda: transformers.PretrainedConfig.get_config_dict(place)[0])
+    _refuse_multi_label(spec, stated)
+    if "architecture" in stated and stated.get("model_type") in (None, "timm_wrapper"):
+        return saved_timm_architecture(spec, place)
+    adapted = (folder / ADAPTER_CONFIG).exists()
+    if not (adapted and stated) and transformers.utils.find_adapter_config_file(place):
+        raise UsageError(
+            f"{spec} is an adapter. Give a folder that has both it and its model, whose "
+            "config.json has the adapter's classes."
+        )
     kinds = " ".join(stated.get("architectures") or ())
     if "Detection" in kinds or "Segmentation" in kinds:
         raise refuse_detector(spec)
-    config = _config_of(spec, stated)
+    config = _config_of(spec, stated | _labels_as_text(stated))
     classifies, labels = "ForImageClassification" in kinds, config.id2label
     shape = {k: v for k, v in config.to_dict().items() if k not in _NOT_ITS_SHAPE}
     if shrinks := size and not classifies and config.model_type in _GRIDDED:
@@ -59,14 +71,21 @@ def hf_architecture(
     named = classifies and len(names) > 1 and names[0] != "LABEL_0"
 
     def published() -> Published:
-        network, report = _fetch(
-            spec,
-            lambda: _loader(classifies).from_pretrained(
-                place, config=config, trust_remote_code=False, output_loading_info=True
-            ),
-        )
+        with base_alone(folder) if adapted else nullcontext(place) as base:
+            network, report = _fetch(
+                spec,
+                lambda: _loader(classifies).from_pretrained(
+                    base, config=config, trust_remote_code=False, output_loading_info=True
+                ),
+            )
         if missing := sorted(key for key in report["missing_keys"] if "pooler" not in key):
             raise UsageError(f"The weights of {spec} lack {missing[0]}. Save the model again.")
+        if classifies and (strays := sorted(k for k in report["unexpected_keys"] if _is_used(k))):
+            raise UsageError(
+                f"{spec} has weights with no place in transformers' {type(network).__name__}, such "
+                f"as {strays[0]}. Merge them in, or wrap the model as python:MODULE:FACTORY."
+            )
+        network = merged(network, folder) if adapted else network
         if shrinks:
             _shrink_positions(network, shape["image_size"] // config.patch_size)
         return Published(_for_images(spec, network.float()), names if named else None)
@@ -74,6 +93,28 @@ def hf_architecture(
     preprocessing = _preprocessing(spec, place)
     build = _builder(spec, shape)
     return Architecture(spec, build, preprocessing, published, backbone=True, config=shape)
+
+
+def _refuse_multi_label(spec: str, stated: Mapping[str, Any]) -> None:
+    """One output is for two classes, however it was trained."""
+    kind = stated.get("problem_type")
+    if kind == "regression" or (
+        kind == "multi_label_classification" and len(stated.get("id2label") or "..") > 1
+    ):
+        raise UsageError(
+            f"{spec} is for {kind.replace('_', '-', 1).replace('_', ' ')}, so its outputs do not "
+            "compete for one answer. Give a model that chooses one class."
+        )
+
+
+def _labels_as_text(stated: Mapping[str, Any]) -> dict[str, Any]:
+    names = {number: str(name) for number, name in (stated.get("id2label") or {}).items()}
+    return {"id2label": names, "label2id": None} if names else {}
+
+
+def _is_used(weight: str) -> bool:
+    """Whether it may have shaped a classifier's answers. These are left over from pre-training."""
+    return not any(word in weight for word in ("pooler", "mask_token", "num_batches_tracked"))
 
 
 def _shrink_positions(network: Any, grid: int) -> None:
@@ -94,13 +135,11 @@ def _config_of(spec: str, stated: Mapping[str, Any]) -> Any:
     from transformers import CONFIG_MAPPING
 
     if (kind := stated.get("model_type")) not in CONFIG_MAPPING or kind == "timm_wrapper":
-        fix = (
-            f"Give timm:{stated['architecture']}, with its name's tag or --weights"
-            if "architecture" in stated
-            else "Code from the hub is never run: wrap the model as python:MODULE:FACTORY"
+        raise UsageError(
+            f"{spec} has no config.json of a model that transformers has. Code from the hub is "
+            "never run: wrap the model as python:MODULE:FACTORY."
         )
-        raise UsageError(f"{spec} has no config.json of a model that transformers has. {fix}.")
-    return CONFIG_MAPPING[kind].from_dict(_without_kernels(stated))
+    return _fetch(spec, lambda: CONFIG_MAPPING[kind].from_dict(_without_kernels(stated)))
 
 
 def _without_kernels(config: Mapping[str, Any]) -> dict[str, Any]:

@@ -17,7 +17,7 @@ from stream_tta.downloads import Remote, cache_folder, fetch
 from stream_tta.errors import UsageError, brief, unknown_name
 from stream_tta.models.architecture import Architecture
 from stream_tta.models.manifest import Preprocessing
-from stream_tta.models.zoos import torchvision_architecture, torchvision_classes
+from stream_tta.models.torchvision_models import torchvision_architecture, torchvision_classes
 
 MODELS = (
     "cifar10/Standard",

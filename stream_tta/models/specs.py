@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from stream_tta.errors import UsageError, unknown_name
@@ -14,14 +15,14 @@ from stream_tta.models.factories import python_architecture
 from stream_tta.models.hugging_face import hf_architecture
 from stream_tta.models.manifest import IMAGENET_MEAN, IMAGENET_STD, Preprocessing
 from stream_tta.models.robustbench import robustbench_architecture
-from stream_tta.models.zoos import timm_architecture, torchvision_architecture
+from stream_tta.models.timm_models import NETWORK, rebuilt_timm_architecture, timm_architecture
+from stream_tta.models.torchvision_models import torchvision_architecture
 from stream_tta.sample import SAMPLE_BUNDLE
 
 MAX_DEPTH = 1202
 CIFAR_INPUTS = Preprocessing(size=32, mean=IMAGENET_MEAN, std=IMAGENET_STD)
 
 _SOURCES = {
-    "timm": timm_architecture,
     "torchvision": torchvision_architecture,
     "robustbench": robustbench_architecture,
     "python": python_architecture,
@@ -37,14 +38,22 @@ _FORMS = (
 
 
 def find_architecture(
-    spec: str, config: Mapping[str, Any] | None = None, size: Size | None = None
+    spec: str,
+    config: Mapping[str, Any] | None = None,
+    size: Size | None = None,
+    weights: Path | None = None,
 ) -> Architecture:
+    """`config` is what a bundle has kept. `size` and `weights` are those given to `prepare`."""
+    if config and NETWORK in config:
+        return rebuilt_timm_architecture(spec, config)
     if spec == "sample":
-        weights = SAMPLE_BUNDLE / "source.safetensors"
-        return replace(find_architecture("cifar-resnet8"), checkpoint=lambda _: weights)
+        own = SAMPLE_BUNDLE / "source.safetensors"
+        return replace(find_architecture("cifar-resnet8"), checkpoint=lambda _: own)
     source, _, name = spec.partition(":")
     if source == "hf":
         return hf_architecture(name, config, size)
+    if source == "timm":
+        return timm_architecture(name, weights and weights.expanduser())
     if source in _SOURCES:
         return _SOURCES[source](name)
     match = re.fullmatch(r"cifar-resnet([0-9]{1,6})", spec)

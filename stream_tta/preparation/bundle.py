@@ -45,16 +45,30 @@ _INHERITED = {"source", "seed", "warmup_samples", "window", "batch_size"}
 
 
 @naming_memory_settings("Lower --batch-size.")
-def write_bundle(settings: PreparationSettings, out: Path, progress: OnProgress) -> None:
-    _check_replaceable(out)
+def write_bundle(
+    settings: PreparationSettings, out: Path, progress: OnProgress, *, overwrite: bool
+) -> None:
+    kept = None if not (there := _bundle_in(out)) or overwrite else there
     _by_key(settings.methods or ())  # a mistake is named now, and not after the block selection
     images, held_out = open_source(settings), open_validation(settings)
     size = None if settings.weights else settings.input_size
-    given = open_source_model(find_architecture(settings.model, size=size), settings, images)
+    architecture = find_architecture(settings.model, size=size, weights=settings.weights)
+    given = open_source_model(architecture, settings, images)
     check_writable(out)
+    if kept and (
+        (kept.source_weights_sha256, kept.preprocessing, kept.classes)
+        != (given.sha256, given.preprocessing, list(given.classes))
+        or kept.preparation.get("source_sha256") != (images.sha256 if images else None)
+    ):
+        raise _taken(out)  # before the long work, where it shows so early
     bundle = make_bundle(given, images, held_out, settings, progress, out)
     with staged_folder(out) as scratch:
-        additions = save_bundle(bundle, scratch).additions
+        additions = (made := save_bundle(bundle, scratch)).additions
+        if kept and not (
+            (made.fingerprint, made.flip) == (kept.fingerprint, kept.flip)
+            and kept.additions.items() <= additions.items()
+        ):
+            raise _taken(out)
     for stale in {path.name for path in out.glob("prepared-*.safetensors")} - additions.keys():
         (out / stale).unlink()
     discard_journals(out)
@@ -184,13 +198,21 @@ def _by_key(names: Iterable[str]) -> dict[str, type[Method]]:
     return {kind.bundle_key(): kind for kind in kinds if kind.bundle_key() not in done}
 
 
-def _check_replaceable(out: Path) -> None:
+def _bundle_in(out: Path) -> Manifest | None:
     if (out / MANIFEST).exists():
         try:
-            read_manifest(out)
+            return read_manifest(out)
         except UsageError as error:
             raise UsageError(
                 f"{out} has a {MANIFEST} that is not a bundle's. Give --out another folder."
             ) from error
-    elif out.is_dir() and any(out.glob("*.safetensors")):
+    if out.is_dir() and any(out.glob("*.safetensors")):
         raise UsageError(f"{out} holds weights that are not a bundle's. Give --out another folder.")
+    return None
+
+
+def _taken(out: Path) -> UsageError:
+    return UsageError(
+        f"{out} holds another bundle, which any pipeline or saved state that uses it still needs. "
+        "Give --out another folder, or add --overwrite."
+    )

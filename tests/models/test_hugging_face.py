@@ -107,8 +107,8 @@ def test_a_backbone_gets_a_head_at_any_size_and_adapts(tmp_path):
     [
         ({"model_type": "detr", "architectures": ["DetrForObjectDetection"]}, "--region"),
         ({"model_type": "own", "auto_map": {"AutoConfig": "own.Config"}}, "never run"),
-        ({"architecture": "resnet18"}, "Give timm:resnet18"),
-        ({"architecture": "resnet18", "model_type": "timm_wrapper"}, "Give timm:resnet18"),
+        ({"architecture": "resnet18"}, "has no model.safetensors"),
+        ({"architecture": "resnet18", "model_type": "timm_wrapper"}, "has no model.safetensors"),
         ({"model_type": "vit"}, "Cannot load"),
     ],
 )
@@ -131,3 +131,73 @@ def test_without_transformers_it_says_what_to_install(monkeypatch):
     monkeypatch.setitem(sys.modules, "transformers", None)
     with pytest.raises(UsageError, match=r"stream-tta\[hf\]"):
         prepare(PrepareSettings(model="hf:any/name"))
+
+
+def edit_config(folder, **changes):
+    path = folder / "config.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | changes))
+
+
+def prepared(spec, folder, **settings):
+    prepare(PrepareSettings(model=spec, out=folder / "bundle", **settings))
+    return load_bundle(str(folder / "bundle"), torch.device("cpu"))
+
+
+def test_an_adapter_beside_its_model_is_merged(tmp_path):
+    import peft
+
+    torch.manual_seed(0)
+    spec = saved(tmp_path, *(parts := resnet()))
+    layers = {"target_modules": ["embedder.convolution"], "modules_to_save": ["classifier"]}
+    tuned = peft.get_peft_model(parts[0], peft.LoraConfig(r=2, init_lora_weights=False, **layers))
+    parts[0].classifier.modules_to_save.default[1].bias.data += torch.tensor([0, 0, 9])
+    tuned.save_pretrained(tmp_path)
+    model, images = prepared(spec, tmp_path).model, torch.rand(2, 3, 28, 28)
+    mean, std = (torch.tensor(n)[:, None, None] for n in (parts[1].image_mean, parts[1].image_std))
+    expected = tuned.eval()((images - mean) / std).logits.detach()
+    torch.testing.assert_close(model(images), expected, atol=1e-4, rtol=0)
+
+
+def test_weights_with_no_place_in_the_model_are_refused(tmp_path):
+    model, processor = resnet()
+    model.temperature = torch.nn.Parameter(torch.ones(1))
+    with pytest.raises(UsageError, match=r"no place in .* such as temperature"):
+        prepared(saved(tmp_path, model, processor), tmp_path)
+
+
+def test_numbers_may_name_classes_and_independent_labels_are_refused(tmp_path):
+    spec = saved(tmp_path, *resnet())
+    edit_config(tmp_path, id2label={"0": 10, "1": 20, "2": 30})
+    assert prepared(spec, tmp_path).manifest.classes == ["10", "20", "30"]
+    edit_config(tmp_path, problem_type="multi_label_classification")
+    with pytest.raises(UsageError, match="multi-label"):
+        prepared(spec, tmp_path)
+
+
+def test_a_bundle_that_fails_under_another_transformers_names_both_versions(tmp_path):
+    manifest = prepared(saved(tmp_path, *resnet()), tmp_path).manifest
+    other = manifest.config | {"transformers_version": "5.0.1", "depths": [2, 1]}
+    text = manifest.model_copy(update={"config": other}).model_dump_json()
+    (tmp_path / "bundle/manifest.json").write_text(text)
+    with pytest.raises(UsageError, match=rf"transformers 5\.0\.1, .* {hf.__version__}"):
+        load_bundle(str(tmp_path / "bundle"), torch.device("cpu"))
+
+
+@pytest.mark.parametrize("form", ["hf", "timm", "weights"])
+def test_a_folder_that_timm_saved_brings_its_size_mean_and_names(form, tmp_path):
+    import timm
+    from timm.models._hub import save_for_hf
+
+    own = {"input_size": (3, 64, 64), "mean": (0.2,) * 3, "std": (0.1,) * 3}
+    arguments = {"num_classes": 3, "global_pool": "max"}
+    network = timm.create_model("test_efficientnet", pretrained_cfg_overlay=own, **arguments).eval()
+    names = {"label_names": ["person", "van", "rain"]}
+    save_for_hf(
+        network, folder := tmp_path / "model", {**names}, arguments, safe_serialization=True
+    )
+    weights = {"weights": folder / "model.safetensors"} if form == "weights" else {}
+    prepared("timm:test_efficientnet" if weights else f"{form}:{folder}", tmp_path, **weights)
+    shutil.rmtree(folder)
+    bundle, images = load_bundle(str(tmp_path / "bundle"), "cpu"), torch.rand(2, 3, 64, 64)
+    assert (bundle.manifest.classes, bundle.manifest.preprocessing.size) == (*names.values(), 64)
+    torch.testing.assert_close(bundle.model(images), network((images - 0.2) / 0.1).detach())

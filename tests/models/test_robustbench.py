@@ -83,7 +83,7 @@ def test_weights_are_downloaded_whole_or_not_at_all(web, tmp_path, monkeypatch):
     by_hand.write_bytes(saved(published, _use_new_zipfile_serialization=False))
     with pytest.raises(UsageError, match="--trust-pickle"):
         prepare(settings)
-    prepare(settings.model_copy(update={"trust_pickle": True}))
+    prepare(settings.model_copy(update={"trust_pickle": True, "overwrite": True}))
     assert len(web.asked) == 2
 
 

@@ -47,7 +47,7 @@ def test_the_command_writes_a_bundle_that_run_finds_by_name(quick, tmp_path):
 
 def test_the_seed_decides_the_bundle(quick, tmp_path):
     def fingerprint(seed):
-        out = prepare(PrepareSettings(**quick, seed=seed, out=tmp_path / "b"))
+        out = prepare(PrepareSettings(**quick, seed=seed, out=tmp_path / "b", overwrite=True))
         return read_manifest(out).fingerprint
 
     assert fingerprint(1) == fingerprint(1) != fingerprint(2)
@@ -69,7 +69,7 @@ def test_an_interrupted_prepare_keeps_the_old_bundle_and_leaves_nothing(quick, t
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        prepare(PrepareSettings(**quick, out=out), interrupt)
+        prepare(PrepareSettings(**quick, out=out, overwrite=True), interrupt)
     assert {path: path.is_file() and path.read_bytes() for path in tmp_path.rglob("*")} == before
 
 
@@ -84,3 +84,17 @@ def test_labels_outside_the_models_classes_leave_no_output(tmp_path):
     result = cli("prepare", cwd=tmp_path, **MODEL, source="s.npz")
     assert_refused(result, "label 10", "0 to 9")
     assert [path.name for path in tmp_path.iterdir()] == ["s.npz"]
+
+
+@pytest.mark.parametrize("change", [{"input_size": 40}, {"blocks": "2"}, {"flip": False}])
+def test_another_bundle_is_replaced_only_when_that_is_asked_for(change, tmp_path):
+    def write(**settings):
+        prepare(PrepareSettings(model="sample", out=tmp_path, **settings))
+        return {path.name: path.read_bytes() for path in tmp_path.iterdir()}
+
+    first = write()
+    assert write() == first
+    with pytest.raises(UsageError, match="--overwrite"):
+        write(**change)
+    assert read_manifest(tmp_path).model_dump_json(indent=2).encode() in first["manifest.json"]
+    assert write(**change, overwrite=True) != first

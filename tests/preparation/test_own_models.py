@@ -196,7 +196,7 @@ def test_clean_accuracy_is_reported_and_wrong_preprocessing_is_pointed_out(here,
     quick = SAMPLE | {"source": "source.npz", "blocks": "1", "warmup_samples": 0}
     assert read_manifest(prepare(PrepareSettings(**quick))).preparation["clean_accuracy"] > 85
     assert not caplog.text
-    wrong = prepare(PrepareSettings(**quick, mean="0,0,0", std="1,1,1"))
+    wrong = prepare(PrepareSettings(**quick, mean="0,0,0", std="1,1,1", overwrite=True))
     assert json.loads((wrong / "manifest.json").read_text())["preparation"]["clean_accuracy"] < 70
     assert "--mean 0.485,0.456,0.406 --std 0.229,0.224,0.225" in caplog.text
 

@@ -66,7 +66,9 @@ def test_a_method_is_added_and_the_sensors_go_on(given, tmp_path):
     assert files(folder)["prepared.safetensors"] == before["prepared.safetensors"]
     assert feed(adapter(bundle=str(folder), method="eata"), CLEAN[:1])[0].state == "adapting"
     adapter(bundle=str(folder)).restore(tmp_path)
-    assert files(prepare(PrepareSettings(**given, quick=True, out=folder))) == before
+    assert (
+        files(prepare(PrepareSettings(**given, quick=True, out=folder, overwrite=True))) == before
+    )
     with pytest.raises(UsageError, match="keeps the bundle's own --mean"):
         PrepareSettings(add_to=str(folder), methods="eata", mean=0.5)
     np.savez(given["source"], images=CLEAN[30:60], labels=TRUTHS[30:60])
@@ -180,7 +182,9 @@ def test_prepare_finds_out_that_a_tracker_which_is_wrong_and_sure_is_not_to_be_t
     tmp_path, monkeypatch
 ):
     def bias():
-        folder = prepare(PrepareSettings(**given, quick=True, out=tmp_path / "bundle"))
+        folder = prepare(
+            PrepareSettings(**given, quick=True, out=tmp_path / "bundle", overwrite=True)
+        )
         (tried,) = read_manifest(folder).preparation["faults"]
         known = KnownFaults.read(load_bundle(str(folder), torch.device("cpu")).prepared)
         return tried["error"] < tried["frozen_error"], np.sign(known.biases[0])
