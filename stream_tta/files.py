@@ -1,5 +1,6 @@
 """Output that appears whole or not at all."""
 
+import os
 import shutil
 import tempfile
 from collections.abc import Iterator
@@ -47,6 +48,24 @@ def move_entries(source: Path, target: Path) -> None:
         if entry.is_dir():
             shutil.rmtree(target / entry.name, ignore_errors=True)
         entry.replace(target / entry.name)
+
+
+def write_durably(path: Path, content: bytes) -> None:
+    """Even a power cut leaves either the old content or the new."""
+    with (draft := path.with_suffix(".new")).open("wb") as file:
+        file.write(content)
+        file.flush()
+        os.fsync(file.fileno())
+    draft.replace(path)
+    sync_folder(path.parent)
+
+
+def sync_folder(folder: Path) -> None:
+    handle = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(handle)
+    finally:
+        os.close(handle)
 
 
 def cannot_write(target: Path, error: OSError) -> UsageError:

@@ -17,7 +17,7 @@ from stream_tta.errors import UsageError
 from stream_tta.evaluator.join import Join
 from stream_tta.evaluator.totals import Totals
 from stream_tta.feeds.store import FeedStore, Posting, TimelineMark
-from stream_tta.files import cannot_write, move_entries
+from stream_tta.files import cannot_write, move_entries, write_durably
 from stream_tta.snapshots.directory_store import FOLDER, DirectoryStore
 from stream_tta.transport.memory import MemoryTopics
 
@@ -25,6 +25,7 @@ log = logging.getLogger(__name__)
 
 PREDICTIONS = "predictions.csv"
 PREFIX = ".stream-tta-unfinished-"
+_IDENTITY = "identity.json"
 
 
 class Bookmark(NamedTuple):
@@ -57,9 +58,8 @@ class Unfinished:
             if (self.folder / PREDICTIONS).stat().st_size < saved["bytes"]:
                 raise ValueError("predictions are missing")
             os.truncate(self.folder / PREDICTIONS, saved["bytes"])
-            for blob in self.store.keep_only(topics.commits[0].offset).sensors.values():
-                for _ in self.store.read_blob(blob):  # which checks each chunk
-                    pass
+            if not self.store.is_whole(self.store.keep_only(topics.commits[0].offset)):
+                raise ValueError("a chunk is damaged")
         except Exception as error:  # a damaged file can fail in many ways
             raise UsageError(
                 f"The stopped run in {self._home} is damaged. Delete that folder to start again."
@@ -74,6 +74,7 @@ class Unfinished:
 
     def save(self, bookmark: Bookmark, predictions: IO[str]) -> None:
         predictions.flush()
+        os.fsync(predictions.fileno())
         content = {
             "played": bookmark.played,
             "seconds": bookmark.seconds,
@@ -85,9 +86,7 @@ class Unfinished:
             "history": bookmark.join.history.save(),
             "notices": [one.model_dump() for one in self.feeds.posted().marks],
         }
-        draft = self._bookmark.with_suffix(".new")
-        draft.write_bytes(msgpack.packb(content))
-        draft.replace(self._bookmark)
+        write_durably(self._bookmark, msgpack.packb(content))
 
     def forget_bookmark(self) -> None:
         self._bookmark.unlink(missing_ok=True)
@@ -101,7 +100,9 @@ class Unfinished:
 def unfinished_run(out: Path, identity: Mapping[str, Any]) -> Iterator[Unfinished]:
     """If the block succeeds, its output moves into `out`. If not, only a bookmarked run stays."""
     home = _home(out, identity)
-    lock, made = _claim(home)
+    lock, made = _claim(home, identity)
+    if not (home / "mark").exists():
+        _tell_of_others(home, identity)
     run, done = Unfinished(home, home / "out"), False
     try:
         with lock:
@@ -123,7 +124,11 @@ def unfinished_run(out: Path, identity: Mapping[str, Any]) -> Iterator[Unfinishe
 def endless_run(out: Path, identity: Mapping[str, Any]) -> Iterator[Unfinished]:
     """A camera's run is never finished. It writes straight into `out`, and its bookmark stays."""
     home = _home(out, identity)
-    lock, _ = _claim(home)
+    former = _home(out, {name: fact for name, fact in identity.items() if name != "query"})
+    if not (home.exists() or (former / _IDENTITY).exists()) and former.exists():
+        with _claim(former, identity)[0]:  # of a release that knew a URL without its query
+            former.rename(home)
+    lock, _ = _claim(home, identity)
     with lock:
         run = Unfinished(home, out)
         earlier = [(out / name).exists() for name in (PREDICTIONS, FOLDER)]
@@ -147,12 +152,35 @@ def _home(out: Path, identity: Mapping[str, Any]) -> Path:
     return out / (PREFIX + name)
 
 
-def _claim(home: Path) -> tuple[AbstractContextManager[object], list[Path]]:
+def _tell_of_others(home: Path, identity: Mapping[str, Any]) -> None:
+    for mark in home.parent.glob(f"{PREFIX}*/mark"):
+        cause = "other data or settings, or another release"
+        with suppress(OSError, ValueError):
+            then, now = json.loads(mark.with_name(_IDENTITY).read_bytes()), _stored(identity)
+            changed = {name for name in then | now if then.get(name) != now.get(name)}
+            cause = f"another {', '.join(sorted(changed))}"
+            cause = "other files or labels" if "content" in changed else cause
+        log.warning(
+            "This run starts from the first frame, since the stopped one in %s had %s. "
+            "That one goes on if they are as they were. Else, delete its folder.",
+            *(mark.parent, cause),
+        )
+
+
+def _stored(identity: Mapping[str, Any]) -> Any:
+    return json.loads(json.dumps(identity))
+
+
+def _claim(
+    home: Path, identity: Mapping[str, Any]
+) -> tuple[AbstractContextManager[object], list[Path]]:
     """Returns its lock, and the folders above it that had to be made."""
     try:
         made = [folder for folder in home.parents if not folder.exists()]
         home.mkdir(parents=True, exist_ok=True)
-        return FileLock(home / "lock").acquire(blocking=False), made
+        lock = FileLock(home / "lock").acquire(blocking=False)
+        (home / _IDENTITY).write_text(json.dumps(identity), encoding="utf-8")
+        return lock, made
     except Timeout as error:
         raise UsageError(
             f"The same run is going on in {home.parent}. Give --out another folder."

@@ -9,6 +9,7 @@ import msgpack
 from pydantic import StrictBytes, TypeAdapter
 
 from stream_tta.errors import StoreError, brief
+from stream_tta.files import sync_folder, write_durably
 from stream_tta.snapshots.store import SnapshotStore
 
 FOLDER = "stream-tta-snapshots"
@@ -26,6 +27,7 @@ class DirectoryStore(SnapshotStore):
     def claim(self) -> None:
         with self._disk_errors():
             self._chunks.mkdir(parents=True, exist_ok=True)
+            sync_folder(self._manifests.parent.parent)
 
     def manifests(self) -> list[bytes]:
         if not self._manifests.exists():
@@ -53,9 +55,7 @@ class DirectoryStore(SnapshotStore):
 
     def _replace(self, path: Path, content: bytes) -> None:
         with self._disk_errors():
-            draft = path.with_suffix(".new")
-            draft.write_bytes(content)
-            draft.replace(path)
+            write_durably(path, content)
 
     @contextmanager
     def _disk_errors(self) -> Iterator[None]:

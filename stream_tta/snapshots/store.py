@@ -28,6 +28,9 @@ class SnapshotStore(ABC):
                 raise CorruptSnapshotError(f"chunk {name[:12]} {fault}")
             yield chunk
 
+    def is_whole(self, manifest: SnapshotManifest) -> bool:
+        return all(checksum(self._get_chunk(name) or b"") == name for name in manifest.chunks())
+
     def publish(self, manifest: SnapshotManifest) -> None:
         """Make a snapshot the latest, in one step, and collect what none now reaches."""
         if not manifest.chunks() <= self._chunk_names():

@@ -77,6 +77,23 @@ def test_a_stopped_run_goes_on_to_the_same_end(yard, tmp_path, monkeypatch):
     assert whole["frames"] == 15
 
 
+def test_a_stopped_run_whose_folder_has_gained_a_file_says_why_it_starts_again(
+    tmp_path, monkeypatch, caplog
+):
+    def interrupt(_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(trial, "BOOKMARK_SECONDS", 0)
+    footage = write_images(tmp_path / "gate", numbered(4))
+    settings = RunSettings(**MODEL, footage=str(footage), out=tmp_path / "out")
+    with pytest.raises(KeyboardInterrupt):
+        run(settings, interrupt)
+    write_images(footage, numbered(5))
+    assert run(settings)["answered"] == 5
+    assert "starts from the first frame" in caplog.text
+    assert "other files or labels" in caplog.text
+
+
 def test_kafka_gives_the_same_predictions_and_results(yard, pipeline, tmp_path):
     expected = run(RunSettings(**MODEL, **yard, out=tmp_path / "run"))
     pipeline.produce(**yard, bundle=TINY)
