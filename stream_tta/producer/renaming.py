@@ -10,8 +10,9 @@ from typing import Any
 
 from stream_tta.errors import UsageError
 from stream_tta.producer.by_hand import key_of, send
-from stream_tta.producer.roster import chosen_partition, find_sensors
+from stream_tta.producer.roster import Roster, chosen_partition, find_sensors
 from stream_tta.redis_client import RedisPartition, connect_redis
+from stream_tta.settings import MAX_SENSORS
 from stream_tta.settings.servers import SendSettings
 from stream_tta.snapshots.manifest import Blob, CorruptSnapshotError
 from stream_tta.snapshots.redis_store import RedisStore
@@ -37,6 +38,7 @@ def rename(settings: SendSettings, old: str, new: str, *, replace: bool) -> int:
         chosen = chosen_partition(settings, roster.partitions)
         places = roster.place_of(old), roster.place_of(new) if chosen is None else chosen
         source, target = (RedisStore(RedisPartition(client, settings.name, n)) for n in places)
+        _check_room(roster, places[1], target, {old, new})
         asked = cluster.end_offsets(Topic.FRAMES, places[0] + 1)[-1]
         requests = Flush(), Command(action="snapshot")
         send(cluster, [Outgoing(Topic.FRAMES, old_key, r.pack(), places[0]) for r in requests])
@@ -47,6 +49,17 @@ def rename(settings: SendSettings, old: str, new: str, *, replace: bool) -> int:
     retirement = Outgoing(Topic.FRAMES, old_key, Command(action="retire").pack(), places[0])
     send(cluster, [retirement, Outgoing(Topic.FRAMES, new_key, adoption.pack(), places[1])])
     return places[1]
+
+
+def _check_room(roster: Roster, partition: int, store: RedisStore, own: set[str]) -> None:
+    others = {name for name, place in roster.places.items() if place == partition} - own
+    for newest in store.readable_manifests()[:1]:
+        others -= newest.dead_letters.keys() - newest.sensors.keys()
+    if len(others) >= MAX_SENSORS:
+        raise UsageError(
+            f"Partition {partition} has {MAX_SENSORS:,} sensors, and so no room for the new name. "
+            "Retire one there, or choose another name."
+        )
 
 
 def _copy(

@@ -1,6 +1,7 @@
 """Gives a partition's records to its sensors. The outcome depends on nothing but the records."""
 
 import copy
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -8,12 +9,14 @@ from stream_tta.adaptation.batching import Frame
 from stream_tta.adaptation.factory import SensorFactory
 from stream_tta.adaptation.reporter import AnsweredBatch
 from stream_tta.adaptation.sensor import Sensor
+from stream_tta.adaptation.state import PAUSED, SensorState
 from stream_tta.adaptation.step import Step
 from stream_tta.errors import nearest_name
 from stream_tta.record import MAX_NAME_LENGTH
 from stream_tta.settings import MAX_SENSORS
 from stream_tta.snapshots.blobs import from_chunks
 from stream_tta.snapshots.store import SnapshotStore
+from stream_tta.spill_store import Spilled
 from stream_tta.transport.log import Incoming
 from stream_tta.transport.records import (
     Adoption,
@@ -47,6 +50,7 @@ class Dispatcher:
         step: Step,
         store: SnapshotStore,
         activity: ActivityWatch,
+        warm: Callable[[str, Adoption], Spilled | None],
     ) -> None:
         """Records below the `committed` offset are a replay."""
         self.sensors, self.settings, loaded = found.sensors, found.settings, found.snapshot
@@ -57,7 +61,7 @@ class Dispatcher:
         self._pending = PendingCommit(committed)
         self._note, self._has_gap, self._committed = found.note, found.has_gap, committed
         self._step, self._store, self._activity = step, store, activity
-        self._advice = factory.advice
+        self._advice, self._warm = factory.advice, warm
         depths = loaded.workings.get("bit_depth"), factory.describe_workings()["bit_depth"]
         self._decodes_anew = bool(loaded.about) and depths[0] != depths[1]
 
@@ -104,8 +108,8 @@ class Dispatcher:
             if sensor and record.offset >= self._committed:
                 self._activity.note_frame(sensor, record.timestamp, refusal.reason)
 
-    def _admit(self, name: str, offset: int) -> Sensor:
-        if name not in self.sensors and len(self.sensors) >= MAX_SENSORS:
+    def _admit(self, name: str, offset: int, beyond: int = 0) -> Sensor:
+        if name not in self.sensors and len(self.sensors) >= MAX_SENSORS + beyond:
             raise BadRecordError(
                 f"too many sensors: a partition holds {MAX_SENSORS}, until some are retired"
             )
@@ -183,19 +187,29 @@ class Dispatcher:
         self._pending.shown.append(name)
 
     def _adopt(self, record: Incoming, name: str, adoption: Adoption) -> None:
+        """Its former name is retired, so it gets in even if the last place has just gone."""
         fits = self.settings.shaping.items() <= adoption.settings.items()
-        chunks = self._store.read_handover(adoption.chunks) if fits else None
-        self._admit(name, record.offset)
-        if self.settings.bygone_batch_size(record.offset):
-            return
+        bygone = self.settings.bygone_batch_size(record.offset)
+        model = None if bygone else self._handed_over(name, adoption, fits=fits)
+        self._admit(name, record.offset, beyond=MAX_SENSORS)
         whose = f"the model of {adoption.former_name!r}"
-        if chunks is None:
+        if model:
+            self.sensors.replace_model(name, model, record.offset)
+            how = "" if fits else ", as made again from its frames for this partition's settings"
+            self._pending.add_event(record, name, "rename", f"has taken over {whose}{how}")
+        elif not bygone:
             fault = "Redis no longer holds it" if fits else "it was made with other settings"
             lost = f"goes on without {whose}, since {fault}"
             self._pending.add_event(record, name, "model_lost", lost, again=self.news)
-        else:
-            self.sensors.replace_model(name, from_chunks(chunks), record.offset)
-            self._pending.add_event(record, name, "rename", f"has taken over {whose}")
+
+    def _handed_over(self, name: str, adoption: Adoption, *, fits: bool) -> SensorState | None:
+        chunks = self._store.read_handover(adoption.chunks)
+        model = from_chunks(chunks) if chunks else None
+        if fits:
+            return model
+        if model and model.values.get(PAUSED):  # whose frames are not to be learned from
+            return model.without_model()
+        return from_chunks(warmed) if (warmed := self._warm(name, adoption)) else None
 
     def _first_unanswered(self, name: str) -> int | None:
         noted = self._note.first_waiting(name, self._committed)

@@ -20,13 +20,14 @@ from stream_tta.worker.decoder import Decoder
 from stream_tta.worker.generation import Generation, SupersededError
 from stream_tta.worker.memory_budget import MemoryBudget
 from stream_tta.worker.partition_task import PartitionTask, Policy, State
+from stream_tta.worker.past_frames import Known, StoppedError
 from stream_tta.worker.pending_commit import PendingCommit
 from stream_tta.worker.scheduler import Scheduler
 from stream_tta.worker.sensor_cache import SensorCache
 from stream_tta.worker.settings_history import Warming
 from stream_tta.worker.staleness import SIGHT_BYTES
 from stream_tta.worker.store_writer import Access
-from stream_tta.worker.warming import StoppedError, Warmer
+from stream_tta.worker.warming import Warmer
 
 log = logging.getLogger(__name__)
 
@@ -64,10 +65,11 @@ class Worker(AbstractContextManager["Worker"]):
         self._leave_store_until = 0.0
         """After the store has failed us, and 0 while it is sound."""
 
-    def warm(self, partition: int, until: int) -> None:
+    def warm(self, partition: int, known: Known) -> None:
         """Ahead of an upgrade, while the other workers still answer."""
         with suppress(StoppedError):
-            self._warmer.models(partition, Warming(until, self._policy.warm_frames))
+            warming = Warming(known.offset, self._policy.warm_frames)
+            self._warmer.models(partition, warming, known, known.offset)
 
     def run(self) -> None:
         """Until it is stopped, or an upgrade has taken the pipeline past its settings."""

@@ -21,6 +21,7 @@ from stream_tta.transport.log import Progress
 from stream_tta.worker.generation import Generation
 from stream_tta.worker.loop import Worker
 from stream_tta.worker.partition_task import Policy
+from stream_tta.worker.past_frames import Known
 from stream_tta.worker.pending_commit import PendingCommit
 from stream_tta.worker.settings_history import Note, SettingsHistory
 
@@ -28,8 +29,8 @@ log = logging.getLogger(__name__)
 
 _STANDBY_SECONDS = 5
 
-_Saved = dict[int, tuple[int, SettingsHistory]]
-"""The offset and the settings of each partition's newest snapshot."""
+_Saved = dict[int, tuple[Known, SettingsHistory]]
+"""The sensors and the settings of each partition's newest snapshot."""
 
 
 def as_the_pipeline_is(given: WorkerSettings, client: Redis) -> WorkerSettings:
@@ -92,7 +93,8 @@ class Member:
         saved = {}
         for number, newest in newest_snapshots(self._client, self._settings.name).items():
             with suppress(ValueError):  # recovery reports it
-                saved[number] = newest.offset, SettingsHistory.model_validate(newest.settings)
+                known = Known(list(newest.sensors), newest.offset)
+                saved[number] = known, SettingsHistory.model_validate(newest.settings)
         return saved
 
     def _answer(self, generation: Generation, saved: _Saved, stop: threading.Event) -> None:
@@ -106,9 +108,9 @@ class Member:
             Worker(factory, frames, stores, policy, stop, count, generation) as own,
         ):
             self._pastime = "It is warming the sensors for an upgrade"
-            for number, (offset, made) in saved.items():
+            for number, (known, made) in saved.items():
                 if made.misfits(factory.settings) and generation.is_later(made):
-                    own.warm(number, offset)
+                    own.warm(number, known)
             self._worker = own
             own.run()
         self._worker, self._pastime = None, "It stands by, since the pipeline has another bundle"

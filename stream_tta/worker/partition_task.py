@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from contextlib import ExitStack, closing
 from enum import Enum, auto
+from functools import partial
 from typing import Any, NamedTuple
 
 from stream_tta.adaptation.factory import SensorFactory
@@ -25,6 +26,7 @@ from stream_tta.worker.decoder import Decoder
 from stream_tta.worker.dispatcher import Dispatcher
 from stream_tta.worker.generation import Generation
 from stream_tta.worker.inbox import Inbox
+from stream_tta.worker.past_frames import Known
 from stream_tta.worker.pending_commit import PendingCommit
 from stream_tta.worker.recovery import Recovery
 from stream_tta.worker.sensor_cache import SensorCache
@@ -127,7 +129,11 @@ class PartitionTask:
             self._prove_ownership(committed)  # or it is our offset that is stale
             raise
         if found.unwarmed and found.settings.warming:
-            self._warmed = warmer.models(self.number, found.settings.warming)
+            known, change = (
+                Known(list(found.sensors), found.position),
+                found.settings.earlier[-1][0],
+            )
+            self._warmed = warmer.models(self.number, found.settings.warming, known, change)
         self._prove_ownership(committed, recovery.events)
         if recovery.stale_store:
             self._feeds.clear()
@@ -137,8 +143,9 @@ class PartitionTask:
         self._staleness = Staleness(
             self.inbox, policy.max_staleness, found.note.skipped, committed.offset
         )
+        warm = partial(warmer.renamed, self.number, frames=policy.warm_frames)
         self._dispatcher = Dispatcher(
-            found, committed.offset, factory, self._step, self._snapshots, self._feed.activity
+            found, committed.offset, factory, self._step, self._snapshots, self._feed.activity, warm
         )
         self._sensors, self._settings, self.position = found.sensors, found.settings, found.position
         self._bundle_names = found.snapshot.known_bundles()
@@ -215,8 +222,13 @@ class PartitionTask:
 
     @property
     def awaited(self) -> Future[Any] | None:
-        """What its next record's sensor waits for."""
-        return self._sensors.awaited(self._next_sensor) if self.has_work else None
+        """What its next record's sensor waits for. None is loaded for a frame that is skipped."""
+        if not self.has_work:
+            return None
+        name, record = self._next_sensor, self.inbox.records[0]
+        if not self._sensors.loaded(name) and self._staleness.may_skip(record, self._saved):
+            return None
+        return self._sensors.awaited(name)
 
     @property
     def _next_sensor(self) -> str:

@@ -159,7 +159,12 @@ class Recovery:
             self._report(
                 "records_lost",
                 f"Kafka no longer holds {earliest - snapshot.offset} offsets that are needed, "
-                f"{snapshot.offset} to {earliest - 1}. The models carry on from the snapshot.",
+                f"{snapshot.offset} to {earliest - 1}. "
+                + (
+                    "The models carry on from the snapshot."
+                    if snapshot.offset
+                    else "With no snapshot, the models start again from the bundle."
+                ),
             )
         unchanged = dict(settings) == dict(made) and snapshot.origin == self._origin
         has_gap = not intact and snapshot.offset < committed

@@ -62,26 +62,32 @@ class Staleness:
     def wants_snapshot(self, saved: int) -> bool:
         return sum(one.last >= saved for one in self._stretches) >= _KEPT // 2
 
-    def skips(self, record: Incoming, saved: int) -> str | None:
-        """The id of a frame to skip, which has just left the inbox.
+    def may_skip(self, record: Incoming, saved: int) -> bool:
+        """Of the inbox's first record."""
+        stretch = self._stretch_for(record.offset, saved)
+        return bool(stretch and (not self.can_judge(record) or self._stale(record, stretch)))
 
-        Nothing is skipped at the price of forgetting what a replay from the offset `saved` needs.
-        """
-        offset, kept = record.offset, self._stretches
-        if offset < self._committed:
-            stretch = self._stretch_at(offset)
-            return stretch and self._stale(record, stretch)
-        self._open = self._open and kept[-1].horizon == self._inbox.end
-        no_room = not self._open and len(kept) == _KEPT and kept[0].last >= saved
-        if self._bound is None or no_room or not self._inbox.records:
-            return None
-        stretch = Stretch(offset, offset, self._inbox.end, self._bound)
-        if (stale := self._stale(record, stretch)) is not None:
-            kept.append(kept.pop()._replace(last=offset) if self._open else stretch)
+    def skips(self, record: Incoming, saved: int) -> str | None:
+        """The id of a frame to skip, which has just left the inbox."""
+        stretch, kept = self._stretch_for(record.offset, saved), self._stretches
+        stale = stretch and self._stale(record, stretch)
+        if stretch and stale is not None and record.offset >= self._committed:
+            kept.append(kept.pop()._replace(last=record.offset) if self._open else stretch)
             if len(kept) > _KEPT:
                 self._forgotten = kept.pop(0).last
             self._open = True
         return stale
+
+    def _stretch_for(self, offset: int, saved: int) -> Stretch | None:
+        """None at the price of forgetting what a replay from the offset `saved` needs."""
+        if offset < self._committed:
+            return self._stretch_at(offset)
+        kept = self._stretches
+        self._open = self._open and kept[-1].horizon == self._inbox.end
+        no_room = not self._open and len(kept) == _KEPT and kept[0].last >= saved
+        if self._bound is None or no_room or not self._inbox.records:
+            return None
+        return Stretch(offset, offset, self._inbox.end, self._bound)
 
     def _stale(self, record: Incoming, stretch: Stretch) -> str | None:
         if stretch.horizon != self._horizon:
@@ -94,7 +100,8 @@ class Staleness:
 
     def _look_up_to(self, horizon: int, first: Incoming) -> None:
         self._horizon, self._latest = horizon, {}
-        for record in reversed([first, *self._inbox.records]):
+        later = (record for record in self._inbox.records if record is not first)
+        for record in reversed([first, *later]):
             times = self._latest.setdefault(record.key, [])
             if record.offset < horizon and len(times) < 2 and (frame := _frame_in(record)):
                 times.append(frame.time or 0)

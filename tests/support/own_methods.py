@@ -150,3 +150,22 @@ class Renamed(Jitter):
     def start(self):
         parts = super().start()
         return {"learner": parts.pop("student"), **parts}
+
+
+class RemembersItsFirst(Method):
+    """Its confidence tells the red and green of the first frame that it ever learned from."""
+
+    def start(self):
+        self.first = torch.zeros(1)
+        return {"first": self.first}
+
+    def predict(self, images):
+        logits = torch.full((len(images), len(self.bundle.manifest.classes)), -99.0)
+        logits[:, :2] = torch.cat([5000 + self.first, 5000 - self.first]).log()
+        return logits
+
+    def step(self, images):
+        if not self.first:
+            red, green = (255 * images[0, :2].mean((1, 2))).round()
+            self.first += red + 256 * green
+        return self.predict(images)

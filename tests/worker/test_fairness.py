@@ -17,6 +17,7 @@ from stream_tta.transport.log import Outgoing, Topic
 from stream_tta.transport.memory import MemoryLog
 from stream_tta.transport.records import Frame
 from stream_tta.worker import scheduler, staleness
+from stream_tta.worker.sensor_cache import SensorCache
 
 pytestmark = pytest.mark.usefixtures("no_pauses")
 LIVE = {"mode": "live", "batch_size": 8}
@@ -125,6 +126,21 @@ def test_a_sensor_that_is_behind_skips_ahead_and_its_neighbour_does_not(eager, t
     model = adapter(bundle=TINY, batch_size=8)
     wanted = [model.feed(CLEAN[n], str(n), 1000 * n)[0].confidence for n in (0, *range(20, 30))]
     assert [p["confidence"] for p in (once, *rest)] == wanted
+
+
+def test_a_spilled_sensor_is_not_loaded_for_a_frame_that_is_skipped(tmp_path, monkeypatch):
+    memory, load, loads = MemoryPipeline(tmp_path), SensorCache.load, []
+    monkeypatch.setattr(SensorCache, "load", lambda *given: (loads.append(1), load(*given)))
+    with memory.worker(max_staleness=0, idle_timeout=0, **LIVE) as worker:
+        memory.send(*timed([0]))
+        memory.catch_up(worker)
+        loads.clear()
+        monkeypatch.setattr(scheduler, "ROUND_SECONDS", 0)
+        memory.send(*timed(range(1, 41)))
+        monkeypatch.setattr(scheduler, "TURN_SECONDS", 0)
+        memory.catch_up(worker)
+    assert len(skipped(memory)) == 38
+    assert 0 < len(loads) <= 4
 
 
 def test_one_frame_from_the_future_makes_none_stale(tmp_path):

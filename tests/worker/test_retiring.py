@@ -8,13 +8,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from adapting import CLEAN, adapter, corrupted, feed
-from harness import assert_refused, cli
+from harness import TINY, assert_refused, cli
 from in_memory import FRAMES, MemoryPipeline, MemoryPipelineOnRedis, frame
 from joining import answered, results
+from stream_tta import UsageError
 from stream_tta.adaptation.guard import Guard
+from stream_tta.commands.sensor import RenameSettings
 from stream_tta.errors import StoreError
 from stream_tta.evaluator.join import Join
 from stream_tta.evaluator.store import TotalsStore
+from stream_tta.producer import renaming
 from stream_tta.snapshots.redis_store import RedisStore
 from stream_tta.transport.cluster import default_partition
 from stream_tta.transport.log import Incoming, Topic
@@ -136,3 +139,21 @@ def test_a_renamed_sensor_keeps_its_model_in_another_partition(pipeline):
         [p.confidence for p in feed(adapter("gate-1", method="bn"), fog)[60:]], abs=0
     )
     assert_refused(cli("sensor", "reset", "gate-1", **pipeline.servers), "is retired")
+
+
+def test_a_rename_into_a_full_partition_is_refused_or_if_it_fills_meanwhile_kept(
+    pipeline, monkeypatch
+):
+    for module in (dispatcher, renaming):
+        monkeypatch.setattr(module, "MAX_SENSORS", 1)
+    pipeline.send("frames", *[(b"gate", one) for one in FRAMES[:4]], partition=0)
+    pipeline.send("frames", (b"dock", FRAMES[0]), partition=1)
+    settings = RenameSettings(**pipeline.servers, partition=1)
+    with pipeline.working(bundle=TINY, snapshot_interval=0.1) as wait:
+        wait(lambda: len(pipeline.models()) == 2)
+        with pytest.raises(UsageError, match="no room"):
+            renaming.rename(settings, "gate", "north", replace=False)
+        monkeypatch.setattr(renaming, "_check_room", lambda *_: None)
+        renaming.rename(settings, "gate", "north", replace=False)
+        wait(lambda: pipeline.models().keys() == {"dock", "north"})
+    assert sorted(one["event"] for one in pipeline.read("events")) == ["rename", "retire"]

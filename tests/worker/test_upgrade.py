@@ -10,9 +10,13 @@ from joining import results
 from routes import check
 from stream_tta import UsageError
 from stream_tta.transport.log import Outgoing, Topic
-from stream_tta.transport.records import Adoption, Command, Label
+from stream_tta.transport.memory import MemoryLog
+from stream_tta.transport.records import Adoption, Command, Frame, Label
 from stream_tta.transport.topics import ensure_topics
 from stream_tta.worker.generation import Generation, SupersededError
+from stream_tta.worker.loop import Worker
+from stream_tta.worker.partition_task import Policy
+from stream_tta.worker.past_frames import Known
 from stream_tta.worker.settings_history import SettingsHistory
 
 OLD = {"bundle": TINY, "method": "bn", "mode": "live"}
@@ -49,6 +53,69 @@ def test_a_renamed_sensor_is_warmed_on_the_frames_of_its_former_name(no_pauses, 
     warmed = feed(adapter(method="bn", batch_size=4), FOG[20:60], 20)
     answers = memory.read("predictions")[5:]
     assert [one["confidence"] for one in answers] == [p.confidence for p in warmed[30:]]
+
+
+def latest(memory, count):
+    return [one["confidence"] for one in memory.read("predictions")[-count:]]
+
+
+def after(first, last):
+    """The new bundle's answers to ten frames, once it has seen those from the first on."""
+    return [p.confidence for p in feed(adapter(method="bn", batch_size=4), FOG[first:last], first)][
+        -10:
+    ]
+
+
+def adoption(name, offset, partition=0):
+    former = {"former_name": name, "former_partition": partition, "former_offset": offset}
+    return Adoption(**former, settings={}, chunks=["0"]).pack()
+
+
+@pytest.mark.parametrize("action", ["reset", "retire", "rename"])
+def test_a_command_that_comes_during_the_warming_stands(action, no_pauses, memory):
+    memory.send(*FOGGY[20:45], key=b"old")
+    memory.play(*FOGGY[100:130], **OLD)
+    own, saved = factory(**NEW), memory.store.readable_manifests()[0]
+    later = Generation(own.settings, [SettingsHistory(**saved.settings)], upgrade=True)
+    stores, policy = memory.open_stores, Policy(warm_frames=30)
+    with Worker(own, MemoryLog(memory.topics), stores, policy, generation=later) as worker:
+        worker.warm(0, Known(list(saved.sensors), saved.offset))
+        command = adoption("old", 25) if action == "rename" else Command(action=action).pack()
+        memory.play(command, *FOGGY[45:50], **OLD)
+        memory.send(*FOGGY[50:60])
+        memory.catch_up(worker)
+    assert latest(memory, 10) == after(20 if action == "rename" else 45, 60)
+    models = memory.models()
+    memory.lose_stores()
+    memory.play(**NEW)
+    assert memory.models() == models
+
+
+def test_warming_learns_nothing_from_retried_or_refused_frames(no_pauses, memory):
+    def once(number, shown):
+        place = {"id": str(number), "time": 100 * number, "shape": [*FOG[0].shape]}
+        return Frame(**place, image=FOG[shown].tobytes(), once=True).pack()
+
+    again = [once(number, number + number % 2 * 100) for number in range(0, 50, 3)]
+    memory.play(*(once(number, number) for number in range(50)), *again, **OLD)
+    memory.play(*FOGGY[50:60], **NEW, upgrade=True, warm_frames=30)
+    assert latest(memory, 10) == after(20, 60)
+
+
+def test_a_quiet_sensor_is_found_behind_a_busy_one(no_pauses, memory):
+    memory.send(*FOGGY[:50])
+    memory.send(*FOGGY[:1] * 9000, key=b"busy", abort=True)
+    memory.send(*FOGGY[:40], key=b"busy")
+    memory.play(**OLD)
+    memory.play(*FOGGY[50:60], **NEW, upgrade=True, warm_frames=30)
+    assert latest(memory, 10) == after(20, 60)
+
+
+def test_a_rename_from_another_bundle_makes_the_model_again(no_pauses, tmp_path):
+    memory = MemoryPipeline(tmp_path, partitions=2)
+    memory.topics.append(Outgoing(Topic.FRAMES, b"old", one, 0) for one in FOGGY[:50])
+    memory.play(adoption("old", 50), *FOGGY[50:60], **NEW, warm_frames=30)
+    assert (memory.events(), latest(memory, 10)) == (["rename"], after(20, 60))
 
 
 def test_waiting_frames_and_a_pause_outlive_it_and_results_stay_apart(memory):
