@@ -1,6 +1,8 @@
 """Serves a web app from a thread, for as long as a block runs."""
 
+import asyncio
 import ipaddress
+import resource
 import socket
 import threading
 from collections.abc import Iterator, Sequence
@@ -12,9 +14,58 @@ from starlette.middleware import Middleware
 from starlette.middleware.gzip import GZipMiddleware
 from starlette.middleware.trustedhost import TrustedHostMiddleware
 from starlette.routing import BaseRoute
+from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from stream_tta.errors import UsageError, brief
 from stream_tta.settings.servers import Hosted
+
+HEAD_SECONDS = 10
+"""For a request's headers, from the connection's start or from their first byte."""
+KEEP_ALIVE_SECONDS = 650
+"""Longer than proxies keep a connection, so that none is closed as they use it."""
+_MOST_FILES = 2**15
+
+
+def _files_allowed() -> int:
+    allowed = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+    return allowed if 0 < allowed < _MOST_FILES else _MOST_FILES
+
+
+class _Connection(H11Protocol):
+    """uvicorn would wait for ever for a request, and take connections until no file can open."""
+
+    _timer: asyncio.TimerHandle | None = None
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        self._used = self.loop.time()
+        self._watch()
+        if len(self.connections) > _files_allowed() // 2:
+            idle = (one for one in self.connections if isinstance(one, _Connection) and one._idle)
+            oldest = min(idle, key=lambda one: one._used)
+            self.connections.discard(oldest)
+            oldest.transport.abort()
+
+    def data_received(self, data: bytes) -> None:
+        super().data_received(data)
+        self._used = self.loop.time()
+        self._watch()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        super().connection_lost(exc)
+        if self._timer:
+            self._timer.cancel()
+
+    @property
+    def _idle(self) -> bool:
+        return not self.cycle or self.cycle.response_complete
+
+    def _watch(self) -> None:
+        if self._idle:
+            self._timer = self._timer or self.loop.call_later(HEAD_SECONDS, self.transport.close)
+        elif self._timer:
+            self._timer.cancel()
+            self._timer = None
 
 
 @contextmanager
@@ -43,6 +94,9 @@ def serving(routes: Sequence[BaseRoute], settings: Hosted, port: int, flag: str)
         lifespan="off",
         loop="asyncio",
         ws="none",
+        http=_Connection,
+        backlog=_files_allowed() // 16,  # several backlogs are taken before any makes room
+        timeout_keep_alive=KEEP_ALIVE_SECONDS,
         timeout_graceful_shutdown=2,
     )
     server = uvicorn.Server(config)

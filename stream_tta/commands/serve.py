@@ -29,14 +29,14 @@ def serve(settings: ServeSettings, stop: threading.Event | None = None) -> None:
             log.warning("The pipeline's workers choose the model, so this ignores %s.", idle)
         workers = PipelineWorkers(settings)
     desk = Desk(workers.send, settings.max_waiting, settings.answer_timeout)
-    routes = [Mount("", make_app(desk, settings))]
+    routes = [Mount("", make_app(desk, workers, settings))]
     with (
         stop_event(stop) as stopping,
-        workers.open(stopping) as listen,
+        workers.open() as listen,
         serving(routes, settings, settings.port, "--port") as url,
     ):
         log.info("Post images to %ssensors/SENSOR/frames", url)
-        listen(desk.deliver)
+        desk.work(listen, stopping)
 
 
 main = serve

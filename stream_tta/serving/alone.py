@@ -1,10 +1,10 @@
 """A worker in the server's own process, with its log and its snapshots in a folder."""
 
 import queue
-import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, closing, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -36,12 +36,16 @@ class OwnWorker:
         self._policy = Policy(**settings.model_dump(include=set(Policy._fields)), thumbnails=False)
         self._store = DirectoryStore(self._folder / FOLDER)
         self._inbox: queue.SimpleQueue[Outgoing] = queue.SimpleQueue()
+        self._trimmed = time.monotonic()
 
     def send(self, record: Outgoing) -> None:
         self._inbox.put(record)
 
+    def hindrance(self) -> str | None:
+        return self._worker.progress().impaired
+
     @contextmanager
-    def open(self, stop: threading.Event) -> Iterator[Listener]:
+    def open(self) -> Iterator[Listener]:
         with (
             self._lock(),
             using_threads(self._factory.threads),
@@ -50,11 +54,23 @@ class OwnWorker:
                 self._factory, log, lambda _: (self._store, FeedStore()), self._policy
             ) as worker,
         ):
+            self._worker = worker
+            self._check_snapshots(log)
             worker.step()  # takes up the partition
-            worker.step()  # replays
+            while log.lag(worker.progress().positions):
+                worker.step()  # replays
             if not worker.save_now():
                 raise UsageError(f"Cannot save to {self._folder}. Give another --state.")
-            yield lambda deliver: self._answer(worker, log, deliver, stop)
+            yield partial(self._answer, log)
+
+    def _check_snapshots(self, log: JournalledLog) -> None:
+        """Before a new snapshot takes the place of whatever may still be saved."""
+        whole = map(self._store.is_whole, self._store.readable_manifests())
+        if log.earliest(0) and not (self._policy.start_afresh or any(whole)):
+            raise UsageError(
+                f"No snapshot in {self._folder / FOLDER} can be read. Restore that folder from a "
+                "backup, or add --start-afresh to go on with unadapted models."
+            )
 
     def _lock(self) -> AbstractContextManager[object]:
         try:
@@ -67,25 +83,17 @@ class OwnWorker:
         except OSError as error:
             raise UsageError(f"Cannot use --state {self._folder}: {brief(error)}.") from error
 
-    def _answer(
-        self,
-        worker: Worker,
-        log: JournalledLog,
-        deliver: Callable[[Incoming], None],
-        stop: threading.Event,
-    ) -> None:
-        trimmed = time.monotonic()
-        while not stop.is_set():
-            with suppress(queue.Empty):
-                log.topics.append([self._inbox.get(timeout=_IDLE_SECONDS)])
-                log.topics.append(self._inbox.get() for _ in range(self._inbox.qsize()))
-            worker.step()
-            for topic in OUTPUTS:
-                for output in log.topics.take(topic):
-                    news = unpack(output.value, Event) if topic is Topic.EVENTS else None
-                    if news and news.event == "retire":
-                        log.erase(output.key or b"", news.offset)
-                    deliver(output)
-            if time.monotonic() - trimmed > _TRIM_SECONDS:
-                log.trim(min((one.offset for one in self._store.readable_manifests()), default=0))
-                trimmed = time.monotonic()
+    def _answer(self, log: JournalledLog, deliver: Callable[[Incoming], None]) -> None:
+        with suppress(queue.Empty):
+            log.topics.append([self._inbox.get(timeout=_IDLE_SECONDS)])
+            log.topics.append(self._inbox.get() for _ in range(self._inbox.qsize()))
+        self._worker.step()
+        for topic in OUTPUTS:
+            for output in log.topics.take(topic):
+                news = unpack(output.value, Event) if topic is Topic.EVENTS else None
+                if news and news.event == "retire":
+                    log.erase(output.key or b"", news.offset)
+                deliver(output)
+        if time.monotonic() - self._trimmed > _TRIM_SECONDS:
+            log.trim(min((one.offset for one in self._store.readable_manifests()), default=0))
+            self._trimmed = time.monotonic()

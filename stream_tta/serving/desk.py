@@ -18,14 +18,18 @@ _ENDINGS = ("retire", "repeated")
 Outcome = dict[str, Any]
 """The fields of a prediction, a dead letter or an event."""
 Listener = Callable[[Callable[[Incoming], None]], None]
-"""Gives each output of the workers to a function, until it is stopped."""
+"""Gives the workers' next outputs to a function. It waits only a moment for any."""
+DRAIN_SECONDS = 5
 
 
 class Workers(Protocol):
     def send(self, record: Outgoing) -> None:
         """For any thread."""
 
-    def open(self, stop: threading.Event) -> AbstractContextManager[Listener]:
+    def hindrance(self) -> str | None:
+        """For any thread."""
+
+    def open(self) -> AbstractContextManager[Listener]:
         """Once it is entered, no output of a record that is sent is missed."""
 
 
@@ -39,11 +43,41 @@ class Desk:
         self._send, self._most, self._lifetime = send, most, 2 * patience
         self._lock = threading.Lock()
         self._waiting: dict[bytes, tuple[float, Future[Outcome]]] = {}
+        self._closed: str | None = None
+        self._answered = time.monotonic()
+
+    def __len__(self) -> int:
+        with self._lock:
+            now = time.monotonic()
+            return sum(expiry > now for expiry, _ in self._waiting.values())
+
+    def hindrance(self) -> str | None:
+        with self._lock:
+            now, patience = time.monotonic(), self._lifetime / 2
+            overdue = any(0 < expiry - now < patience for expiry, _ in self._waiting.values())
+        stalled = overdue and now - self._answered > patience
+        return self._closed or ("no worker answers" if stalled else None)
+
+    def work(self, listen: Listener, stop: threading.Event) -> None:
+        """Until it is stopped, and those who wait have their answers. Any left are turned away."""
+        try:
+            while not stop.is_set():
+                listen(self._deliver)
+            self._closed, deadline = "the server is stopping", time.monotonic() + DRAIN_SECONDS
+            while len(self) and time.monotonic() < deadline:
+                listen(self._deliver)
+        finally:
+            with self._lock:
+                self._closed = self._closed or "the server has failed"
+                while self._waiting:
+                    self._waiting.popitem()[1][1].set_exception(BehindError(self._closed))
 
     def submit(self, record: Outgoing, identity: bytes) -> Future[Outcome]:
         """Requests of one identity get the same outcome."""
         ticket = hashlib.sha256(b"%r %b" % (record.key, identity)).hexdigest()[:32].encode()
         with self._lock:
+            if self._closed:
+                raise BehindError(self._closed)
             now = time.monotonic()
             self._waiting = {key: one for key, one in self._waiting.items() if one[0] > now}
             if len(self._waiting) >= self._most and ticket not in self._waiting:
@@ -58,13 +92,14 @@ class Desk:
             raise
         return outcome
 
-    def deliver(self, output: Incoming) -> None:
+    def _deliver(self, output: Incoming) -> None:
         """Any committed output of a worker."""
         if (ticket := dict(output.headers).get(TICKET_HEADER) or b"") in self._waiting:
             with suppress(BadRecordError, KeyError), self._lock:
                 fields = unpack_map(output.value)
                 if fields["kind"] != "event" or fields["event"] in _ENDINGS:
                     self._waiting.pop(ticket)[1].set_result(fields)
+                    self._answered = time.monotonic()
 
 
 def _uncancellable() -> Future[Outcome]:

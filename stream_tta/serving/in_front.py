@@ -2,8 +2,10 @@
 
 import logging
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
+from functools import partial
 from typing import Any
 
 from kafka.errors import AuthorizationError, KafkaError
@@ -14,6 +16,7 @@ from stream_tta.serving.desk import Listener
 from stream_tta.settings.servers import SendSettings
 from stream_tta.transport.cluster import Cluster, denied
 from stream_tta.transport.log import OUTPUTS, Incoming, Outgoing, Topic
+from stream_tta.transport.offsets import OffsetWatch
 from stream_tta.transport.reading import incoming
 from stream_tta.transport.records import BadRecordError, Event, unpack
 from stream_tta.transport.sender import Sender
@@ -27,6 +30,7 @@ class PipelineWorkers:
         self._cluster, self._settings = Cluster(settings), settings
         count_partitions(self._cluster, [Topic.FRAMES, *OUTPUTS])
         self._sender, self._lock = Sender(self._cluster), threading.Lock()
+        self._watch = OffsetWatch(self._cluster, Topic.PREDICTIONS)
 
     def send(self, record: Outgoing) -> None:
         """To the partition that has its sensor's model. If sent twice, it is known again there."""
@@ -34,16 +38,19 @@ class PipelineWorkers:
             partition = self._roster.place_of(_name_in(record.key))
         self._sender.send(record._replace(partition=partition))
 
+    def hindrance(self) -> str | None:
+        return self._watch.fault and "Kafka does not answer"
+
     @contextmanager
-    def open(self, stop: threading.Event) -> Iterator[Listener]:
+    def open(self) -> Iterator[Listener]:
         cluster = self._cluster
         with cluster.session(lambda: cluster.consumer(skip_deleted=True)) as consumer:
             consumer.assign(places := self._places(consumer))
             for place, end in consumer.end_offsets(places).items():
                 consumer.seek(place, end)
             self._roster = find_sensors(self._settings, cluster)
-            with closing(self._sender):
-                yield lambda deliver: self._listen(consumer, deliver, stop)
+            with closing(self._sender), self._watch:
+                yield partial(self._listen, consumer)
 
     def _places(self, consumer: Any) -> list[Any]:
         cluster = self._cluster
@@ -53,26 +60,23 @@ class PipelineWorkers:
             for number in consumer.partitions_for_topic(cluster.named(topic)) or ()
         ]
 
-    def _listen(
-        self, consumer: Any, deliver: Callable[[Incoming], None], stop: threading.Event
-    ) -> None:
-        while not stop.is_set():
-            try:
-                fetched = consumer.poll(200)
-                self._follow_sensors(fetched)
-                for output in incoming(fetched):
-                    deliver(output)
-                if set(places := self._places(consumer)) > consumer.assignment():
-                    consumer.assign(places)  # which keeps the positions that it has
-                    frames = consumer.partitions_for_topic(self._cluster.named(Topic.FRAMES))
-                    self._roster = self._roster._replace(
-                        partitions=max(self._roster.partitions, len(frames or ()))
-                    )
-            except AuthorizationError as error:
-                raise denied(error) from error
-            except KafkaError as error:
-                log.warning("Kafka failed (%s). Trying again.", brief(error))
-                stop.wait(1)
+    def _listen(self, consumer: Any, deliver: Callable[[Incoming], None]) -> None:
+        try:
+            fetched = consumer.poll(200)
+            self._follow_sensors(fetched)
+            for output in incoming(fetched):
+                deliver(output)
+            if set(places := self._places(consumer)) > consumer.assignment():
+                consumer.assign(places)  # which keeps the positions that it has
+                frames = consumer.partitions_for_topic(self._cluster.named(Topic.FRAMES))
+                self._roster = self._roster._replace(
+                    partitions=max(self._roster.partitions, len(frames or ()))
+                )
+        except AuthorizationError as error:
+            raise denied(error) from error
+        except KafkaError as error:
+            log.warning("Kafka failed (%s). Trying again.", brief(error))
+            time.sleep(1)
 
     def _follow_sensors(self, fetched: dict[Any, list[Any]]) -> None:
         """An output lies in its sensor's partition, whichever producer has chosen that."""

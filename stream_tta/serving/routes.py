@@ -3,23 +3,28 @@
 import asyncio
 import secrets
 import uuid
-from collections.abc import AsyncIterator
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import suppress
 from importlib.metadata import version
 from typing import Annotated, Any, NoReturn
+from urllib.parse import unquote_to_bytes
 
 import limits
 import pydantic_core
 from fastapi import Depends, FastAPI, Header, HTTPException, Path, Query, Request, Response
 from fastapi.exceptions import RequestValidationError
-from fastapi.responses import JSONResponse
+from fastapi.responses import JSONResponse, PlainTextResponse
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, CollectorRegistry, generate_latest
 from pydantic import BaseModel
+from starlette.formparsers import MultiPartException, MultiPartParser
 from starlette.requests import ClientDisconnect
 
-from stream_tta.errors import UsageError, reworded
+from stream_tta.errors import UsageError, brief, reworded
 from stream_tta.prediction import Prediction
 from stream_tta.record import MAX_NAME_LENGTH
-from stream_tta.serving.desk import BehindError, Desk, Outcome
+from stream_tta.serving.desk import BehindError, Desk, Outcome, Workers
+from stream_tta.serving.metrics import Counting
 from stream_tta.settings.serving import ServeSettings
 from stream_tta.transport.frames import REGION, digest_of
 from stream_tta.transport.log import LogError, Outgoing, RecordTooLargeError, Topic
@@ -27,6 +32,9 @@ from stream_tta.transport.records import Command, Frame
 
 MAX_BODY_BYTES = 10 * 2**20
 """In Base64 too, it fits a record."""
+_TOO_LARGE = f"An image may have {MAX_BODY_BYTES >> 20} MiB."
+_FORM_BYTES = 2**16
+"""That a form may have beside its image."""
 _TRACING = ("traceparent", "tracestate")
 _REFUSALS = {
     401: "The token is missing or wrong.",
@@ -35,7 +43,6 @@ _REFUSALS = {
     408: "The body did not arrive in time.",
     409: "The id is that of another image, or its answer is no longer known.",
     413: "The image is too large.",
-    415: "The body is a form.",
     422: "A parameter or the image cannot be used, or the partition has no room for the sensor.",
     429: "There are too many requests. Try again.",
     503: "The worker is behind, or not there. Try again, with the same id.",
@@ -43,9 +50,13 @@ _REFUSALS = {
 _LATER = {"Retry-After": "1"}
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: _LATER, 503: _LATER}
 _STATUS_OF_REASON = {"unknown sensor": 404, "reused id": 409}
+_FILE = {"type": "string", "format": "binary"}
 _IMAGE_BODY = {
     "required": True,
-    "content": {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}},
+    "content": {
+        "application/octet-stream": {"schema": _FILE},
+        "multipart/form-data": {"schema": {"type": "object", "properties": {"file": _FILE}}},
+    },
 }
 
 _Sensor = Annotated[str, Path(min_length=1, max_length=MAX_NAME_LENGTH)]
@@ -66,9 +77,10 @@ def refuse(status: int, detail: str) -> NoReturn:
     raise HTTPException(status, detail, _HEADERS.get(status))
 
 
-def make_app(desk: Desk, settings: ServeSettings) -> FastAPI:
+def make_app(desk: Desk, workers: Workers, settings: ServeSettings) -> FastAPI:
     app = FastAPI(title="stream-tta", version=version("stream-tta"), docs_url=None, redoc_url=None)
     app.exception_handler(RequestValidationError)(_name_the_parameter)
+    app.add_middleware(Counting, desk, registry := CollectorRegistry())
     shared: dict[str, Any] = {
         "dependencies": _guards(settings),
         "responses": {n: {"model": Refusal, "description": text} for n, text in _REFUSALS.items()},
@@ -77,7 +89,7 @@ def make_app(desk: Desk, settings: ServeSettings) -> FastAPI:
     async def ask(request: Request, sensor: str, value: bytes, identity: bytes) -> Outcome:
         if len(key := sensor.encode()) > MAX_NAME_LENGTH:
             refuse(422, f"A sensor's name has at most {MAX_NAME_LENGTH} bytes.")
-        traces = [(name, own.encode()) for name, own in _traces(request).items()]
+        traces = [(name, own.encode("latin-1")) for name, own in _traces(request).items()]
         record = Outgoing(Topic.FRAMES, key, value, None, traces)
         try:
             async with asyncio.timeout(settings.answer_timeout):
@@ -110,9 +122,9 @@ def make_app(desk: Desk, settings: ServeSettings) -> FastAPI:
     ) -> Response:
         """Answer an image file, and let the sensor's model learn from it."""
         frame = Frame(
-            id=id or idempotency_key or uuid.uuid4().hex,
+            id=id or _as_utf8(idempotency_key or "") or uuid.uuid4().hex,
             time=time,
-            image=await _read_body(request, settings.answer_timeout),
+            image=await _read_image(request, settings.answer_timeout),
             region=list(map(float, region.split(","))) if region else None,
             once=True,
         )
@@ -132,6 +144,18 @@ def make_app(desk: Desk, settings: ServeSettings) -> FastAPI:
     async def health() -> str:
         """It needs no token."""
         return "ok"
+
+    @app.get("/readyz", responses={503: {"model": Refusal, "description": "It names the cause."}})
+    async def readiness() -> str:
+        """Whether a frame would be answered and kept. It needs no token."""
+        if hindrance := desk.hindrance() or workers.hindrance():
+            refuse(503, f"It is not ready: {hindrance}.")
+        return "ok"
+
+    @app.get("/metrics", response_class=PlainTextResponse)
+    def metrics() -> Response:
+        """For Prometheus. It needs no token."""
+        return Response(generate_latest(registry), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
     return app
 
@@ -165,25 +189,69 @@ def _guards(settings: ServeSettings) -> list[Any]:
             refuse(429, f"Over {settings.max_rate} requests came in a second.")
         if places.locked():
             refuse(503, f"{settings.max_waiting} requests are waiting for their answers.")
-        async with places:
-            yield
+        try:
+            async with places:
+                yield
+        except asyncio.CancelledError:
+            refuse(503, "It cannot be taken now: the server is stopping.")
 
-    return [Depends(has_token if token else is_no_web_page), Depends(has_room, scope="function")]
+    allowed = Depends(has_token if token else is_no_web_page)
+    return [allowed, Depends(_is_utf8), Depends(has_room, scope="function")]
 
 
-async def _read_body(request: Request, patience: float) -> bytes:
-    if request.headers.get("content-type", "").startswith("multipart/"):
-        refuse(415, "Send the image file itself as the body, as 'curl --data-binary @FILE' does.")
+async def _is_utf8(request: Request) -> None:
+    """Or names that differ would be read alike."""
+    try:
+        unquote_to_bytes(request.scope["raw_path"] + b"?" + request.scope["query_string"]).decode()
+    except UnicodeError:
+        refuse(422, "The URL is not UTF-8. Percent-encode names and ids as that: é is %C3%A9.")
+
+
+def _as_utf8(header: str) -> str:
+    """Headers are read as Latin-1, which is what some clients send."""
+    with suppress(UnicodeError):
+        return header.encode("latin-1").decode()
+    return header
+
+
+async def _read_image(request: Request, patience: float) -> bytes:
+    form = request.headers.get("content-type", "").lower().startswith("multipart/")
+    body = await _read_body(request, MAX_BODY_BYTES + _FORM_BYTES * form, patience)
+    if len(image := await _file_in_form(request, body) if form else body) > MAX_BODY_BYTES:
+        refuse(413, _TOO_LARGE)
+    return image or refuse(422, "The image is empty. Send an image file as the body.")
+
+
+async def _file_in_form(request: Request, body: bytes) -> bytes:
+    async def whole() -> AsyncGenerator[bytes]:
+        yield body
+
+    parser = MultiPartParser(request.headers, whole(), max_files=1, max_fields=20)
+    parser.spool_max_size = len(body)  # no image is to reach the disk
+    try:
+        form = await parser.parse()
+    except (MultiPartException, ValueError) as error:
+        refuse(422, f"The form cannot be read ({brief(error)}). Give it one file.")
+    try:
+        if misplaced := form.keys() & {"id", "time", "region"}:
+            refuse(422, f"Give the {min(misplaced)} in the URL's query, and not in the form.")
+        files = [await part.read() for _, part in form.multi_items() if not isinstance(part, str)]
+    finally:
+        await form.close()
+    return files[0] if files else refuse(422, "The form has no file. Use 'curl -F file=@FILE'.")
+
+
+async def _read_body(request: Request, most: int, patience: float) -> bytes:
     body = bytearray()
     try:
         async with asyncio.timeout(patience):
             async for part in request.stream():
                 body += part
-                if len(body) > MAX_BODY_BYTES:
-                    refuse(413, f"An image may have {MAX_BODY_BYTES >> 20} MiB.")
+                if len(body) > most:
+                    refuse(413, _TOO_LARGE)
     except (TimeoutError, ClientDisconnect):
         refuse(408, f"The body did not arrive whole in {patience:g} s.")
-    return bytes(body) or refuse(422, "The body is empty. Send an image file as the body.")
+    return bytes(body)
 
 
 def _traces(request: Request) -> dict[str, str]:

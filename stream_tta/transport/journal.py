@@ -2,18 +2,21 @@
 
 import sqlite3
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import msgpack
 
 from stream_tta.errors import StoreError, brief, check_version
-from stream_tta.transport.log import Commit, Incoming, Outgoing, Topic
+from stream_tta.transport.log import Commit, Incoming, Outgoing, Polled, Topic
 from stream_tta.transport.memory import MemoryLog, MemoryTopics
 from stream_tta.transport.records import Flush
 
 VERSION = 1
+_REPLAYED_BYTES = 16 * 2**20
+"""In one poll."""
 _SET_UP = f"""
+PRAGMA auto_vacuum = FULL;
 PRAGMA journal_mode = WAL;
 PRAGMA synchronous = FULL;
 PRAGMA secure_delete = ON;
@@ -33,14 +36,46 @@ class JournalledLog(MemoryLog):
             self._database = database = sqlite3.connect(file, check_same_thread=False)
             check_version(str(file), database.execute("PRAGMA user_version").fetchone()[0], VERSION)
             database.executescript(_SET_UP)
-            rows = database.execute("SELECT record FROM frames ORDER BY position")
-            frames = [Incoming(*msgpack.unpackb(record)) for (record,) in rows]
+            if not database.execute("PRAGMA auto_vacuum").fetchone()[0]:
+                database.execute("VACUUM")  # from which on the file shrinks
             for row in database.execute("SELECT position, note FROM committed"):
-                self.topics.go_on_from(frames, Commit(*row))
+                self.topics.go_on_from(Commit(*row))
+            (first,) = database.execute("SELECT min(position) FROM frames").fetchone()
+        self._earliest: int = self._committed if first is None else first
+
+    @property
+    def _committed(self) -> int:
+        """The frames below it are in the file, and not in memory."""
+        return self.topics.commits.get(0, Commit(0)).offset
+
+    def earliest(self, partition: int) -> int:
+        return self._earliest
+
+    def poll(self, patient: bool = True) -> Polled:
+        self.topics.delete_before(Topic.FRAMES, 0, end := self._committed)
+        if not self._positions or self._positions[0] >= end:
+            return super().poll(patient)
+        records, room = [], _REPLAYED_BYTES
+        for record in self.read(0, self._positions[0], end):
+            if room < 0:
+                end = record.offset
+                break
+            records.append(record)
+            room -= len(record.value or b"")
+        self._positions[0] = end
+        return Polled(None, records, {0: end})
+
+    def read(self, partition: int, start: int, end: int) -> Iterator[Incoming]:
+        """Committed frames."""
+        query = "SELECT record FROM frames WHERE position >= ? AND position < ? ORDER BY position"
+        with self._errors(), closing(self._database.execute(query, (start, end))) as rows:
+            yield from (Incoming(*msgpack.unpackb(record)) for (record,) in rows)
 
     def commit(self, records: Sequence[Outgoing], offsets: Mapping[int, Commit]) -> None:
-        start, commit = self.topics.commits.get(0, Commit(0)).offset, offsets[0]
-        rows = [(one.offset, msgpack.packb(one)) for one in self.read(0, start, commit.offset)]
+        commit = offsets[0]
+        rows = (
+            (r.offset, msgpack.packb(r)) for r in super().read(0, self._committed, commit.offset)
+        )
         with self._errors(), self._database as database:
             database.executemany("INSERT INTO frames VALUES (?, ?)", rows)
             database.execute("REPLACE INTO committed VALUES (0, ?, ?)", commit)
@@ -64,7 +99,7 @@ class JournalledLog(MemoryLog):
         """Delete the frames below it."""
         if offset > self.earliest(0):
             self._forget("DELETE FROM frames WHERE position < ?", [[offset]])
-            self.topics.delete_before(Topic.FRAMES, 0, offset)
+            self._earliest = offset
 
     def close(self) -> None:
         self._database.close()

@@ -54,11 +54,10 @@ class MemoryTopics:
         self.delete_before(topic, 0, self.ends[topic, 0])
         return records
 
-    def go_on_from(self, frames: list[Incoming], commit: Commit) -> None:
-        """The first partition's frames that are still held, up to its commit."""
-        place, self.commits[0] = (Topic.FRAMES, 0), commit
-        self._records[place], self.ends[place] = frames, commit.offset
-        self.starts[place] = frames[0].offset if frames else commit.offset
+    def go_on_from(self, commit: Commit) -> None:
+        """For the first partition, whose frames until then are kept elsewhere."""
+        self.commits[0] = commit
+        self.starts[Topic.FRAMES, 0] = self.ends[Topic.FRAMES, 0] = commit.offset
 
     def save(self) -> dict[str, Any]:
         """The first partition's place, for when all its records have been taken."""

@@ -42,6 +42,9 @@ class Sender:
                 **self._cluster.client_options(),
                 allow_auto_create_topics=False,
                 max_request_size=MAX_MESSAGE_BYTES,
+                # An idempotent producer fails every record after one that its topic has refused.
+                enable_idempotence=False,
+                acks="all",
                 linger_ms=0,
                 metrics_enabled=False,
             )

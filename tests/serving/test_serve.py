@@ -6,14 +6,18 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from urllib.parse import urlsplit
 
+import numpy as np
 import pytest
 import requests
+from kafka.admin import ConfigResource
 
 from adapting import CLEAN, adapter, corrupted, feed
 from harness import TINY, arguments, assert_refused, cli
 from in_memory import FRAMES, NOISE, png
-from routes import served
+from pictures import encoded
+from routes import check, scrape, served
 from stream_tta import ServeSettings, UsageError, serve
 from stream_tta.producer import by_hand
 from stream_tta.transport.cluster import default_partition
@@ -36,6 +40,33 @@ def alone(free_port, tmp_path):
 
 def post(url, body=PICTURE, sensor="cam", headers=None, **query):
     return requests.post(f"{url}sensors/{sensor}/frames", body, params=query, headers=headers)
+
+
+def form(url, **files):
+    return requests.post(f"{url}sensors/cam/frames?id=é", files=files)
+
+
+def test_a_form_and_a_header_in_utf8_name_the_same_frame_and_are_counted(alone):
+    with alone() as url:
+        first, port = form(url, photo=PICTURE).json(), urlsplit(url).port
+        assert first["id"] == "é"
+        assert post(url, headers={"Idempotency-Key": "é".encode()}).json() == first
+        assert post(url, b"junk").status_code == 422
+        counts = [one for one in scrape(port) if one.name == "stream_tta_server_requests_total"]
+        assert {one.labels["status"]: one.value for one in counts} == {"200": 2, "422": 1}
+        assert check(port, "readyz")[0] == 200
+
+
+def test_an_image_too_large_for_the_topic_fails_alone(line, free_port):
+    with line.cluster.session() as admin:
+        topic = ConfigResource("TOPIC", line.cluster.named("frames"), {"max.message.bytes": "9000"})
+        admin.alter_configs([topic])
+    with (
+        serving(free_port(), **line.servers) as url,
+        line.working(bundle=TINY, method="bn", mode="live"),
+    ):
+        bodies = PICTURE, PICTURE + bytes(10**5), PICTURE
+        assert [post(url, body).status_code for body in bodies] == [200, 413, 200]
 
 
 def test_an_id_is_answered_alike_and_learned_from_once_also_after_a_restart(alone, tmp_path):
@@ -109,11 +140,13 @@ def test_bad_requests_are_refused_by_name_and_touch_no_model(alone):
             (post(url, time="noon"), 422, "the time"),
             (post(url, sensor="é" * 200), 422, "256 bytes"),
             (post(url, headers={"Origin": "http://localhost:1"}), 403, "--token"),
-            (
-                requests.post(f"{url}sensors/cam/frames", files={"a": PICTURE}),
-                415,
-                "--data-binary",
-            ),
+            (post(url, sensor="cam%E9"), 422, "UTF-8"),
+            (requests.post(f"{url}sensors/cam/frames?id=%E9", PICTURE), 422, "UTF-8"),
+            (post(url, encoded(np.zeros((70_000, 1, 3), np.uint8), "PNG")), 422, "a side of"),
+            (form(url, a=PICTURE, b=PICTURE), 422, "one file"),
+            (form(url, a=PICTURE, id=(None, "1")), 422, "query"),
+            (form(url, a=(None, "photo.jpg")), 422, "no file"),
+            (form(url, a=bytes(10 * 2**20 + 1)), 413, "10 MiB"),
         ]
         for response, status, words in refused:
             assert (response.status_code, words in response.json()["detail"]) == (status, True)
@@ -140,6 +173,7 @@ def test_with_no_worker_it_answers_503_and_lets_no_backlog_grow(line, free_port)
             late = list(pool.map(lambda n: post(url, id=n), range(2)))
         late.append(post(url, id=2))
         assert [(one.status_code, one.headers["Retry-After"]) for one in late] == [(503, "1")] * 3
+        assert "no worker answers" in check(urlsplit(url).port, "readyz")[1]
         assert len(line.read("frames")) == 2
         with line.working(bundle=TINY, method="bn", mode="live") as wait:
             wait(lambda: post(url, id=0).ok)
