@@ -14,10 +14,24 @@ from stream_tta.transport.records import Alert
 log = logging.getLogger(__name__)
 
 _LONGEST_WAIT = 30
+_LONGEST_ASKED_WAIT = 3600
 _LAST_SECONDS = 3
 
 Send = Callable[[int, Alert], None]
 """Takes an alert's partition too. What it raises is logged, and it is called again."""
+
+
+class LaterError(ConnectionError):
+    def __init__(self, cause: str, seconds: float) -> None:
+        """The receiver has asked to be left alone for so long."""
+        super().__init__(cause)
+        self.seconds = min(seconds, _LONGEST_ASKED_WAIT)
+
+
+def _wait(tries: RetryCallState) -> float:
+    error = tries.outcome and tries.outcome.exception()
+    asked = error.seconds if isinstance(error, LaterError) else 0
+    return max(asked, wait_exponential(max=_LONGEST_WAIT)(tries))
 
 
 def to_log(_: int, alert: Alert) -> None:
@@ -60,7 +74,7 @@ class Courier:
     def _serve(self) -> None:
         retrying = partial(
             Retrying,
-            wait=wait_exponential(max=_LONGEST_WAIT),
+            wait=_wait,
             stop=stop_when_event_set(self._closed),
             before_sleep=self._complain,
         )
