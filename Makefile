@@ -1,9 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
+LOWEST := .venv/lowest
 PYTEST := $(BIN)/python -m pytest
 
 .PHONY: demo install lint test test-quick chaos bench field field-short gpu-check dist services services-stop
-.PHONY: servers-and-browser quick-tests all-tests
+.PHONY: servers-and-browser quick-tests all-tests lowest
 
 demo: install
 	$(BIN)/stream-tta demo
@@ -40,6 +41,18 @@ all-tests:
 
 chaos: servers-and-browser
 	$(PYTEST) --numprocesses 2 --dist worksteal --full -m 'full or lengthens'
+	$(MAKE) --no-print-directory lowest
+
+# The quick tests, on the lowest versions that pyproject.toml allows.
+lowest: $(LOWEST)/installed
+	$(MAKE) --no-print-directory quick-tests BIN=$(LOWEST)/bin
+
+$(LOWEST)/installed: .venv/installed
+	$(BIN)/uv venv --clear --python $(BIN)/python $(LOWEST)
+	$(BIN)/uv pip compile --resolution lowest-direct --no-strip-extras --extra hf pyproject.toml > $(LOWEST)/pins.txt
+	$(BIN)/uv pip install --python $(LOWEST) --overrides $(LOWEST)/pins.txt --editable '.[dev,hf,robustbench]'
+	$(BIN)/uv pip install --python $(LOWEST) --no-deps robustbench==1.1.1
+	touch $@
 
 bench: servers-and-browser
 	$(PYTEST) --full -p tests.conftest benchmarks

@@ -12,6 +12,8 @@ x-role: &role
     STREAM_TTA_DATA: ${STREAM_TTA_DATA-sample}
     # So that a second `up` finishes the replay, and is not refused.
     STREAM_TTA_RESUME: "true"
+    # For the metrics: the container's addresses, which only the other containers reach.
+    STREAM_TTA_HOST: 0.0.0.0
     # Those with no value are passed on from the shell, if it has them.
     STREAM_TTA_ADAPT_EVERY:
     STREAM_TTA_BATCH_SIZE:
@@ -82,6 +84,7 @@ services:
   kafka:
     # Not the newest: docs/operations.md says why.
     image: apache/kafka:4.1.2
+    restart: unless-stopped
     ports:
       - 127.0.0.1:9092:9092
     environment:
@@ -109,6 +112,7 @@ services:
 
   redis:
     image: redis:8
+    restart: unless-stopped
     command: [redis-server, --maxmemory-policy, noeviction]
     ports:
       - 127.0.0.1:6379:6379

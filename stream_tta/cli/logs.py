@@ -26,7 +26,7 @@ def log_as_json() -> None:
     names = {"levelname": "level", "name": "logger"}
     for handler in logging.root.handlers:
         handler.setFormatter(
-            JsonFormatter([*names, "message"], rename_fields=names, timestamp=True)
+            JsonFormatter("%(levelname)s %(name)s %(message)s", rename_fields=names, timestamp=True)
         )
     logging.captureWarnings(True)
     sys.excepthook = _log_crash

@@ -18,6 +18,11 @@ def test_servers_are_checked_and_published_on_loopback_alone():
     assert all("healthcheck" in SERVICES[name] for name in published)
 
 
+def test_servers_are_restarted_and_metrics_reach_the_other_containers():
+    assert {SERVICES[name]["restart"] for name in ("kafka", "redis")} == {"unless-stopped"}
+    assert {SERVICES[role]["environment"]["STREAM_TTA_HOST"] for role in PROGRAMS} == {"0.0.0.0"}
+
+
 def test_the_roles_are_the_tested_programs():
     for role, program in PROGRAMS.items():
         assert SERVICES[role]["command"] == ["python", program]
@@ -26,7 +31,7 @@ def test_the_roles_are_the_tested_programs():
 def test_every_setting_reaches_the_roles_but_those_that_wire_them_up():
     kinds = (ProduceSettings, WorkerSettings, EvaluateSettings)
     known = {name.rstrip("_") for kind in kinds for name in kind.model_fields}
-    wiring = {name for name in known if re.match("security_|sasl_|ssl_|host|allowed_hosts", name)}
+    wiring = {name for name in known if re.match("security_|sasl_|ssl_|allowed_hosts", name)}
     for role in (*PROGRAMS, "gpu-worker"):
         passed = {v.removeprefix("STREAM_TTA_").lower() for v in SERVICES[role]["environment"]}
         assert passed == known - wiring

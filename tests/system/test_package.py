@@ -1,6 +1,7 @@
 """What users install: it holds all that it needs, and works away from the checkout."""
 
 import json
+import os
 import subprocess
 import sys
 import sysconfig
@@ -71,3 +72,18 @@ def test_an_installed_copy_runs_the_demo_and_the_pipeline(
     results = json.loads((tmp_path / "runs/demo/results.json").read_text())
     assert pipeline.wait_for_scored(60)["domains"] == results["domains"]
     assert (tmp_path / "runs/demo/report.html").exists()
+
+
+def test_no_dependency_is_imported_before_it_is_told_to_send_no_telemetry():
+    program = """
+import os, sys
+def watch(event, arguments):
+    if event == "import" and arguments[0] == "onnxruntime":
+        print(os.environ.get("ORT_DISABLE_TELEMETRY"))
+sys.addaudithook(watch)
+import stream_tta.models.onnx_engine, huggingface_hub.constants
+print(huggingface_hub.constants.HF_HUB_DISABLE_TELEMETRY)
+"""
+    bare = {name: value for name, value in os.environ.items() if "TELEMETRY" not in name}
+    said = subprocess.check_output([sys.executable, "-c", program], env=bare, text=True)
+    assert said.split() == ["1", "True"]
