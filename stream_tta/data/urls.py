@@ -6,8 +6,8 @@ from urllib.parse import parse_qsl, urlsplit
 
 SCHEMES = ("rtsp://", "rtsps://", "http://", "https://")
 _CREDENTIAL = re.compile(
-    r"(?i).*(pass(word|wd)?|pwd|token|secret|signature|api.?key)"
-    r"|auth|user(name)?|usr|expires|x-amz-.*"
+    r"(?i).*(pass?(word|wd)?|pwd?|token|jwt|secret|sig(nature)?|api.?key)|session.*|key(-pair-id)?"
+    r"|auth|user(name)?|usr|loginuse|expires|policy|x-(amz|goog)-.*"
 )
 
 

@@ -6,6 +6,8 @@ import time
 from collections import deque
 from collections.abc import Iterator
 from functools import partial
+from itertools import islice
+from typing import NamedTuple
 from urllib.parse import urlsplit
 
 import tenacity
@@ -24,18 +26,27 @@ _SILENT_SECONDS = 0.25
 _LONGEST_PAUSE_SECONDS = 5
 
 
+class _Polling(NamedTuple):
+    """Of a URL that gives one picture."""
+
+    form: str
+    """FFmpeg's name for a reader that needs no length."""
+    seconds: float
+
+
 def open_url(url: str, bit_depth: int | None = None, fps: float | None = None) -> Recording:
     """It is a camera, unless the server says how long it is."""
     identity = without_secrets(url), urlsplit(url).path
     with opened(url) as container:
         length = container.duration and (container.duration, container.size)
         still = container.format.name.endswith(("image2", "_pipe"))
+        codec = container.streams.video[0].codec_context.name
     recording: Recording
     if length and not still:
         recording = Video(url, digest_of(identity, length), bit_depth)
     else:
-        interval = 1 / (fps or SNAPSHOTS_A_SECOND) if still else None
-        recording = CameraStream(url, digest_of(identity), bit_depth, interval)
+        polling = _Polling(f"{codec.removeprefix('m')}_pipe", 1 / (fps or SNAPSHOTS_A_SECOND))
+        recording = CameraStream(url, digest_of(identity), bit_depth, polling if still else None)
     recording.query_sha256 = digest_of(choices) if (choices := choices_in(url)) else None
     return recording
 
@@ -44,10 +55,9 @@ class CameraStream(Recording):
     endless = True
 
     def __init__(
-        self, url: str, sha256: str, bit_depth: int | None, interval: float | None
+        self, url: str, sha256: str, bit_depth: int | None, polling: _Polling | None
     ) -> None:
-        """A URL that gives one picture is asked for another after each `interval`, in seconds."""
-        self._receiver, self.sha256 = partial(_Receiver, url, bit_depth, interval), sha256
+        self._receiver, self.sha256 = partial(_Receiver, url, bit_depth, polling), sha256
 
     def takes(self) -> Iterator[Take | None]:
         receiver = self._receiver()
@@ -63,9 +73,9 @@ class CameraStream(Recording):
 class _Receiver(threading.Thread):
     """Reads at the camera's pace, whatever the model's. A frame's time is that of its arrival."""
 
-    def __init__(self, url: str, bit_depth: int | None, interval: float | None) -> None:
+    def __init__(self, url: str, bit_depth: int | None, polling: _Polling | None) -> None:
         super().__init__(name="camera", daemon=True)
-        self._bit_depth, self._interval = bit_depth, interval
+        self._bit_depth, self._polling = bit_depth, polling
         self._url, self.stop, self._arrival = url, threading.Event(), threading.Condition()
         self._waiting: deque[Take] = deque(maxlen=WAITING_FRAMES)
         self._overrun = self._outages = 0
@@ -96,16 +106,16 @@ class _Receiver(threading.Thread):
 
     def _receive(self) -> None:
         while not self.stop.is_set():
-            began, frames = time.monotonic(), 0
-            with opened(self._url) as container:
-                for take in decoded(container, self._bit_depth, live=True):
+            began, frames, polling = time.monotonic(), 0, self._polling
+            with opened(self._url, polling and polling.form) as container:
+                for take in islice(decoded(container, self._bit_depth, live=True), polling and 1):
                     if self.stop.is_set():
                         return
                     self._hand_over(take)
                     frames += 1
-            if not (self._interval and frames):
+            if not (polling and frames):
                 raise UsageError("the server has ended it")
-            self._pause(began + self._interval - time.monotonic())
+            self._pause(began + polling.seconds - time.monotonic())
 
     def _hand_over(self, take: Take) -> None:
         if not self._connected:

@@ -5,7 +5,7 @@ import math
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path, PurePosixPath
 from urllib.parse import unquote
 
@@ -150,8 +150,15 @@ def _with_sensors(
     sensors = list(recordings)
     known = {_plain(name): name for name in sensors} | {name: name for name in sensors}
     files = FILE_COLUMNS if any(one.names for one in recordings.values()) else ()
-    for row in read_label_table(path, _ANY, classes, (*files, "frame")):
-        row = row._replace(id=_within_footage(row.id, known))
+    rows = read_label_table(path, _ANY, classes, (*files, "frame"))
+    paths = [_parts_of(row.id) for row in rows]
+    one_folder = len({tuple(parts[:-1]) for parts in paths if parts}) == 1
+    for row, parts in zip(rows, paths, strict=True):
+        if parts:
+            holders = [at for at, part in enumerate(parts[:-1]) if _plain(part) in known]
+            # Of several folders that are no sensor's, each may be another camera's.
+            first = holders[-1] if holders else -1 if one_folder else -2
+            row = row._replace(id="/".join(parts[first:]))
         folder, _, rest = row.id.replace("\\", "/").removeprefix("./").partition("/")
         holder = rest and known.get(_plain(folder))
         given = row.sensor if row.sensor != _ANY else holder or sensors[0]
@@ -165,11 +172,9 @@ def _with_sensors(
         yield row._replace(sensor=sensor, id=rest if holder == sensor else row.id)
 
 
-def _within_footage(id: str, sensors: Container[str]) -> str:
-    """Of a path that begins somewhere else, the part from a sensor's folder on, or the name."""
+def _parts_of(id: str) -> list[str]:
+    """Of a path that begins outside the footage."""
     if not (start := _ELSEWHERE.match(path := id.replace("\\", "/"))):
-        return id
+        return []
     rest = path[start.end() :]
-    *folders, name = (unquote(rest.partition("?")[0]) if start["url"] else rest).split("/")
-    holders = [at for at, folder in enumerate(folders) if _plain(folder) in sensors]
-    return "/".join([*folders[holders[-1] :], name]) if holders else name
+    return (unquote(rest.partition("?")[0]) if start["url"] else rest).split("/")

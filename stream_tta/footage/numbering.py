@@ -7,10 +7,12 @@ the later ones keep their numbers.
 """
 
 import math
+import re
 import statistics
 import sys
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
 import av
@@ -23,13 +25,17 @@ _REORDERED = 32
 _LONGEST_DROPOUT = 10
 """In seconds, of a loss that leaves no bytes behind. FFmpeg takes a longer one for a new clock."""
 _LEAST_FRAME_BYTES = 10
-_BLANK = bytes(64)
-_MOST_CUT_OFF = 10**6
-"""Frames. A header that promises more than this beyond the end is wrong."""
-_FRAMING_BYTES = {"mpegts": 2000, "ogg": 2**16, "avi": math.inf}
-"""What a sound file may have between two packets. Most have under 100, and AVI's index is whole."""
+_BLANK_PACKETS = 2 * 188
+"""Zeros that no sound transport stream has in a row."""
+_ZEROS = bytes(64)
+_BLANK = re.compile(rb"^\0{64}|\0{64}[^\0\1]")
+"""Those at a packet's end, or before a start code, are padding."""
+_LEAST_CUT_OFF, _MOST_CUT_OFF = 10, 10**6
+"""Frames. A header that promises fewer or more beyond the end is wrong."""
+_FRAMING_BYTES = {"matroska,webm": 1000, "flv": 1000, "ogg": 2**16}
+"""What a sound file may have between two packets. Others have an index, or a count of their own."""
 _IN_BLOCKS = ("asf", "mpeg")
-"""These give a packet the place of its block, whose size the file has chosen."""
+"""These give a packet the place of its block, whose size the file has chosen. Streams mingle."""
 
 
 class Decoded(NamedTuple):
@@ -45,11 +51,12 @@ class _Damage:
     """The signs of it, in the packets that have been read lately."""
 
     def __init__(self, container: InputContainer) -> None:
-        self._in_blocks = container.format.name in _IN_BLOCKS
-        usual = math.inf if self._in_blocks else 100
-        self._framing = _FRAMING_BYTES.get(container.format.name, usual)
+        self._in_blocks = container.format.name in _IN_BLOCKS and len(container.streams) == 1
+        self._framing = _FRAMING_BYTES.get(container.format.name, math.inf)
         self._intra_only = container.streams.video[0].codec_context.codec.intra_only
-        self._place = self._read_to = 0
+        local = container.format.name == "mpegts" and container.name.startswith("file:")
+        self._transport = Path(container.name.removeprefix("file:")) if local else None
+        self._place = self._read_to = self._doubts_left = 0
         self._frames_left = self._bytes = 0
         self._key_stamp = math.inf
         """Of the first key frame that has been read whole since."""
@@ -78,6 +85,11 @@ class _Damage:
         place = packet.pos if packet.pos is not None else self._read_to
         if self._read_to and place - self._read_to > self._framing:
             self.note(place - self._read_to)
+        if self._transport and 0 < self._read_to < place - _BLANK_PACKETS:
+            with self._transport.open("rb") as file:  # whose count of packets wraps at 16
+                file.seek(self._read_to)
+                if bytes(_BLANK_PACKETS) in file.read(min(place - self._read_to, 2**20)):
+                    self.note(place - self._read_to)
         if self._in_blocks and packet.pos is not None:
             if 0 < self._place < place:
                 self._framing = min(self._framing, place - self._place)
@@ -86,7 +98,9 @@ class _Damage:
 
     def watch_decoded(self, packet: _Packet) -> None:
         """Decoders take zeros for padding. Only frames that stand alone often have that."""
-        if not self._intra_only and _BLANK in bytes(packet):
+        if padded := not self._intra_only and _ZEROS in (content := bytes(packet)):
+            self._doubts_left = _REORDERED
+        if padded and _BLANK.search(content):
             self.note(packet.size)
         elif packet.is_keyframe:
             self._key_stamp = min(self._key_stamp, _seconds(packet) or -math.inf)
@@ -101,7 +115,11 @@ class _Damage:
         )
 
     def pass_frame(self) -> None:
-        self._frames_left -= 1
+        self._frames_left, self._doubts_left = self._frames_left - 1, self._doubts_left - 1
+
+    @property
+    def possible(self) -> bool:
+        return bool(self) or self._doubts_left > 0
 
 
 class _Clock:
@@ -142,12 +160,15 @@ class _Clock:
 def numbered_frames(container: InputContainer) -> Iterator[Decoded]:
     """One for each frame that the video had when it was sound."""
     stream = container.streams.video[0]
-    damage, clock, spoilt, reached = _Damage(container), _Clock(stream), False, 0.0
+    damage, clock, spoilt = _Damage(container), _Clock(stream), False
+    reached = defaultdict[int, float](float)
+    """By stream, in seconds."""
     since_gap = 0
     """Frames from the start of the latest gap."""
     for packet in damage.watched(container.demux()):
         if (due := _seconds(packet)) is not None:
-            reached = max(reached, due + float((packet.duration or 0) * packet.time_base))
+            end = due + float((packet.duration or 0) * packet.time_base)
+            reached[packet.stream.index] = max(reached[packet.stream.index], end)
         if packet.stream is not stream:
             continue
         try:
@@ -172,13 +193,14 @@ def numbered_frames(container: InputContainer) -> Iterator[Decoded]:
                 spoilt, since_gap = True, skipped + since_gap * spoilt
                 yield from clock.lose(skipped)
             spoilt = frame.is_corrupt or (spoilt and not damage.ends_at(frame))
-            yield Decoded(clock.tick(stamp), None if spoilt else frame, bool(damage))
+            yield Decoded(clock.tick(stamp), None if spoilt else frame, damage.possible)
             damage.pass_frame()
             since_gap += 1
     if damage:
-        yield from clock.lose(clock.skipped_before(reached))
-    cut_off = ((container.duration or 0) / av.time_base - reached) / clock.interval
-    if reached and 2 < cut_off < _MOST_CUT_OFF:
+        yield from clock.lose(clock.skipped_before(reached[stream.index]))
+    last = max(reached.values(), default=0)
+    cut_off = ((container.duration or 0) / av.time_base - last) / clock.interval
+    if last and _LEAST_CUT_OFF < cut_off < _MOST_CUT_OFF:
         yield from clock.lose(round(cut_off))
 
 

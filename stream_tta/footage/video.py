@@ -32,13 +32,16 @@ _RESUMING = {"reconnect": "1", "reconnect_on_network_error": "1", "reconnect_del
 
 
 @contextmanager
-def opened(place: Path | str, *, resuming: bool = False) -> Iterator[InputContainer]:
+def opened(
+    place: Path | str, form: str | None = None, *, resuming: bool = False
+) -> Iterator[InputContainer]:
     """A file or a URL. FFmpeg's errors hold the whole URL, so they do not get out of here."""
     local = isinstance(place, Path)
     name = str(place) if local else without_secrets(str(place))
     try:
         with av.open(
             f"file:{place}" if local else str(place),
+            format=form,
             container_options=_BY_INDEX
             | (_FILE if local else _URL | (_RESUMING if resuming else {})),
             timeout=None if local else PATIENCE_SECONDS,

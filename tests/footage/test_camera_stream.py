@@ -127,8 +127,11 @@ def snapshot(tmp_path, **size):
     return (write_images(tmp_path, numbered(1, **size)) / "img0.jpg").read_bytes()
 
 
-def test_a_snapshot_url_is_polled_and_a_frame_too_small_for_the_region_is_skipped(web, tmp_path):
-    web.files["still.jpg"] = snapshot(tmp_path)
+@pytest.mark.parametrize("says_length", [True, False])
+def test_a_snapshot_url_is_polled_and_a_frame_too_small_for_the_region_is_skipped(
+    web, says_length, tmp_path
+):
+    web.files["still.jpg"], web.says_length = snapshot(tmp_path), says_length
     settings = ReplaySettings(footage=f"{web.url}still.jpg", fps=50, region="0,0,40,30")
     with closing(open_replay(settings, None).play()) as turns:
         shots = (shot for some in turns for shot in some)

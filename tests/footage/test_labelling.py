@@ -85,3 +85,11 @@ def test_mistakes_are_named(text, phrase, truths):
 
 def test_a_videos_own_name_beside_a_frames_number_changes_nothing(truths):
     assert truths("id,file,sensor,truth\n2,dock.mp4,dock,3") == {"dock 2": 3}
+
+
+def test_the_labels_of_a_camera_that_is_not_played_reach_no_other(tmp_path):
+    rows = [
+        f"{n},/data/local-files/?d={name}/img0.jpg,{n}" for n, name in enumerate(["gate", "dock"])
+    ]
+    (labels := tmp_path / "labels.csv").write_text("\n".join(["id,image,label", *rows]))
+    assert play(write_images(tmp_path / "gate", numbered(1)), labels=labels)[0].truth == 0

@@ -113,3 +113,37 @@ def test_time_goes_on_where_two_recordings_were_joined(b_frames, tmp_path):
     numbers, shots = seen(path)
     assert numbers == [*range(40)]
     assert [shot.time for shot in shots] == [40 * n for n in range(40)]
+
+
+@pytest.mark.parametrize("stamps", [range(60), [*range(20), *range(21, 41), *range(70, 90)]])
+@pytest.mark.parametrize(
+    ("name", "codec", "packing", "coding"),
+    [
+        ("a.ts", "libx264", {}, {}),
+        ("a.ts", "libx264", {"muxrate": "4M"}, {}),
+        ("a.mpg", "mpeg2video", {}, {}),
+        ("a.mp4", "libx264", {"movflags": "frag_keyframe+empty_moov"}, {}),
+        ("a.mkv", "mpeg2video", {}, {"b": "3M", "minrate": "3M", "maxrate": "3M", "bufsize": "1M"}),
+        ("a.avi", "libx264", {}, {}),
+        ("a.wmv", "wmv2", {}, {}),
+    ],
+)
+def test_a_sound_recording_with_audio_loses_nothing(name, codec, packing, coding, stamps, tmp_path):
+    chance = np.random.default_rng(0)
+    with av.open(str(tmp_path / name), "w", container_options=packing) as container:
+        stream, audio = (
+            container.add_stream(codec, RATE, coding),
+            container.add_stream("mp2", 44100),
+        )
+        stream.width, stream.height, stream.gop_size = 192, 192, 12
+        for stamp in range(stamps[-1] + 15):
+            if stamp in stamps:
+                pixels = chance.integers(0, 256, (192, 192, 3), np.uint8)
+                frame = av.VideoFrame.from_ndarray(pixels, "rgb24")
+                frame.pts, frame.time_base = stamp, Fraction(1, RATE)
+                container.mux(stream.encode(frame))
+            sound = av.AudioFrame.from_ndarray(np.zeros((1, 2 * 1764), np.int16), "s16", "stereo")
+            sound.sample_rate, sound.pts = 44100, 1764 * stamp
+            container.mux(audio.encode(sound))
+        container.mux([*stream.encode(), *audio.encode()])
+    assert [shot.loss for shot in play(tmp_path / name)] == [None] * 60

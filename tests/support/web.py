@@ -10,7 +10,7 @@ class Web(ThreadingHTTPServer):
         self.files, self.asked, self.sent = {}, [], 0
         self.cut_at, self.most, self.takes_ranges = None, None, True
         """No answer goes past the first place in a file, or is longer than the second."""
-        self.hangs = False
+        self.hangs, self.says_length = False, True
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -27,7 +27,8 @@ class _Handler(BaseHTTPRequestHandler):
             self.send_error(416)
             return
         self.send_response(206 if asked else 200)
-        self.send_header("Content-Length", str(len(content) - start))
+        if self.server.says_length:
+            self.send_header("Content-Length", str(len(content) - start))
         self.end_headers()
         self.server.sent += len(part := content[start : self.server.cut_at][: self.server.most])
         self.wfile.write(part)
