@@ -2,14 +2,16 @@
 
 import threading
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
+from functools import cache, partial
 from typing import NamedTuple
 
 from stream_tta.transport.frames import digest_of, read_content
 from stream_tta.transport.log import Incoming, WorkerLog
 from stream_tta.transport.records import Adoption, BadRecordError, Command, Frame, read_name
 from stream_tta.worker import repeats
+from stream_tta.worker.decoder import Decoder
 from stream_tta.worker.settings_history import Warming
 
 LOOK_BACK = 100_000
@@ -39,6 +41,8 @@ class Known(NamedTuple):
 
     names: Collection[str]
     offset: int
+    since: int = 0
+    """Their models have had no frame before it."""
 
 
 class _Sending(NamedTuple):
@@ -55,7 +59,8 @@ _Ending = Command | Adoption
 class _Trail:
     """A sensor's records, as far back as they have been read."""
 
-    def __init__(self) -> None:
+    def __init__(self, decodes: Callable[[int], bool]) -> None:
+        self._decodes = decodes
         self._entries: list[_Sending | _Ending] = []
         self.offsets: list[int] = []
         """Of the frames since the last ending, without those that the worker knew again."""
@@ -66,11 +71,16 @@ class _Trail:
     def extend_back(self, entries: list[_Sending | _Ending], wanted: int) -> None:
         self._entries[:0], self.offsets = entries, []
         notes, taken, retired = repeats.Notes(), 0, False
+        firsts: dict[str, int] = {}
         for entry in self._entries:
             if isinstance(entry, _Sending):
+                differs = entry.digest and notes.get(entry.id, entry.digest) != entry.digest
+                if differs and not self._decodes(firsts[entry.id]):  # so the id was still free
+                    del notes[entry.id]
                 with suppress(BadRecordError):
                     if not (entry.digest and repeats.is_repeat(notes, entry.id, entry.digest)):
                         self.offsets.append(entry.offset)
+                        firsts |= {entry.id: entry.offset} if entry.digest else {}
                         taken += 1
             else:
                 self.offsets, self.ending = [], entry
@@ -83,14 +93,20 @@ class _Trail:
 
 
 class PastFrames:
-    def __init__(self, frames: WorkerLog, stop: threading.Event) -> None:
-        self._log, self._stop = frames, stop
+    def __init__(self, frames: WorkerLog, decoder: Decoder, stop: threading.Event) -> None:
+        self._log, self._decoder, self._stop = frames, decoder, stop
+
+    def _decodes(self, partition: int, offset: int) -> bool:
+        with suppress(BadRecordError):
+            return any(map(self._decoder.read, self._records(partition, offset, offset + 1)))
+        return False
 
     def find(self, partition: int, warming: Warming, known: Known, renames: int = 0) -> Places:
         """It reads back until each sensor has enough, however quiet one has been."""
         (until, wanted), found = warming, Places()
-        trails = defaultdict(_Trail, {name: _Trail() for name in known.names})
-        for end in range(until, max(0, until - max(LOOK_BACK, 100 * wanted)), -_SPAN):
+        new_trail = partial(_Trail, cache(partial(self._decodes, partition)))
+        trails = defaultdict(new_trail, {name: new_trail() for name in known.names})
+        for end in range(until, max(known.since, until - max(LOOK_BACK, 100 * wanted)), -_SPAN):
             if end <= known.offset and all(trail.settled for trail in trails.values()):
                 break
             for name, entries in self._index(partition, max(0, end - _SPAN), end).items():

@@ -29,8 +29,9 @@ class Warmer:
         new_cache: Callable[[float], SensorCache],
         stop: threading.Event,
     ) -> None:
-        self._factory, self._past, self._new_cache = factory, PastFrames(frames, stop), new_cache
+        self._factory, self._new_cache = factory, new_cache
         self._decoder = Decoder(factory.bundle.manifest.preprocessing, factory.bit_depth)
+        self._past = PastFrames(frames, self._decoder, stop)
         self._ready: dict[int, tuple[Warming, dict[str, Spilled]]] = {}
 
     def ready_for(self, partition: int) -> Warming | None:
@@ -45,7 +46,8 @@ class Warmer:
             self._ready[partition] = warming, self._adapted(partition, places)
         ready = self._ready[partition][1]
         renewed = self._past.renewed(partition, warming.until, change, ready)
-        places = self._past.find(partition, warming._replace(until=change), Known(renewed, change))
+        young = Known(renewed, change, since=warming.until)
+        places = self._past.find(partition, warming._replace(until=change), young)
         kept = {name: model for name, model in ready.items() if name not in renewed}
         return kept | self._adapted(partition, places)
 

@@ -97,7 +97,9 @@ def test_warming_learns_nothing_from_retried_or_refused_frames(no_pauses, memory
         return Frame(**place, image=FOG[shown].tobytes(), once=True).pack()
 
     again = [once(number, number + number % 2 * 100) for number in range(0, 50, 3)]
-    memory.play(*(once(number, number) for number in range(50)), *again, **OLD)
+    frames = [once(number, number) for number in range(50)]
+    frames.insert(5, Frame(id="40", image=b"broken", once=True).pack())
+    memory.play(*frames, *again, **OLD)
     memory.play(*FOGGY[50:60], **NEW, upgrade=True, warm_frames=30)
     assert latest(memory, 10) == after(20, 60)
 
