@@ -35,6 +35,7 @@ class _Connection(H11Protocol):
     """uvicorn would wait for ever for a request, and take connections until no file can open."""
 
     _timer: asyncio.TimerHandle | None = None
+    _heading = False
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
@@ -61,11 +62,16 @@ class _Connection(H11Protocol):
         return not self.cycle or self.cycle.response_complete
 
     def _watch(self) -> None:
-        if self._idle:
-            self._timer = self._timer or self.loop.call_later(HEAD_SECONDS, self.transport.close)
-        elif self._timer:
-            self._timer.cancel()
-            self._timer = None
+        """What comes after an early refusal is the rest of a body, and no new request."""
+        heading = self._idle and (not self.cycle or bool(self.conn.trailing_data[0]))
+        if not (heading and self._heading):
+            if self._timer:
+                self._timer.cancel()
+            seconds = HEAD_SECONDS if heading else KEEP_ALIVE_SECONDS
+            self._timer = (
+                self.loop.call_later(seconds, self.transport.close) if self._idle else None
+            )
+        self._heading = heading
 
 
 @contextmanager

@@ -97,13 +97,13 @@ def hf_architecture(
 
 def _refuse_multi_label(spec: str, stated: Mapping[str, Any]) -> None:
     """One output is for two classes, however it was trained."""
-    kind = stated.get("problem_type")
-    if kind == "regression" or (
-        kind == "multi_label_classification" and len(stated.get("id2label") or "..") > 1
-    ):
+    kinds = {"regression": "regression", "multi_label_classification": "multi-label classification"}
+    if (kind := kinds.get(stated.get("problem_type", ""))) and len(
+        stated.get("id2label", "..")
+    ) > 1:
         raise UsageError(
-            f"{spec} is for {kind.replace('_', '-', 1).replace('_', ' ')}, so its outputs do not "
-            "compete for one answer. Give a model that chooses one class."
+            f"{spec} is for {kind}, so its outputs do not compete for one answer. If they do, as "
+            "after training on soft labels, delete problem_type from its config.json."
         )
 
 

@@ -55,6 +55,9 @@ def test_silent_connections_are_closed_and_used_ones_are_kept(alone, monkeypatch
         for sending in (b"", HEALTH[:-5]):
             with connect(url, sending) as silent:
                 assert silent.recv(1) == b""
+        used.sendall(b"POST /nowhere HTTP/1.1\r\nHost: localhost\r\nContent-Length: 4\r\n\r\n")
+        assert b"404" in answer_on(used)
+        used.sendall(b"late")
         time.sleep(5)  # uvicorn's own limit
         used.sendall(HEALTH)
         assert b"200" in answer_on(used)
