@@ -9,7 +9,6 @@ the later ones keep their numbers.
 import math
 import re
 import statistics
-import sys
 from collections import defaultdict, deque
 from collections.abc import Iterator
 from pathlib import Path
@@ -53,7 +52,8 @@ class _Damage:
     def __init__(self, container: InputContainer) -> None:
         self._in_blocks = container.format.name in _IN_BLOCKS and len(container.streams) == 1
         self._framing = _FRAMING_BYTES.get(container.format.name, math.inf)
-        self._intra_only = container.streams.video[0].codec_context.codec.intra_only
+        self._codec = container.streams.video[0].codec_context
+        self._intra_only = self._codec.codec.intra_only
         local = container.format.name == "mpegts" and container.name.startswith("file:")
         self._transport = Path(container.name.removeprefix("file:")) if local else None
         self._place = self._read_to = self._doubts_left = 0
@@ -106,8 +106,11 @@ class _Damage:
             self._key_stamp = min(self._key_stamp, _seconds(packet) or -math.inf)
 
     def ends_at(self, frame: av.VideoFrame) -> bool:
-        stamp = _seconds(frame)
-        return frame.key_frame and self._key_stamp <= (sys.maxsize if stamp is None else stamp)
+        """Where frames have only the times of decoding, one that was held back takes the key's."""
+        if (stamp := _seconds(frame)) is None:
+            return frame.key_frame and self._key_stamp < math.inf
+        held_back = frame.pts is None and self._codec.reorder_depth and stamp == self._key_stamp
+        return frame.key_frame and self._key_stamp <= stamp and not held_back
 
     def could_hide(self, frames: int, interval: float) -> bool:
         return (
@@ -209,9 +212,9 @@ def without_edges(frames: Iterator[Decoded], codec: av.VideoCodecContext) -> Ite
     held, after_loss = deque[Decoded](), False
     for one in frames:
         if one.frame is None:
+            sound = next((n for n, earlier in enumerate(held) if earlier.doubtful), len(held)) - 1
             held = deque(
-                earlier._replace(frame=None) if earlier.doubtful or earlier is held[-1] else earlier
-                for earlier in held
+                own if n < sound else own._replace(frame=None) for n, own in enumerate(held)
             )
         held.append(one._replace(frame=None) if after_loss else one)
         after_loss = one.frame is None and codec.codec.intra_only

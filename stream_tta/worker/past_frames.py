@@ -17,7 +17,7 @@ from stream_tta.worker.settings_history import Warming
 LOOK_BACK = 100_000
 """Offsets, or a hundred for each frame that a sensor is to get if that is more."""
 _SPAN = 2000
-_MOST_RENAMES = 3
+_MOST_RENAMES = 50
 """Through which a sensor's frames are followed back."""
 
 
