@@ -35,7 +35,8 @@ class Display:
         if width * frame.height > MAX_PIXELS:
             raise LostFrameError("damaged", f"it would be shown with over {MAX_PIXELS:,} pixels")
         deep = frame.format.components[0].bits == 16  # which may hold fewer, as an image's may
-        pixels = frame.to_ndarray(format="rgb48le" if deep else "rgb24", width=width)
+        # PyAV keeps its converter's threads, which a forked child would wait for for ever.
+        pixels = frame.to_ndarray(format="rgb48le" if deep else "rgb24", width=width, threads=1)
         if deep:
             try:
                 pixels = to_8_bits(pixels, self._bit_depth)

@@ -58,7 +58,7 @@ def write(path, codec, b_frames=0, stamps=range(FRAMES), first=0):
         stream = container.add_stream(codec, RATE, options.get(codec))
         stream.width, stream.height, stream.gop_size, stream.bit_rate = 64, 64, 12, 200_000
         stream.pix_fmt = {"mjpeg": "yuvj420p", "prores": "yuv422p10le"}.get(codec, "yuv420p")
-        stream.codec_context.max_b_frames = b_frames
+        stream.codec_context.max_b_frames, stream.codec_context.thread_count = b_frames, 1
         for number, stamp in enumerate(stamps, first):
             frame = av.VideoFrame.from_ndarray(picture(number, chance), "rgb24")
             frame.pts, frame.time_base = stamp, Fraction(1, RATE)
