@@ -74,3 +74,8 @@ class Prediction(Record):
 def adapted_label(answer: Prediction) -> int:
     """Whether or not --shadow kept it from being published."""
     return answer.label if answer.shadow_label is None else answer.shadow_label
+
+
+def is_changed(answer: Prediction) -> bool:
+    """Whether adapting has given another answer than the frozen model's."""
+    return answer.frozen_label not in (None, adapted_label(answer))

@@ -1,5 +1,6 @@
 import threading
 import time
+from dataclasses import replace
 
 from stream_tta.settings import KafkaSettings, RedisSettings
 from stream_tta.settings.servers import PageSettings
@@ -35,7 +36,7 @@ def dashboard(settings: DashboardSettings, stop: threading.Event | None = None) 
                 view = read_view(client, settings.name, watch.latest)
                 latest[:] = [(time.monotonic(), view)]
             view = latest[0][1]
-        return view._replace(kafka_fault=watch.fault)
+        return replace(view, kafka_fault=watch.fault)
 
     with (
         open_redis(settings.redis) as client,

@@ -17,6 +17,7 @@ MAX_BYTES = 256 * 2**20
 _LONGEST_DOMAIN = 256
 PICTURE, WEIGHT = "picture", "stands_for"
 """Either column marks a table as one that 'review' wrote."""
+TIME = "frame_time"
 
 FILE_COLUMNS = ("file", "filename", "file name", "file_name", "image")
 _COLUMNS = {
@@ -29,6 +30,7 @@ _COLUMNS = {
     "end": ("to",),
     WEIGHT: ("stands for", "stands-for", "standsfor"),
     PICTURE: (),
+    TIME: (),
 }
 """With the other names that each may have."""
 
@@ -49,6 +51,8 @@ class LabelRow(NamedTuple):
     period: tuple[Moment | None, Moment | None] | None = None
     """In place of an id: a start and an end, of which one may be open."""
     stands_for: float | None = None
+    time: int | None = None
+    """Of the frame that 'review' drew, whose id a later one may take."""
 
 
 def as_text(name: str) -> str:
@@ -94,13 +98,14 @@ def read_label_table(
             weight = _number(row, WEIGHT) if re.fullmatch("[0-9.,]+", row.get(WEIGHT, "")) else None
             if WEIGHT in row and not 1 <= (weight or 0) <= 1e9:
                 raise ValueError(f"its {WEIGHT} is not as 'review' wrote it. Restore that")
+            if not re.fullmatch("-?[0-9]{0,18}", time := row.get(TIME, "").removeprefix("'")):
+                raise ValueError(f"its {TIME} is not as 'review' wrote it. Restore that")
             if len(domain := row.get("domain", "")) > _LONGEST_DOMAIN:
                 raise ValueError("the domain is too long")
         except (ValueError, UsageError) as error:
             raise UsageError(f"{path}, line {line}: {str(error).rstrip('.')}.") from error
-        labels.append(
-            LabelRow(line, owner, row["id"], truth, domain or None, severity, period, weight)
-        )
+        facts = domain or None, severity, period, weight, int(time) if time.strip("-") else None
+        labels.append(LabelRow(line, owner, row["id"], truth, *facts))
     if not labels:
         raise UsageError(f"{path} has no row with a truth. Fill in that column.")
     return labels

@@ -2,11 +2,15 @@
 
 import hashlib
 import json
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Sequence
 
 from pydantic import BaseModel
 
 from stream_tta.durations import show_duration
+from stream_tta.evaluator.history import Interval
+from stream_tta.evaluator.reckoning import Reckoning, recent_of
+from stream_tta.evaluator.sums import commonest
 from stream_tta.evaluator.vitals import Vitals
 from stream_tta.feeds.store import ROLES, UNREADABLE_FRAMES, Pulse, SensorActivity
 from stream_tta.transport.records import Alert
@@ -63,35 +67,63 @@ class AlertLog(BaseModel):
         self.latest, self.count = [*self.latest, alert][-KEPT:], self.count + 1
         return alert
 
-    def check_answers(self, sensor: str, vitals: Vitals, limit: float) -> None:
-        recent, (estimate, _) = vitals.recent()
-        if estimate is None or recent.adapted.answers < LEAST_FRAMES:
+    def check_answers(
+        self, sensor: str, own: Sequence[Interval], vitals: Vitals, limit: float
+    ) -> None:
+        latest = recent_of(own)
+        answers = sum(one.answered for one in latest)
+        if sum(one.judged for one in latest) < LEAST_FRAMES:
             return
-        error, time, salt = 100 * estimate.error, vitals.time, int(vitals.lifetime.adapted.answers)
+        looks = sum((Counter(one.diagnoses) for one in latest if one.diagnoses), Counter[str]())
+        diagnosis, faulty = commonest(looks, answers), looks.total() / answers
+        time, salt = own[-1].end, own[-1].first + own[-1].answered
+        vitals.onset = vitals.onset if looks else None
+        if faulty <= SOUND:
+            self.resolve("degraded", sensor, time, f"The frames of {sensor!r} look sound again.")
+        fresh_fault = faulty >= DEGRADED and f"degraded {sensor}" not in self.firing
+        if not fresh_fault and self._error_stands(sensor, own, latest, limit):
+            return
+        recent = Reckoning([(sensor, own)]).recent[sensor]
+        estimate = recent.error
+        assert estimate
+        error = 100 * estimate.rate
         about = f"{'Roughly' if recent.rough else 'About'} {error:.0f}% of"
         about = "Under 1% of" if error < 1 else about
         wrong = f"{about} the answers for {sensor!r} are wrong"
         # A failing camera that is missed costs more than an early visit. So the estimate is given
         # about one standard deviation, which labels shrink.
-        alarming = max(EARLIEST * limit, limit - 100 * (estimate.high - estimate.error) / 2)
+        alarming = max(EARLIEST * limit, limit - 100 * (estimate.high - estimate.rate) / 2)
         if error > alarming:
-            cause = f" Its frames look {recent.diagnosis}." if recent.diagnosis else ""
+            cause = f" Its frames look {diagnosis}." if diagnosis else ""
             over = "over" if error > limit else "and the truth may be over"
             message = f"{wrong}, {over} the limit of {limit:g}%.{cause}"
             self.fire("error", sensor, time, message, salt)
         elif error <= RECOVERED * alarming:
             self.resolve("error", sensor, time, f"{wrong}, within the limit again.")
-        if recent.faulty >= DEGRADED:
-            harm = "" if recent.diagnosis == "stuck" else f" {about} its answers are wrong."
-            message = f"The frames of {sensor!r} look {recent.diagnosis}.{harm}"
+        if fresh_fault:
+            since = f", since about the frame {vitals.onset!r}" if vitals.onset else ""
+            harm = "" if diagnosis == "stuck" else f" {about} its answers are wrong."
+            message = f"The frames of {sensor!r} look {diagnosis}{since}.{harm}"
             self.fire("degraded", sensor, time, message, salt)
-        elif recent.faulty <= SOUND:
-            self.resolve("degraded", sensor, time, f"The frames of {sensor!r} look sound again.")
+
+    def _error_stands(
+        self, sensor: str, own: Sequence[Interval], latest: Sequence[Interval], limit: float
+    ) -> bool:
+        """Whether it shows at a glance that a reckoning would change nothing, as it mostly does."""
+        if all(one.frames == one.answered == one.weight for one in latest):
+            wrong = sum(one.wrong for one in latest)
+        elif not any(one.frames for one in own):
+            wrong = sum(one.risk for one in latest)
+        else:
+            return False
+        error = 100 * wrong / sum(one.answered for one in latest)
+        firing = f"error {sensor}" in self.firing
+        return error > RECOVERED * limit if firing else error <= EARLIEST * limit
 
     def check_readable(self, sensor: str, vitals: Vitals, time: int, reason: str = "") -> None:
         if max(vitals.damaged, vitals.refused) >= UNREADABLE_FRAMES:
             message = f"The frames of {sensor!r} cannot be read ({reason or 'damaged'})."
-            self.fire("unreadable", sensor, time, message, int(vitals.lifetime.adapted.answers))
+            self.fire("unreadable", sensor, time, message, self.count)
         elif not (vitals.damaged or vitals.refused):
             self.resolve("unreadable", sensor, time, f"The frames of {sensor!r} can be read again.")
 

@@ -5,11 +5,11 @@ from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 from stream_tta.evaluator.alerts import USUAL_LIMIT
-from stream_tta.evaluator.history import History
+from stream_tta.evaluator.history import RETIRED
 from stream_tta.evaluator.replay_manifest import check_manifest
 from stream_tta.evaluator.scored import Domain, Score, Scored, stepped, stepped_weight
+from stream_tta.evaluator.sums import count_diagnosis
 from stream_tta.evaluator.totals import (
-    RETIRED,
     BundleTotals,
     ByClass,
     Latest,
@@ -49,11 +49,11 @@ class Join:
         scored: bytes | None = None,
         history: bytes | None = None,
     ) -> None:
-        self.totals = totals or Totals()
+        self.totals = (totals or Totals()).with_history(history)
         self.error_limit: float = USUAL_LIMIT
         self.waiting = WaitingRoom(horizon, waiting)
         self.scored = Scored(horizon, scored)
-        self.history = History(history)
+        self.history = self.totals.history
         self._clock = sum(self.totals.answered.values())
         self._series = {(s.sensor, s.domain, s.severity): s for s in self.totals.series}
         self._domains = {(s.domain, s.severity) for s in self.totals.series}
@@ -88,6 +88,9 @@ class Join:
             return None
         key = (records.read_name("key", record.key), label.id)
         truth = Truth(self._clock, label.truth, label.domain, label.severity, label.window)
+        if label.time is not None and self.waiting.time_of(key) not in (None, label.time):
+            self.totals.unmatched_labels += 1  # a later frame has taken its id
+            return None
         if label.stands_for:
             truth = truth._replace(weight=stepped_weight(label.stands_for))
         if earlier := self.waiting.label_for(key):
@@ -102,8 +105,14 @@ class Join:
                 self.waiting.note_replaced(key, earlier)
             return None
         if (match := self._admit(key, truth, late=label.late)) and label.late:
-            self.totals.alerts.check_answers(key[0], self.totals.vitals[key[0]], self.error_limit)
+            labels = sum(one.frames for one in self.history.sensors.get(key[0], ()))
+            if labels % max(1, labels // _CHECK_FRAMES) == 0:  # ever more rarely
+                self._check(key[0])
         return match
+
+    def _check(self, sensor: str) -> None:
+        own = self.history.sensors.get(sensor, [])
+        self.totals.alerts.check_answers(sensor, own, self.totals.vitals[sensor], self.error_limit)
 
     def _event(self, record: Incoming) -> None:
         if (event := records.unpack(record.value, RetireEvent)).event == "retire":
@@ -169,14 +178,15 @@ class Join:
             self._admit(key, second, late=True)
         adapted = adapted_label(answer)
         self._note_latest(answer, adapted)
-        self.history.add_answer(answer, adapted, number, record.timestamp)
         answers = adapted, answer.confidence, answer.frozen_label, answer.time, answer.drift
         risks = map(stepped, (answer.risk, answer.frozen_risk, answer.risk_margin))
         bundle = self._bundle(answer.bundle, record.timestamp)
         guess = Guess._make((self._clock, number, *answers, *risks, answer.diagnosis, bundle))
         vitals, alerts = self.totals.vitals_of(answer.sensor), self.totals.alerts
         was_damaged = vitals.damaged
-        vitals.add_answer(unscored := _score(guess), answer)
+        vitals.note_answer(answer.time)
+        vitals.onset = vitals.onset or (answer.id if answer.diagnosis else None)
+        self.history.add_answer(unscored := _score(guess), answer, record.timestamp)
         if bundle >= 0:
             (own := self.totals.bundles[bundle]).answered += 1
             own.evidence.add_answer(unscored)
@@ -185,7 +195,7 @@ class Join:
         if was_damaged:
             alerts.check_readable(answer.sensor, vitals, answer.time)
         if (number + 1) % _CHECK_FRAMES == 0:
-            alerts.check_answers(answer.sensor, vitals, self.error_limit)
+            self._check(answer.sensor)
         self.totals.error_limit = self.error_limit
         return match
 
@@ -201,7 +211,7 @@ class Join:
         if timeline:
             timeline.add(score, guess.drift)
         (series := self._series_of(key[0], score.domain, score.number)).add(score)
-        series.evidence.add_diagnosis(guess.diagnosis)
+        count_diagnosis(series.evidence.diagnoses, guess.diagnosis)
         self.totals.count_label(key[0], score, 1)
         self.scored.add(key, score)
         self.history.add_score(key[0], score)

@@ -4,20 +4,22 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from importlib.metadata import version
-from operator import attrgetter
+from operator import attrgetter, itemgetter
 from statistics import NormalDist, fmean, mean, stdev
 from typing import Any
 
-from stream_tta.evaluator.estimates import Z
+from stream_tta.evaluator.estimates import Estimate, Z, about
+from stream_tta.evaluator.history import RETIRED, Interval
+from stream_tta.evaluator.reckoning import Figures, Reckoning, recent_of
 from stream_tta.evaluator.reliability import assess
-from stream_tta.evaluator.sums import Counts
-from stream_tta.evaluator.totals import RETIRED, BundleTotals, ByClass, Latest, Series, Totals
-from stream_tta.evaluator.vitals import Estimates, Evidence, Vitals
+from stream_tta.evaluator.sums import Counts, Evidence, Risks, commonest
+from stream_tta.evaluator.totals import BundleTotals, ByClass, Latest, Series, Totals
+from stream_tta.evaluator.vitals import Vitals
 from stream_tta.feeds.store import UNREADABLE_FRAMES, SensorActivity
 from stream_tta.transport.records import Alert
 
 VERSION = 1
-_TELLING_LABELS, _LEFT_OUT = 20, 0.15
+_TELLING_LABELS, _MOST = 20, 0.85
 _FALSE_HARM = 0.05
 """The chance that some class is called harmed when none is."""
 _LABELS = ("waiting_labels", "unmatched_labels", "repeated_labels", "corrected_labels")
@@ -44,13 +46,11 @@ def summarise(
     answered = sum(sum(totals.answered.values()) for totals in partitions)
     timelines = {name: one for totals in partitions for name, one in totals.timelines.items()}
     simulation = replay.get("simulation")
-    lifetimes = [one.lifetime for totals in partitions for one in totals.vitals.values()]
+    reckoning = reckon(partitions)
     names = worker.get("classes", ())
     return {
         "version": VERSION,
-        **_scores(series),
-        **_judged(pooled := Evidence.pooled(lifetimes)),
-        "unfair_labels": pooled.adapted.unfair or _leave_sensors_out(lifetimes),
+        **_judged(_scores(series), reckoning.fleet, answered),
         "error_limit": next((one.error_limit for one in partitions if one.error_limit), None),
         "alerts": _in_order(alert for one in partitions for alert in one.alerts.latest),
         "firing": _in_order(alert for one in partitions for alert in one.alerts.firing.values()),
@@ -68,9 +68,15 @@ def summarise(
         **({"reliability": assess(timelines, simulation)} if simulation else {}),
         "classes": _classes((own for one in partitions for own in one.classes.values()), names),
         "bundles": _bundles(partitions, worker, bundle_names or {}),
-        "sensors": _sensors(partitions, series, activity or {}, names),
+        "sensors": _sensors(partitions, series, reckoning, activity or {}, names),
         "manifest": {"stream_tta": version("stream-tta"), **replay, **worker},
     }
+
+
+def reckon(partitions: Iterable[Totals]) -> Reckoning:
+    """In the order of their names, so that sums round alike however sensors are shared out."""
+    sensors = (own for totals in partitions for own in totals.history.sensors.items())
+    return Reckoning(sorted(sensors, key=itemgetter(0)))
 
 
 def plain_number(value: float) -> float:
@@ -92,32 +98,50 @@ def _measured(counts: Counts) -> dict[str, Any]:
     }
 
 
-def _estimated(estimates: Estimates, prefix: str = "") -> dict[str, Any]:
+def _estimated(estimates: Iterable[Estimate | None], prefix: str = "") -> dict[str, Any]:
     found: dict[str, Any] = {}
     for name, one in zip(("estimated_error", "estimated_frozen_error"), estimates, strict=True):
-        found[f"{prefix}{name}"] = one and 100 * one.error
+        found[f"{prefix}{name}"] = one and 100 * one.rate
         found[f"{prefix}{name}_interval"] = one and [100 * one.low, 100 * one.high]
     return found
 
 
-def _judged(evidence: Evidence) -> dict[str, Any]:
-    facts = {"rough": evidence.rough, "unfair_labels": evidence.adapted.unfair}
-    return _estimated(evidence.estimates()) | facts
-
-
-def _leave_sensors_out(sensors: Sequence[Evidence]) -> bool:
-    """Whether sensors with no label have far more of the answers than chance would leave out."""
-    answers = sum(one.adapted.answers for one in sensors)
-    if not (labels := sum(one.adapted.labels for one in sensors)):
-        return False
-    shares = [(one.adapted.answers / answers, not one.adapted.labels) for one in sensors]
-    excess = sum(share * (left_out - (1 - share) ** labels) for share, left_out in shares)
-    return labels >= _TELLING_LABELS and excess > _LEFT_OUT
+def _judged(scores: Results, own: Figures, answered: int) -> Results:
+    """`scores` are of the labelled frames alone, and the rest is of all."""
+    gain, interval = own.gain and 100 * own.gain.rate, None
+    if (scores["frames"] == answered or not own.error) and scores["gain_interval"]:
+        gain, interval = scores["frozen_error"] - scores["error"], scores["gain_interval"]
+    elif own.gain and own.labels:
+        rate, low, high = own.gain
+        chance = Z * math.sqrt(own.changed_labels + 1) / answered
+        below, above = math.hypot(rate - low, chance), math.hypot(high - rate, chance)
+        interval = [100 * max(-1, rate - below), 100 * min(1, rate + above)]
+    return {
+        **scores,
+        **_estimated((own.error, own.frozen)),
+        "gain": gain if interval else None,
+        "gain_interval": interval,
+        "gain_is_exact": bool(interval) and own.changed_labels == own.changed,
+        "rough": own.rough,
+        "represented": 100 * own.reached,
+        "picked_labels": own.picked,
+        "unfair_labels": own.picked or (own.labels >= _TELLING_LABELS and own.reached < _MOST),
+    }
 
 
 def _unaided(evidence: Evidence) -> dict[str, Any]:
-    """Only labels name a domain, so all its frames have one. This is what is said without them."""
-    return _estimated(evidence.estimates()) | {"diagnosis": evidence.diagnosis}
+    """What some answers' risks say by themselves, which shows how good those are."""
+
+    def estimate(own: Risks) -> Estimate | None:
+        if own.answers <= 0:
+            return None
+        margin, rate = evidence.margins / max(1, evidence.adapted.answers), own.risk / own.answers
+        return Estimate(
+            rate, *map(float, about(rate, math.hypot(margin / Z, own.answers**-0.5 / 2)))
+        )
+
+    diagnosis = commonest(evidence.diagnoses, evidence.adapted.answers)
+    return _estimated(map(estimate, (evidence.adapted, evidence.frozen))) | {"diagnosis": diagnosis}
 
 
 def _in_order(alerts: Iterable[Alert]) -> list[dict[str, Any]]:
@@ -169,7 +193,8 @@ def _of_bundle(parts: Sequence[BundleTotals]) -> dict[str, Any]:
     return {
         "answered": sum(one.answered for one in parts),
         **_measured(Counts.pooled(counts for own in domains.values() for counts in own)),
-        **_judged(Evidence.pooled(one.evidence for one in parts)),
+        **_unaided(evidence := Evidence.pooled(one.evidence for one in parts)),
+        "rough": 2 * evidence.calibrated <= evidence.adapted.answers,
         "domains": [
             {"domain": domain, "severity": plain_number(severity), **_measured(Counts.pooled(own))}
             for (domain, severity), own in sorted(domains.items())
@@ -180,6 +205,7 @@ def _of_bundle(parts: Sequence[BundleTotals]) -> dict[str, Any]:
 def _sensors(
     partitions: Sequence[Totals],
     series: Sequence[Series],
+    reckoning: Reckoning,
     activity: Mapping[str, SensorActivity],
     classes: Sequence[str],
 ) -> list[dict[str, Any]]:
@@ -187,7 +213,10 @@ def _sensors(
     latest: defaultdict[str, Latest] = defaultdict(Latest)
     vitals: defaultdict[str, Vitals] = defaultdict(Vitals)
     skipped: dict[str, dict[str, int]] = {}
+    recent, nothing = defaultdict[str, list[Interval]](list), Reckoning([]).fleet
     for totals in partitions:
+        for name, intervals in totals.history.sensors.items():
+            recent[name] += recent_of(intervals)
         answered.update(dict.fromkeys(totals.skipped, 0) | totals.answered)
         latest |= totals.conditions
         vitals |= totals.vitals
@@ -199,9 +228,8 @@ def _sensors(
         {
             "sensor": name,
             "answered": count,
-            **(scores := _scores(own[name])),
-            **_judged(vitals[name].lifetime),
-            **_recent(vitals[name]),
+            **_judged(scores := _scores(own[name]), reckoning.lifetime.get(name, nothing), count),
+            **_recent(Counts.pooled(recent[name]), reckoning.recent.get(name, nothing)),
             "coverage": _per_cent(scores["frames"], count),
             **latest[name].model_dump(exclude={"compared", "changed"}),
             "state": _state(latest[name].state, count, vitals[name], activity.get(name)),
@@ -216,10 +244,9 @@ def _sensors(
     ]
 
 
-def _recent(vitals: Vitals) -> dict[str, Any]:
-    counts = Counts.pooled(vitals.labelled.values())
+def _recent(counts: Counts, own: Figures) -> dict[str, Any]:
     scores = {"frames": counts.frames, **_errors(counts)}
-    estimated = _estimated(vitals.recent()[1], "recent_")
+    estimated = _estimated((own.error, own.frozen), "recent_")
     return {f"recent_{name}": value for name, value in scores.items()} | estimated
 
 

@@ -45,6 +45,10 @@ class Score(NamedTuple):
     drawn: bool = False
     """Whether its label has a weight from a random draw. A row has that weight's negative."""
 
+    @property
+    def differs(self) -> bool:
+        return self.frozen_label not in (None, self.label)
+
 
 class Scored:
     def __init__(self, most: int, saved: bytes | None = None) -> None:

@@ -10,12 +10,11 @@ import msgpack
 from redis import Redis
 
 from stream_tta.errors import check_version
-from stream_tta.evaluator.history import History
 from stream_tta.evaluator.join import Join
 from stream_tta.evaluator.totals import Totals
 from stream_tta.redis_client import redis_errors, redis_key
 
-VERSION = 2
+VERSION = 3
 
 
 class TotalsStore:
@@ -53,12 +52,8 @@ class TotalsStore:
         return Join(horizon, Totals.model_validate_json(totals), msgpack.unpackb(waiting), *packed)
 
     def totals(self, partition: int) -> Totals:
-        (totals,) = self._read(partition, "totals")
-        return Totals.model_validate_json(totals or "{}")
-
-    def totals_and_history(self, partition: int) -> tuple[Totals, History]:
         totals, history = self._read(partition, "totals", "history")
-        return Totals.model_validate_json(totals or "{}"), History(history)
+        return Totals.model_validate_json(totals or "{}").with_history(history)
 
     def _read(self, partition: int, *fields: str) -> list[Any]:
         with redis_errors():

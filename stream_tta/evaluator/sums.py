@@ -1,11 +1,14 @@
 """Sums over frames, which can be pooled and taken back."""
 
 import math
-from collections.abc import Iterable
-from dataclasses import dataclass, fields
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, fields
 from typing import Self
 
 from stream_tta.evaluator.scored import Score
+
+_MOST_DIAGNOSES = 20
 
 
 @dataclass(slots=True)
@@ -60,3 +63,51 @@ class DriftCounts(Counts):
     def add_drift(self, drift: float | None) -> None:
         if drift is not None and math.isfinite(drift):
             self.drift, self.drift_frames = self.drift + drift, self.drift_frames + 1
+
+
+def count_diagnosis(counts: dict[str, int], name: str | None) -> None:
+    if name and (name in counts or len(counts) < _MOST_DIAGNOSES):
+        counts[name] = counts.get(name, 0) + 1
+
+
+def commonest(diagnoses: Mapping[str, int], frames: float) -> str | None:
+    """If most of the frames have one."""
+    most = 2 * sum(diagnoses.values()) > max(1, frames)
+    return max(sorted(diagnoses), key=diagnoses.__getitem__) if most else None
+
+
+@dataclass(slots=True)
+class Risks(Sums):
+    answers: float = 0
+    risk: float = 0
+
+    def add(self, risk: float | None, times: float) -> None:
+        if risk is not None:
+            self.answers, self.risk = self.answers + times, self.risk + times * risk
+
+
+@dataclass(slots=True)
+class Evidence:
+    """What some answers say of themselves, with no labels."""
+
+    adapted: Risks = field(default_factory=Risks)
+    frozen: Risks = field(default_factory=Risks)
+    margins: float = 0
+    calibrated: int = 0
+    diagnoses: dict[str, int] = field(default_factory=dict)
+
+    @classmethod
+    def pooled(cls, parts: Iterable[Self]) -> Self:
+        all_ = list(parts)
+        return cls(
+            Risks.pooled(one.adapted for one in all_),
+            Risks.pooled(one.frozen for one in all_),
+            sum(one.margins for one in all_),
+            sum(one.calibrated for one in all_),
+            dict(sum((Counter(one.diagnoses) for one in all_ if one.diagnoses), Counter[str]())),
+        )
+
+    def add_answer(self, score: Score, times: float = 1) -> None:
+        self.adapted.add(score.risk, times)
+        self.frozen.add(score.frozen_risk, times)
+        self.margins += times * (score.margin or 0)

@@ -2,26 +2,23 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import asdict, dataclass
+from typing import Any, Self
 
-from pydantic import BaseModel
+from pydantic import BaseModel, ConfigDict, Field
 
 from stream_tta.evaluator.alerts import AlertLog
 from stream_tta.evaluator.departures import Departures
+from stream_tta.evaluator.history import BUCKET_FRAMES, RETIRED, VERSION, History, Interval
 from stream_tta.evaluator.scored import Score
-from stream_tta.evaluator.sums import Counts, DriftCounts
-from stream_tta.evaluator.vitals import Evidence, Vitals
+from stream_tta.evaluator.sums import Counts, DriftCounts, Evidence
+from stream_tta.evaluator.vitals import Vitals
 from stream_tta.settings import MAX_WINDOWS
 from stream_tta.transport.records import CLEAN
 
-BUCKET_FRAMES = 100
-"""A sensor's predictions are counted in buckets of so many, whenever their labels come."""
 ROLLING_BUCKETS = 5
 MAX_CLASSES = 5000
 """Of one sensor's labels. Any more count only for the whole."""
-RETIRED = ""
-"""The name, which no sensor can have, under which the retired ones' counts are pooled."""
 
 
 class Series(BaseModel):
@@ -95,7 +92,6 @@ class BundleTotals(BaseModel):
     def count(self, score: Score, times: int) -> None:
         key = "{1} {0}".format(*score.domain)
         self.domains.setdefault(key, Counts()).count(score, times)
-        self.evidence.add_label(score, times)
 
 
 @dataclass(slots=True)
@@ -161,6 +157,10 @@ _BY_SENSOR = ("answered", "conditions", "skipped", "vitals", "timelines", "class
 
 
 class Totals(BaseModel):
+    model_config = ConfigDict(arbitrary_types_allowed=True)
+
+    history: History = Field(default_factory=History, exclude=True)
+    """It is stored apart."""
     series: list[Series] = []
     answered: dict[str, int] = {}
     """Predictions so far, by sensor."""
@@ -191,6 +191,27 @@ class Totals(BaseModel):
     positions: dict[str, int] = {}
     """The next unread offset in each topic."""
 
+    def with_history(self, saved: bytes | None) -> Self:
+        self.history = history = History(saved)
+        if history.version < VERSION and RETIRED in self.vitals:
+            history.sensors[RETIRED] = self._retired_until_now()
+        for name, own in history.sensors.items() if history.version < VERSION else ():
+            for interval in own:
+                interval.fill_in(self.vitals_of(name).lifetime or Evidence())
+        for vitals in self.vitals.values():
+            vitals.lifetime = None
+        return self
+
+    def _retired_until_now(self) -> list[Interval]:
+        """Version 2 had them in no history."""
+        risks, answered = self.vitals[RETIRED].lifetime or Evidence(), self.answered[RETIRED]
+        counts = Counts.pooled(one.cumulative for one in self.series if one.sensor == RETIRED)
+        own = Interval(first=0, start=0, end=0, answered=answered, **asdict(counts))
+        own.judged, own.risk = round(risks.adapted.answers), risks.adapted.risk
+        own.frozen_judged, own.frozen_risk = round(risks.frozen.answers), risks.frozen.risk
+        own.compared = own.changed = own.frozen_judged  # any of which may have been
+        return [own]
+
     @property
     def revision(self) -> int:
         """It grows with whatever is worth saving."""
@@ -205,8 +226,6 @@ class Totals(BaseModel):
         """Wherever it counts whatever its domain. -1 takes it back."""
         if score.bundle >= 0:
             self.bundles[score.bundle].count(score, times)
-        if score.place >= 0:
-            self.vitals_of(sensor).add_label(score, times)
         if sensor in self.classes:
             self.classes[sensor].count(score, times)
 
@@ -219,14 +238,14 @@ class Totals(BaseModel):
         }
         series = [one for one in self.series if one.sensor == sensor]
         alerts = self.alerts.of_sensor(sensor)
-        return Totals(**own, series=series, alerts=alerts, replay=self.replay)
+        return Totals(
+            **own, series=series, alerts=alerts, replay=self.replay, error_limit=self.error_limit
+        )
 
     def retire(self, sensor: str) -> None:
         """Its answers still count for the whole. Its series are the caller's to move."""
         if sensor in self.answered:
             self.answered[RETIRED] = self.answered.get(RETIRED, 0) + self.answered[sensor]
-            pooled = self.vitals_of(RETIRED)
-            pooled.lifetime = Evidence.pooled([pooled.lifetime, self.vitals_of(sensor).lifetime])
             own = (self.classes[name] for name in (RETIRED, sensor) if name in self.classes)
             self.classes[RETIRED] = ByClass.pooled(own)
         for name in _BY_SENSOR:

@@ -82,6 +82,9 @@ class WaitingRoom:
     def take_replaced(self, key: Key) -> Truth | None:
         return self._replaced.pop(key, None)
 
+    def time_of(self, key: Key) -> int | None:
+        return guess.time if (guess := self._guesses.get(key)) else None
+
     def has_guess(self, key: Key) -> bool:
         return key in self._guesses
 

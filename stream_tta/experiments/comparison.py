@@ -90,7 +90,11 @@ def compare_methods(
         curves = read_curves(tables, about := rows[0].results["manifest"])
         plot_errors(curves, f"{subject(about)}, {about['architecture']}", scratch / "error.png")
         write_comparison(
-            rows, curves, as_command("compare", settings, out=f"{out}-again"), scratch / REPORT
+            rows,
+            curves,
+            tables,
+            as_command("compare", settings, out=f"{out}-again"),
+            scratch / REPORT,
         )
     return averages
 

@@ -2,10 +2,10 @@
 
 import threading
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from typing import Self
 
-from stream_tta.evaluator.history import History
 from stream_tta.evaluator.join import Join
 from stream_tta.evaluator.results import Results, summarise
 from stream_tta.evaluator.totals import Totals
@@ -38,16 +38,17 @@ class RunPage:
 
     def show(self, results: Results, join: Join, posted: Posting) -> None:
         """The server's threads get copies, which stand still."""
-        totals = Totals.model_validate_json(join.totals.pack())
-        partition = PartitionView(totals, History(join.history.save()), posted)
-        self._view = self._view._replace(results=results, partitions=[partition])
+        totals = Totals.model_validate_json(join.totals.pack()).with_history(join.history.save())
+        self._view = replace(
+            self._view, results=results, partitions=[PartitionView(totals, posted)]
+        )
 
     def write(self, results: Results, join: Join, posted: Posting, report: Path) -> None:
         self.show(results, join, posted)
-        write_report(self._view._replace(finished=True), report)
+        write_report(replace(self._view, finished=True), report)
 
-    def finish(self) -> None:
-        self._view = self._view._replace(finished=True)
+    def finish(self, report: Path) -> None:
+        self._view = replace(self._view, finished=True, report=str(report.absolute()))
 
     def _read(self) -> View:
         view = self._view

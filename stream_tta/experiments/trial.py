@@ -64,7 +64,11 @@ class Trial:
         alerts: RunAlerts | None = None,
     ) -> None:
         self._alerts = alerts
-        self._settings, self._speed, self._policy = settings, speed, Policy(thumbnails=thumbnails)
+        self._settings, self._speed, self._policy = (
+            settings,
+            speed,
+            Policy(thumbnails=thumbnails, keeps_changes=bool(settings.footage)),
+        )
         self.factory = SensorFactory(settings)
         self.stream = open_replay(settings, self.factory.bundle.manifest)
         self._clean = (
@@ -131,7 +135,7 @@ class Trial:
             results = _results(bookmark, described) | (clean.measure(place.store) if clean else {})
             _report(place, bookmark, results, page)
             if page:
-                page.finish()
+                page.finish(out / REPORT)
         return results
 
     def _advance(
@@ -153,7 +157,7 @@ class Trial:
             if not played:
                 table.write_header()
                 topics.append([opening_record(stream)])
-            began = time.monotonic()
+            began, warm = time.monotonic(), None
             due = began + BOOKMARK_SECONDS
             for shots in paced(stream.play(played), speed=self._speed):
                 topics.append(to_records(shots))
@@ -162,7 +166,11 @@ class Trial:
                 if self._alerts:
                     self._alerts.send(join.totals, place.feeds.posted() if stream.endless else None)
                 played, now, last = played + len(shots), time.monotonic(), stop.is_set()
-                bookmark = Bookmark(played, earlier + now - began, topics, join)
+                # The first frames pay for imports and exports, and so count at the others' pace.
+                warm = warm or (now, played, len(shots))
+                pace = (now - warm[0]) / max(1, played - warm[1])
+                seconds = now - warm[0] + pace * warm[2] if played > warm[1] else now - began
+                bookmark = Bookmark(played, earlier + seconds, topics, join)
                 if (last or now >= due) and topics.commits[0].offset and worker.save_now():
                     place.save(bookmark, file)
                     due = now + max(BOOKMARK_SECONDS, (time.monotonic() - now) / BOOKMARK_SHARE)

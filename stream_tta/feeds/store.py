@@ -8,6 +8,8 @@ from pydantic import BaseModel, TypeAdapter
 KEPT_PREDICTIONS = 10_000
 KEPT_MARKS = 200
 """Of each kind, for a partition."""
+KEPT_CHANGES = 24
+"""Of a sensor's frames to which adapting has given another answer."""
 NONE_OFFERED = (-1, 0)
 UNREADABLE_FRAMES = 5
 """In a row, after which a sensor is unreadable."""
@@ -68,6 +70,8 @@ class SensorActivity(BaseModel):
     """The latest so many were, for this `reason`."""
     reason: str = ""
     paused: bool | None = None
+    time: int | None = None
+    """The own time of its latest frame that could be read."""
 
 
 class Pulse(BaseModel):
@@ -94,6 +98,8 @@ class Posting(NamedTuple):
     pulse: Pulse | None = None
     retired: Set[str] = frozenset()
     """Sensors whose entries are deleted first."""
+    changed: Mapping[str, Sequence[FramePreview]] = {}
+    """By sensor, for a run's report."""
 
 
 class FeedStore:
@@ -118,7 +124,9 @@ class FeedStore:
             previews.pop(sensor, None)
             activity.pop(sensor, None)
         self._posted = Posting(
-            {**previews, **posting.previews}, kept, {**activity, **posting.activity}, posting.pulse
+            *({**previews, **posting.previews}, kept, {**activity, **posting.activity}),
+            posting.pulse,
+            changed={**self._posted.changed, **posting.changed},
         )
 
     def activity(self) -> Mapping[str, SensorActivity]:

@@ -30,7 +30,7 @@ class SensorLabels:
     """One sensor's rows. That of a single frame wins over a range, and else the later one does."""
 
     def __init__(self, rows: Sequence[LabelRow], names: Sequence[str]) -> None:
-        self.sha256 = digest_of([row[1:] for row in rows])
+        self.sha256 = digest_of([row[1:-1] for row in rows])
         self.unused = {row.line for row in rows}
         self._single: dict[int, LabelRow] = {}
         self._ranges: list[LabelRow] = []

@@ -3,7 +3,6 @@
 import asyncio
 import time
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from functools import partial
 
 from redis import Redis
@@ -12,7 +11,7 @@ from stream_tta.errors import StoreError
 from stream_tta.evaluator.ledger import Ledger
 from stream_tta.evaluator.totals import Totals
 from stream_tta.feeds.redis_store import RedisFeeds, read_pulses, write_pulse
-from stream_tta.feeds.store import ROLES, Pulse, SensorActivity
+from stream_tta.feeds.store import ROLES, STOPPED_SECONDS, Pulse, SensorActivity
 from stream_tta.monitoring.courier import Courier
 from stream_tta.redis_client import RedisPartition, redis_errors
 
@@ -50,14 +49,19 @@ class AlertWatch:
         self._ledger, self._couriers, self._timeout = ledger, couriers, silence_timeout
         self._client, name, self._partitions = place
         self._partition = partial(RedisPartition, self._client, name)
-        self._due, self._worker_missed = 0.0, False
+        self._due = self._excused_until = 0.0
+        self._lost: float | None = None
+        """When Redis stopped answering, in seconds since 1970."""
 
     async def step(self) -> None:
         """An alert is saved before it is sent, so that no crash can change its id or its fate."""
         if time.monotonic() >= self._due and (held := sorted(self._ledger.totals)):
             self._due = time.monotonic() + _LOOK_SECONDS
-            with suppress(StoreError):  # the ledger says so
-                self._check(*await asyncio.to_thread(self._look, held))
+            began = time.time()
+            try:
+                self._check(*await asyncio.to_thread(self._look, held), began)
+            except StoreError:  # the ledger says so
+                self._lost = self._lost or began
         await self._ledger.synchronise()
         for courier in self._couriers:
             courier.exchange(self._ledger.saved_alerts())
@@ -78,14 +82,20 @@ class AlertWatch:
                 write_pulse(self._client, self._partition(number), "evaluator", Pulse())
         return pulses, {number: RedisFeeds(self._partition(number)).activity() for number in held}
 
-    def _check(self, pulses: _Pulses, activity: dict[int, Mapping[str, SensorActivity]]) -> None:
+    def _check(
+        self, pulses: _Pulses, activity: dict[int, Mapping[str, SensorActivity]], began: float
+    ) -> None:
         held, workers = self._ledger.totals, pulses["worker"]
         for number in held.keys() & activity.keys() & workers.keys():
             check_sensors(held[number], activity[number], workers[number], self._timeout)
-        # When Redis comes back, the workers need a moment to show that they live.
-        missed = any(pulse.stopped for pulse in workers.values())
-        if missed and not self._worker_missed:
-            del pulses["worker"]
-        self._worker_missed = missed
-        for role, own in pulses.items() if 0 in held.keys() & activity.keys() else ():
-            held[0].alerts.check_role(role, own, time.time())
+        now, lost, self._lost = time.time(), self._lost or began, None
+        if 0 not in held.keys() & activity.keys():
+            return
+        alerts = held[0].alerts
+        if now - lost > _LOOK_SECONDS:  # no role could show that it lives
+            self._excused_until = now + STOPPED_SECONDS / 2
+        if now - lost > STOPPED_SECONDS / 2:
+            alerts.fire("redis_down", None, round(1000 * lost), "Redis does not answer.")
+            alerts.resolve("redis_down", None, round(1000 * now), "Redis answers again.")
+        for role, own in pulses.items() if now >= self._excused_until else ():
+            alerts.check_role(role, own, now)

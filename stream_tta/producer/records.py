@@ -43,7 +43,13 @@ def to_records(shots: Iterable[Shot]) -> list[Outgoing]:
             records.append(Outgoing(Topic.FRAMES, key, frame.pack()))
             if shot.truth is not None:
                 domain = shot.segment._asdict() if shot.segment else {}
-                label = Label(id=frame_id, truth=shot.truth, **domain, window=shot.window)
+                label = Label(
+                    id=frame_id,
+                    truth=shot.truth,
+                    **domain,
+                    window=shot.window,
+                    stands_for=shot.stands_for,
+                )
                 records.append(Outgoing(Topic.LABELS, key, label.pack()))
         if shot.loss:
             skip = Skip(reason=shot.loss, position=shot.position, time=shot.time)

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime
 from itertools import zip_longest
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from rich import box
 from rich.table import Table
@@ -15,6 +15,7 @@ from stream_tta.scenarios.catalogue import FRAME_INTERVAL
 
 _NARROW = 6
 """Points: the widest interval of an error that is shown as measured."""
+_TELLING_LABELS, _MOST = 20, 85
 
 
 def figure(value: float | None, decimals: int = 1) -> str:
@@ -25,15 +26,40 @@ def estimated(row: Mapping[str, Any], key: str) -> str:
     """With its interval."""
     if row[key] is None:
         return "-"
-    return "{:.0f} ({:.0f} to {:.0f})".format(row[key], *row[f"{key}_interval"])
+    return str(ErrorFigure(row[key], row[f"{key}_interval"])).removeprefix("≈ ")
 
 
-def is_measured(row: Mapping[str, Any]) -> bool:
-    """Whether its labels say more of its error than the estimate does."""
-    if not row["frames"] or row["unfair_labels"]:
-        return False
-    low, high = row["error_interval"]
-    return row["coverage"] >= 50 or row["estimated_error"] is None or high - low < _NARROW
+class ErrorFigure(NamedTuple):
+    """An error in per cent, as every tile, row and banner shows it."""
+
+    value: float | None
+    interval: Sequence[float] | None = None
+    """None if it is measured."""
+
+    @property
+    def brief(self) -> str:
+        return f"≈ {self.value:.0f}" if self.interval else figure(self.value)
+
+    @property
+    def span(self) -> str:
+        low, high = map(round, self.interval or (0, 0))
+        return f"{low} to {high}" if low < high else ""
+
+    def __str__(self) -> str:
+        return f"{self.brief} ({self.span})" if self.span else self.brief
+
+
+def error_of(row: Mapping[str, Any], when: str = "", model: str = "") -> ErrorFigure:
+    """`when` may be recent_, and `model` frozen_. That one is known only from labels."""
+    key, labels = f"{when}estimated_{model}error", row[f"{when}frames"]
+    if labels and (row[key] is None or row["frames"] == row["answered"]):
+        return ErrorFigure(row[f"{when}{model}error"])
+    labelled = labels >= _TELLING_LABELS and row["represented"] >= _MOST
+    if row[key] is None or (model and not (labelled or row["gain_is_exact"])):
+        return ErrorFigure(None)
+    low, high = interval = row[f"{key}_interval"]
+    narrow = high - low < (_NARROW if labelled else 0.1 * bool(labels))
+    return ErrorFigure(row[key], None if narrow else interval)
 
 
 def adapts(manifest: Mapping[str, Any]) -> bool:

@@ -73,6 +73,11 @@ def _figure(value: float | None) -> str:
     return "" if value is None else f"{value:.1f}"
 
 
+def fastest(rows: Sequence[Row]) -> str:
+    method, results = max(rows, key=lambda row: row.results["frames_per_second"])
+    return f"{method} is the fastest, at {results['frames_per_second']:,.1f} frames a second."
+
+
 def comparison_notes(rows: Sequence[Row]) -> list[str]:
     results, manifest = rows[0].results, rows[0].results["manifest"]
     seeds = ", ".join(map(str, results["seeds"]))
@@ -93,6 +98,7 @@ def comparison_notes(rows: Sequence[Row]) -> list[str]:
         "Frames a second include making the frames"
         + (" and the frozen model's answers." if manifest["frozen"] else "."),
     ]
+    notes += [fastest(rows)] * (len(rows) > 1)
     if results.get("changed") is not None:
         notes.append("Changed is the share of all answers that are not the frozen model's.")
     if results.get("drift") is not None:

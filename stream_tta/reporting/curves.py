@@ -60,6 +60,19 @@ def read_curves(tables: Mapping[str, Sequence[Path]], run: Mapping[str, Any]) ->
     )
 
 
+def count_disagreements(*tables: Path) -> int:
+    """The labelled frames that one of two runs has right, and the other wrong."""
+    first, second = (
+        {
+            (row["sensor"], row["id"])
+            for _, row in _rows(path, footage=True)
+            if row["truth"] not in ("", row.get("shadow_label", row["label"]))
+        }
+        for path in tables
+    )
+    return len(first ^ second)
+
+
 def plot_errors(curves: Curves, title: str, target: Path) -> None:
     from matplotlib.figure import Figure
 

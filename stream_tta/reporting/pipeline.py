@@ -30,16 +30,14 @@ def read_view(client: Redis, name: str, offsets: Offsets | None) -> View:
     evaluated, totals, views, snapshots = TotalsStore(client, name), [], [], []
     places = [RedisPartition(client, name, number) for number in find_partitions(client, name)]
     for partition in places:
-        counted, history = evaluated.totals_and_history(number := partition.number)
+        counted = evaluated.totals(number := partition.number)
         saved = RedisStore(partition).readable_manifests()[:1]
         lag = None
         if offsets and number in offsets.ends:
             lag = max(0, offsets.ends[number] - offsets.committed[number])
         totals.append(counted)
         posted = RedisFeeds(partition).posted()
-        views.append(
-            PartitionView(counted, history, posted, lag, saved[0].created if saved else None)
-        )
+        views.append(PartitionView(counted, posted, lag, saved[0].created if saved else None))
         snapshots += saved
     activity, pulses = ChainMap(*(dict(one.posted.activity) for one in views)), _pulses(places)
     running = [role for role, own in pulses.items() if any(not one.stopped for one in own.values())]

@@ -1,5 +1,6 @@
 """Results and block scores as tables."""
 
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -7,12 +8,24 @@ from rich.console import Group
 from rich.table import Table
 
 from stream_tta.models.manifest import Block
-from stream_tta.reporting.cells import estimated, figure, moment, protocol, state_of, table_of, text
+from stream_tta.reporting.cells import (
+    error_of,
+    estimated,
+    figure,
+    moment,
+    protocol,
+    state_of,
+    table_of,
+    text,
+)
 from stream_tta.reporting.reliability import batch_warnings, reliability_tables
 from stream_tta.snapshots.manifest import describe_dead_letters
 
 _SENSORS_SHOWN = _CLASSES_SHOWN = 20
 _CLASSES_NAMED = 5
+_LEAST_LABELS = 10
+"""Of a domain, for its errors to be shown while some frames have none."""
+_OF_ANSWERS = ("error", "degraded")
 _SKIPS = {
     "damaged": "Damaged frames skipped",
     "overrun": "Frames skipped to keep up with the camera",
@@ -25,13 +38,15 @@ def results_table(results: Mapping[str, Any], last: int | None = None) -> Table:
     """Error by domain, adapted beside frozen. `last` keeps only so many of the latest domains."""
 
     def cells(row: Mapping[str, Any], errors: Sequence[str]) -> list[str]:
-        return [f"{row['frames']:,}", *(figure(row[key]) for key in errors)]
+        few = results["frames"] < results["answered"] and row["frames"] < _LEAST_LABELS
+        return [f"{row['frames']:,}", *("-" if few else figure(row[key]) for key in errors)]
 
     kinds = "Error", "Frozen", "Rolling\nerror", "Rolling\nfrozen", "Without\nlabels"
     headers = "Domain", "Severity", "Frames", *(f"{kind}\n%" for kind in kinds)  # in 80 columns
     shown = results["domains"][-last if last else 0 :]
     rows = ([row["domain"], f"{row['severity']:g}", *cells(row, _ERRORS)] for row in shown)
-    footers = ["All", "", *cells(results, _ERRORS[:2])]
+    whole = (error_of(results, model=model).brief for model in ("", "frozen_"))
+    footers = ["All", "", f"{results['frames']:,}", *whole]
     return table_of(headers, rows, footers=footers)
 
 
@@ -77,7 +92,7 @@ def bundles_tables(results: Mapping[str, Any]) -> list[Table]:
         ]
         for one in results["bundles"]
     ]
-    headers = "Bundle", "Fingerprint", "Answered", "Error\n%", "Frozen\n%", "Estimated\n%"
+    headers = "Bundle", "Fingerprint", "Answered", "Error\n%", "Frozen\n%", "Without\nlabels %"
     return [table_of(headers, rows, title="Error by bundle")] if _is_upgraded(results) else []
 
 
@@ -96,16 +111,19 @@ def results_notes(results: Mapping[str, Any]) -> list[str]:
         lines += [f"Now {model}.", pooled] if _is_upgraded(results) else [f"{model}."]
     if manifest.get("shadow"):
         lines.append("Shadow: the frozen answers are published, and the adapted ones only scored.")
-    if results["frames"]:
+    if results["frames"] and results["frames"] == results["answered"]:
         low, high = results["error_interval"]
         lines.append(
-            f"Error is {low:.1f} to {high:.1f}% with 95% confidence. "
-            f"{results['coverage']:.1f}% of the predictions have a label."
+            f"On more frames like these, error is {low:.1f} to {high:.1f}%, 19 times in 20."
         )
-    if results["estimated_error"] is not None and results["frames"] < results["answered"]:
-        ours, theirs = (estimated(results, f"estimated_{key}") for key in _ERRORS[:2])
-        lines.append(f"Estimated error, in per cent: {ours}; frozen {theirs}.")
-        if results["rough"]:
+    elif (own := error_of(results)).value is not None:
+        lines.append(f"Estimated error, in per cent: {own}.")
+        if results["frames"]:
+            lines.append(
+                f"{results['coverage']:.1f}% of the predictions have a label, and those stand for "
+                f"{results['represented']:.0f}%. Errors by domain and class are of them alone."
+            )
+        if results["rough"] and own.interval:
             lines.append("Estimates are rough. 'stream-tta prepare --validation' calibrates them.")
     for level, scores in results.get("levels", {}).items():
         errors = figure(scores["error"]), figure(scores["frozen_error"])
@@ -150,28 +168,35 @@ def results_notes(results: Mapping[str, Any]) -> list[str]:
 
 
 def results_warnings(results: Mapping[str, Any]) -> list[str]:
-    unfair = [repr(row["sensor"]) for row in results["sensors"] if row["unfair_labels"]]
-    whose = f" of {', '.join(unfair[:3])}{' and others' * (len(unfair) > 3)}" if unfair else ""
-    some_have_none = not unfair and any(not row["frames"] for row in results["sensors"])
-    cause = "the model is plainly more, or less, sure of them than of the rest"
+    picked = [repr(row["sensor"]) for row in results["sensors"] if row["picked_labels"]]
     warning = (
-        f"The labelled frames{whose} are no fair sample: "
-        f"{'some sensors have none' if some_have_none else cause}. Go by the estimated error, or "
-        "label what 'stream-tta review' draws."
+        f"The labelled frames of {', '.join(picked[:3])}{' and others' * (len(picked) > 3)} are no "
+        "fair sample: the model is plainly more, or less, sure of them than of the rest. They "
+        "count only for themselves. Label what 'stream-tta review' draws."
     )
-    warned = bool(unfair or results["unfair_labels"])
-    return [warning] * warned + batch_warnings(results["manifest"])
+    return [warning] * bool(picked) + batch_warnings(results["manifest"])
 
 
 def firing_lines(results: Mapping[str, Any]) -> list[str]:
-    """Each sensor's latest alert: first of those that give no answers, and then of the worst."""
-    errors = {row["sensor"]: row["recent_estimated_error"] or 0 for row in results["sensors"]}
-    latest = {one["sensor"]: one for one in results["firing"] if one["sensor"]}
-    ranked = sorted(
-        latest.values(),
-        key=lambda one: (one["kind"] in ("error", "degraded"), -errors.get(one["sensor"], 0)),
-    )
-    return [f"At {moment(one['time'], results['manifest'])}: {one['message']}" for one in ranked]
+    """How each sensor with an alert is now: first those with no answers, and then the worst."""
+    rows, own = {row["sensor"]: row for row in results["sensors"]}, defaultdict(list)
+    for alert in results["firing"]:
+        own[alert["sensor"]].append(alert)
+
+    def rank(name: str) -> tuple[bool, float]:
+        return own[name][-1]["kind"] in _OF_ANSWERS, -(rows[name]["recent_estimated_error"] or 0)
+
+    def line(name: str) -> str:
+        if (latest := own[name][-1])["kind"] not in _OF_ANSWERS:
+            now = f"{name!r} sends nothing." if latest["kind"] == "silent" else latest["message"]
+            return f"Since {moment(latest['time'], results['manifest'])}: {now}"
+        row, kinds = rows[name], {one["kind"] for one in own[name]}
+        now = f"{error_of(row, 'recent_').brief}% of the latest answers for {name!r} are wrong"
+        now += f" (limit {results['error_limit']:g}%)." if "error" in kinds else "."
+        now += f" Its frames look {row['diagnosis']}." if row["diagnosis"] else ""
+        return f"{now} The alert began at {moment(own[name][0]['time'], results['manifest'])}."
+
+    return list(map(line, sorted(sorted(own.keys() & rows.keys()), key=rank)))
 
 
 def results_report(results: Mapping[str, Any]) -> Group:
@@ -212,11 +237,8 @@ def sensors_table(results: Mapping[str, Any]) -> Group:
             ],
         ),
         table(
-            ("Labelled\n%", "Error %", "Recent\nerror %", "Estimated %", "Recent,\nestimated %"),
-            lambda row: [
-                *(figure(row[key]) for key in ("coverage", "error", "recent_error")),
-                *(estimated(row, f"{when}estimated_error") for when in ("", "recent_")),
-            ],
+            ("Labelled %", "Error %", "Recent error %"),
+            lambda row: [figure(row["coverage"]), error_of(row), error_of(row, "recent_")],
         ),
     ]
     if any(row["condition"] is not None for row in ranked):
@@ -224,7 +246,11 @@ def sensors_table(results: Mapping[str, Any]) -> Group:
             table(
                 ("Level", "Frozen\nerror %", "Answers\nchanged %", "Frozen\nweight", "Condition"),
                 lambda row: [
-                    *(row["level"] or "-", figure(row["frozen_error"]), figure(row["changed"])),
+                    *(
+                        row["level"] or "-",
+                        error_of(row, model="frozen_").brief,
+                        figure(row["changed"]),
+                    ),
                     *(figure(row["frozen_weight"], 2), figure(row["condition"], 0)),
                 ],
             )

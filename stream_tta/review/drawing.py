@@ -4,7 +4,7 @@ import random
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from stream_tta.prediction import Prediction, adapted_label
+from stream_tta.prediction import Prediction, is_changed
 
 DIFFERING = 0.5
 """Their least share of the sample, if there are so many."""
@@ -19,8 +19,8 @@ class Drawn(NamedTuple):
 def draw(predictions: Sequence[Prediction], count: int, seed: int) -> list[Drawn]:
     """In random order, so that the first so many are a fair sample too."""
     generator, count = random.Random(seed), min(count, len(predictions))
-    differing = [n for n, one in enumerate(predictions) if _differs(one)]
-    others = [n for n, one in enumerate(predictions) if not _differs(one)]
+    differing = [n for n, one in enumerate(predictions) if is_changed(one)]
+    others = [n for n, one in enumerate(predictions) if not is_changed(one)]
     wanted = max(round(count * max(DIFFERING, len(differing) / len(predictions))), 1)
     taken = max(min(wanted, len(differing), count - bool(others)), count - len(others))
     drawn = [
@@ -30,7 +30,3 @@ def draw(predictions: Sequence[Prediction], count: int, seed: int) -> list[Drawn
     ]
     generator.shuffle(drawn)
     return drawn
-
-
-def _differs(answer: Prediction) -> bool:
-    return answer.frozen_label not in (None, adapted_label(answer))

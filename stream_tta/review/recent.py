@@ -20,12 +20,16 @@ class Answered(NamedTuple):
 
 
 def latest_answers(cluster: Cluster, consumer: Any, partition: int, last: int) -> list[Answered]:
-    """Of its latest so many predictions, those whose frames Kafka still holds."""
+    """Of its latest so many predictions, those whose frames Kafka still holds.
+
+    Of several with one id, a label can only reach the last.
+    """
     frames, place = (cluster.place(topic, partition) for topic in (Topic.FRAMES, Topic.PREDICTIONS))
     starts, end = consumer.beginning_offsets([frames, place]), consumer.end_offsets([place])[place]
     # Each may have had a transaction of its own, whose marker takes an offset.
     records = deque(read_span(consumer, place, max(starts[place], end - 2 * last), end), last)
-    return [one for one in _answers(records) if one.offset >= starts[frames]]
+    latest = {(one.prediction.sensor, one.prediction.id): one for one in _answers(records)}
+    return [one for one in latest.values() if one.offset >= starts[frames]]
 
 
 def _answers(records: deque[Incoming]) -> Iterator[Answered]:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from PIL import Image
 
-from stream_tta.data.label_table import PICTURE, WEIGHT, as_text
+from stream_tta.data.label_table import PICTURE, TIME, WEIGHT, as_text
 from stream_tta.images import Pixels
 from stream_tta.prediction import Prediction
 
@@ -18,10 +18,9 @@ def write_sheet(rows: Iterable[tuple[Prediction, Pixels, float]], folder: Path) 
     number = 0
     with (folder / TABLE).open("w", newline="", encoding="utf-8-sig") as file:
         table = csv.writer(file)
-        table.writerow([PICTURE, "truth", "sensor", "id", WEIGHT])
+        table.writerow([PICTURE, "truth", "sensor", "id", WEIGHT, TIME])
         for number, (answer, pixels, weight) in enumerate(rows, start=1):
             Image.fromarray(pixels).save(folder / (picture := f"frame-{number:04}.png"))
-            table.writerow(
-                [picture, "", as_text(answer.sensor), as_text(answer.id), round(weight, 2)]
-            )
+            names = map(as_text, (answer.sensor, answer.id))
+            table.writerow([picture, "", *names, round(weight, 2), as_text(str(answer.time))])
     return number

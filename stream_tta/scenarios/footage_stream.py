@@ -122,4 +122,5 @@ class FootageStream:
             ends_segment=False,
             id=frame.id,
             loss=content if isinstance(content, str) else None,
+            stands_for=label.stands_for if label else None,
         )

@@ -34,6 +34,8 @@ class Shot(NamedTuple):
     """By default, the sensor and the position."""
     loss: Loss | None = None
     """Why footage has no frame here."""
+    stands_for: float | None = None
+    """Of a label that 'review' has drawn."""
 
 
 def times_of(positions: Positions, interval: float) -> Positions:

@@ -88,6 +88,8 @@ def as_command(name: str, settings: Settings, **instead: object) -> str:
             continue
         if isinstance(value, bool):
             words += [as_flag(key, value, None)] * (value != field.default)
+        elif isinstance(value, list):
+            words += (word for one in value for word in (flag(key), str(one)))
         elif unusual:
             words += (
                 flag(key),

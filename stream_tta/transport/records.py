@@ -119,6 +119,8 @@ class Label(Record):
     """Score the sensor in windows of so many milliseconds of its frames' time."""
     stands_for: float | None = Field(default=None, ge=1, le=MAX_STANDS_FOR)
     """So many frames, of which this one was drawn at random."""
+    time: Time | None = None
+    """The frame's own. If it is given, the label is for no other frame with the same id."""
 
 
 class Replay(Record):

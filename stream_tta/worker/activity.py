@@ -24,13 +24,21 @@ class ActivityWatch:
     def go_on_from(self, earlier: Mapping[str, SensorActivity]) -> None:
         self._sensors = {name: own.model_copy() for name, own in earlier.items()}
 
-    def note_frame(self, sensor: str, sent: int, refusal: str | None) -> None:
+    def note_frame(
+        self, sensor: str, sent: int, refusal: str | None, own_time: int | None = None
+    ) -> None:
         with self._lock:
             own = self._entry(sensor)
             if own.sent is not None:
                 own.gap += (max(0, sent - own.sent) / 1000 - own.gap) * (_LATEST if own.gap else 1)
             own.heard, own.sent, own.reason = time.time(), sent, refusal or ""
             own.unreadable = own.unreadable + 1 if refusal else 0
+            own.time = own.time if own_time is None else own_time
+
+    def time_of(self, sensor: str | None) -> int | None:
+        """It outlasts a restart."""
+        with self._lock:
+            return own.time if (own := self._sensors.get(sensor or "")) else None
 
     def note_pause(self, sensor: str, *, paused: bool) -> None:
         with self._lock:

@@ -11,9 +11,9 @@ from PIL import Image
 
 from stream_tta.adaptation.batching import Frame
 from stream_tta.feeds import store
-from stream_tta.feeds.store import FramePreview, MarkKind, Posting, TimelineMark
+from stream_tta.feeds.store import KEPT_CHANGES, FramePreview, MarkKind, Posting, TimelineMark
 from stream_tta.images import Pixels
-from stream_tta.prediction import Prediction
+from stream_tta.prediction import Prediction, adapted_label, is_changed
 from stream_tta.transport.records import Event
 from stream_tta.worker.activity import ActivityWatch
 
@@ -27,7 +27,10 @@ Retired = str
 
 
 class DashboardFeed:
-    def __init__(self, classes: Sequence[str], *, thumbnails: bool) -> None:
+    def __init__(self, classes: Sequence[str], *, thumbnails: bool, changes: bool = False) -> None:
+        self._changes = changes
+        self._new_changed: dict[str, deque[Seen]] = {}
+        self._changed: dict[str, list[FramePreview]] = {}
         self._classes = classes
         self._thumbnails = thumbnails
         self._lock = threading.Lock()
@@ -51,6 +54,8 @@ class DashboardFeed:
                 else:
                     sensor = one[0].sensor
                     self._new.setdefault(sensor, deque(maxlen=SHOWN)).append(one)
+                    if self._changes and is_changed(one[0]):
+                        self._new_changed.setdefault(sensor, deque(maxlen=KEPT_CHANGES)).append(one)
                     self._times[sensor] = self._times[None] = one[0].time
 
     def add_snapshot(self, partition: int, offset: int) -> None:
@@ -60,7 +65,7 @@ class DashboardFeed:
             )
 
     def _mark(self, kind: MarkKind, name: str, message: str, sensor: str | None = None) -> None:
-        when = self._times.get(sensor)
+        when = self._times.get(sensor, self.activity.time_of(sensor))
         self._marks.append(
             TimelineMark(
                 kind=kind, name=name, message=message, sensor=sensor, time=when, created=time.time()
@@ -72,6 +77,7 @@ class DashboardFeed:
         with self._lock:
             new, marks, self._new = self._new, list(self._marks), {}
             self._marks.clear()
+            changed, self._new_changed = self._new_changed, {}
             retired, self._retired = self._retired, set()
         for sensor in retired:
             self._shown.pop(sensor, None)
@@ -79,7 +85,12 @@ class DashboardFeed:
             previews = [*self._shown.get(sensor, ()), *(self._preview(*seen) for seen in own)]
             self._shown[sensor] = previews[-SHOWN:]
         posted = {name: store.PREVIEWS.dump_json(self._shown[name]) for name in new}
-        return Posting(posted, marks, *self.activity.take(retired), retired)
+        for sensor, own in changed.items():
+            adapted = ((one.model_copy(update={"label": adapted_label(one)}), f) for one, f in own)
+            previews = [*self._changed.get(sensor, ()), *(self._preview(*one) for one in adapted)]
+            self._changed[sensor] = previews[-KEPT_CHANGES:]
+        differing = {name: self._changed[name] for name in changed}
+        return Posting(posted, marks, *self.activity.take(retired), retired, differing)
 
     def _preview(self, answer: Prediction, frame: Frame) -> FramePreview:
         frozen = answer.frozen_label

@@ -118,7 +118,7 @@ class Dispatcher:
     def _frame(self, record: Incoming, name: str, sent: Sent) -> None:
         sensor, frame = self._admit(name, record.offset), sent.frame
         if record.offset >= self._committed:
-            self._activity.note_frame(name, record.timestamp, None)
+            self._activity.note_frame(name, record.timestamp, None, frame.time)
         elif frame.decoded and self._decodes_anew:
             message = "Images are now decoded otherwise, so their replay can lead to other models."
             place: dict[str, Any] = {"partition": record.partition, "offset": record.offset}

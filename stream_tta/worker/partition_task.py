@@ -64,6 +64,8 @@ class Policy(NamedTuple):
     max_staleness: float | None = None
     start_afresh: bool = False
     thumbnails: bool = True
+    keeps_changes: bool = False
+    """Whether the frames to which adapting gave another answer are posted too. It is no setting."""
     warm_frames: int = 1000
     record_format: str = "msgpack"
     predictions_topic: str | None = None
@@ -94,7 +96,11 @@ class PartitionTask:
         """The models that its sensors get at an upgrade's offset."""
         self._held_until: float | None = None
         """While the next record needs a store that is down."""
-        self._feed = DashboardFeed(factory.bundle.manifest.classes, thumbnails=policy.thumbnails)
+        self._feed = DashboardFeed(
+            factory.bundle.manifest.classes,
+            thumbnails=policy.thumbnails,
+            changes=policy.keeps_changes,
+        )
         self.writer = StoreWriter(number, *stores, self._feed)
         self._last_capture = time.monotonic()
 

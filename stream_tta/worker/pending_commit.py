@@ -7,6 +7,7 @@ from typing import Any
 
 from stream_tta.adaptation.reporter import AnsweredBatch
 from stream_tta.feeds.store import StreamEntry
+from stream_tta.prediction import is_changed
 from stream_tta.record import Record
 from stream_tta.transport.log import FRAME_HEADER, Commit, Incoming, Outgoing, Topic
 from stream_tta.transport.records import DeadLetter, Event, RepeatEvent, SkipEvent
@@ -50,7 +51,7 @@ class PendingCommit:
             self.entries.append(StreamEntry(record.offset, number, vars(prediction)))
             headers = [*map(tuple, frame.baggage), (FRAME_HEADER, b"%d" % frame.position)]
             self._send(Topic.PREDICTIONS, record, record.key, prediction, headers)
-        self.shown += seen[-SHOWN:]
+        self.shown += [*(one for one in seen[:-SHOWN] if is_changed(one[0])), *seen[-SHOWN:]]
         self.updates += fresh and batch.updated
         self.rollbacks += fresh and "guard_rollback" in batch.news
         for kind, text in batch.news.items():

@@ -33,8 +33,8 @@ def read(tmp_path, content, sensor=None, classes=CLASSES):
 )
 def test_a_table_reads_alike_however_it_was_saved(tmp_path, content):
     assert read(tmp_path, content) == [
-        ("Tür", "007", 0, "fog", 2.5, None, None),
-        ("Tür", "b.jpg", 1, None, None, None, None),
+        ("Tür", "007", 0, "fog", 2.5, None, None, None),
+        ("Tür", "b.jpg", 1, None, None, None, None, None),
     ]
 
 

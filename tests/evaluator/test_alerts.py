@@ -25,7 +25,14 @@ def test_an_error_that_hovers_about_the_limit_is_one_alert_whenever_the_evaluato
     spans = [(300, {"risk": risk}) for risk in (0.1, 0.3, 0.23, 0.3, 0.1)]
     whole, parted = play(Join(10**4), *spans), Join(10**4)
     for span in spans:
-        parted = play(Join(10**4, Totals.model_validate_json(parted.totals.pack())), span)
+        parted = play(
+            Join(
+                10**4,
+                Totals.model_validate_json(parted.totals.pack()),
+                history=parted.history.save(),
+            ),
+            span,
+        )
     fired, resolved = results(whole)["alerts"]
     assert results(parted)["alerts"] == [fired, resolved]
     assert (fired["state"], resolved["state"], results(whole)["firing"]) == (
@@ -33,7 +40,7 @@ def test_an_error_that_hovers_about_the_limit_is_one_alert_whenever_the_evaluato
         "resolved",
         [],
     )
-    assert 450 < fired["time"] < 550 < 1200 < resolved["time"] < 1400
+    assert 440 < fired["time"] < 550 < 1200 < resolved["time"] < 1400
     assert fired["id"].split("-")[0] == resolved["id"].split("-")[0]
 
 

@@ -33,7 +33,11 @@ def test_neither_arrival_order_nor_restarts_nor_redelivery_change_the_totals(see
     first = fed(Join(10_000), mixed[:cut])
     totals = Totals.model_validate_json(first.totals.model_dump_json())
     second = Join(
-        10_000, totals, msgpack.unpackb(msgpack.packb(first.waiting.save())), first.scored.save()
+        10_000,
+        totals,
+        msgpack.unpackb(msgpack.packb(first.waiting.save())),
+        first.scored.save(),
+        first.history.save(),
     )
     assert results(fed(second, mixed[rng.randint(0, cut) :])) == expected
 

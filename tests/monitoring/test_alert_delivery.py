@@ -3,6 +3,8 @@
 import os
 import re
 import subprocess
+import time
+from types import SimpleNamespace
 
 import pytest
 
@@ -12,6 +14,9 @@ from harness import ROOT, cli
 from in_memory import frame
 from routes import scrape
 from stream_tta import EvaluateSettings, RunSettings, UsageError, run
+from stream_tta.evaluator.totals import Totals
+from stream_tta.feeds.store import Pulse
+from stream_tta.monitoring.alert_watch import AlertWatch
 from stream_tta.transport.receipts import read_receipt
 from webhook import webhook
 
@@ -89,3 +94,11 @@ def test_promtool_accepts_the_rules_and_they_fire_when_they_should():
             [promtool, action, "rules", ROOT / file], capture_output=True, text=True
         )
         assert done.returncode == 0, done.stdout + done.stderr
+
+
+def test_an_outage_of_redis_is_not_taken_for_a_stopped_role():
+    ledger = SimpleNamespace(totals={0: Totals()})
+    watch, stale = AlertWatch(ledger, [], (None, "yard", 1), 300), {0: Pulse(quiet=60)}
+    watch._check({"worker": stale, "evaluator": stale}, {0: {}}, began=time.time() - 60)
+    told = [(one.kind, one.state) for one in ledger.totals[0].alerts.latest]
+    assert told == [("redis_down", "firing"), ("redis_down", "resolved")]

@@ -24,6 +24,7 @@ from stream_tta.evaluator.history import History
 from stream_tta.evaluator.join import Join
 from stream_tta.evaluator.results import summarise
 from stream_tta.evaluator.store import TotalsStore
+from stream_tta.evaluator.totals import Totals
 from stream_tta.methods.state import prefixed
 from stream_tta.models.bundle import source_weights
 from stream_tta.models.specs import find_architecture
@@ -165,16 +166,16 @@ def test_events_and_dead_letters_open():
 
 
 def test_a_newer_history_is_refused():
-    with pytest.raises(UsageError, match="version 3"):
-        History(msgpack.packb({"version": 3}))
+    with pytest.raises(UsageError, match="version 4"):
+        History(msgpack.packb({"version": 4}))
 
 
 def test_a_newer_snapshot_or_evaluator_state_is_refused(redis_client, name):
     newer = msgpack.packb({"version": 4})
     with pytest.raises(UsageError, match="version 4"):
         manifest.SnapshotManifest.unpack(hashlib.sha256(newer).digest() + newer)
-    redis_client.hset(redis_key(name, 0, "evaluator"), "version", 3)
-    with pytest.raises(UsageError, match="version 3"):
+    redis_client.hset(redis_key(name, 0, "evaluator"), "version", 4)
+    with pytest.raises(UsageError, match="version 4"):
         TotalsStore(redis_client, name).totals(0)
 
 
@@ -203,8 +204,30 @@ def test_the_evaluators_state_of_version_2_goes_on_as_then(redis_client, name):
     ours, then = json.loads(json.dumps(summarise([join.totals], {}))), stored["results"]
     for key in ("domains", "sensors", "alerts", "firing"):
         for new, old in zip(ours.pop(key), then.pop(key), strict=True):
-            assert old.items() <= new.items()
-    assert then.items() <= ours.items()
+            assert_counted_as_then(new, old)
+    assert_counted_as_then(ours, then)
+
+
+def assert_counted_as_then(ours, then):
+    """Estimates are reckoned anew from the account, and so need only lie within those of then."""
+    for key, value in then.items():
+        if "estimated" in key and "domain" not in then and f"{key}_interval" in then:
+            assert then[f"{key}_interval"][0] <= ours[key] <= then[f"{key}_interval"][1], key
+        elif "domain" in then or not ("estimated" in key or key == "gain_interval"):
+            assert (
+                ours[key] == pytest.approx(value)
+                if key.endswith("interval")
+                else ours[key] == value
+            ), key
+
+
+def test_the_evaluators_state_of_version_3_gives_the_results_of_then():
+    stored = msgpack.unpackb((V1.parent / "v3/evaluator.msgpack").read_bytes())
+    saved, then = stored["evaluator"], stored["results"]
+    ours = summarise(
+        [Totals.model_validate_json(saved["totals"]).with_history(saved["history"])], {}
+    )
+    assert {key: ours[key] for key in then} == pytest.approx(then)
 
 
 def test_a_calibration_gives_the_risks_of_then(tmp_path):

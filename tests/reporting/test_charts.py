@@ -11,7 +11,6 @@ from stream_tta.evaluator.results import summarise
 from stream_tta.feeds.store import Posting
 from stream_tta.prediction import Prediction
 from stream_tta.reporting.cells import for_spreadsheet
-from stream_tta.reporting.page.chart import chart_of
 from stream_tta.reporting.page.summary import headline
 from stream_tta.reporting.page.view import PartitionView, View
 from stream_tta.transport.log import Incoming, Topic
@@ -28,6 +27,12 @@ def answer(join, number, time=None, **fields):
     feed(join, Topic.PREDICTIONS, Prediction(id=str(number), sensor="cam", time=when, **fields))
 
 
+def chart_of(join, manifest):
+    return View(
+        "", summarise([join.totals], manifest), [PartitionView(join.totals, Posting({}, []))]
+    ).chart()
+
+
 def label(join, number, truth, **fields):
     feed(join, Topic.LABELS, Label(id=str(number), truth=truth, **fields))
 
@@ -38,7 +43,7 @@ def test_a_chart_follows_the_error_and_shades_only_a_domain_that_leads():
         domain = "fog" if number < 200 else "snow" if number < 400 else "abc"[number % 3]
         answer(join, number, 100 * number, drift=float("nan"))
         label(join, number, int(200 <= number < 400), domain=domain)
-    chart = chart_of(list(join.history.sensors.values()), [], {"scenario": "continual"})
+    chart = chart_of(join, {"scenario": "continual"})
     assert chart["error"][0]["y"] == pytest.approx([0] * 5 + [100] * 5 + [0] * 5, abs=3)
     assert [(b["name"], round(b["from"], -1), round(b["to"], -1)) for b in chart["bands"]] == [
         ("fog", 0, 200),
@@ -52,7 +57,7 @@ def test_any_clock_gives_a_chart(times):
     join = Join(1000)
     for number in range(100 * len(times)):
         answer(join, number, times[number // 100])
-    chart = chart_of(list(join.history.sensors.values()), [], {})
+    chart = chart_of(join, {})
     assert set(chart["changed"][0]["y"]) - {None} == {100}
     assert json.dumps(chart, allow_nan=False)
 
@@ -70,9 +75,7 @@ def test_neither_an_unset_clock_nor_a_retired_sensor_stretches_the_latest():
     for number in range(400):
         answer(joins[0], number, number and now + 100 * number)
         answer(joins[1], number, now - 10**10 + 100 * number)
-    view = View(
-        "", summarise([], {}), [PartitionView(j.totals, j.history, Posting({}, [])) for j in joins]
-    )
+    view = View("", summarise([], {}), [PartitionView(j.totals, Posting({}, [])) for j in joins])
     assert view.chart(recent=True)["range"] == [
         "2027-01-15 08:00:30.000",
         "2027-01-15 08:00:39.900",

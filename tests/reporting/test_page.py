@@ -18,6 +18,8 @@ from stream_tta import CompareSettings, RunSettings, UsageError, compare, run
 from stream_tta.commands.dashboard import DashboardSettings, dashboard
 from stream_tta.data import open_data
 from stream_tta.experiments import run_page
+from stream_tta.reporting.comparison import Row
+from stream_tta.reporting.page import comparison
 from stream_tta.sample import SAMPLE_BUNDLE
 from stream_tta.transport.records import Command, Frame, Label
 
@@ -255,6 +257,15 @@ def test_a_comparison_has_a_curve_and_a_row_for_each_method(browser, tmp_path):
         assert fits_its_window(page)
         assert json.loads(page.locator("#manifest").text_content()).keys() == averages.keys()
         expect(page.locator("#command")).to_contain_text("--methods source,bn")
+
+
+def test_a_small_gap_on_the_same_frames_is_no_tie(tmp_path):
+    rows, tables = [], {}
+    for method, wrong in (("a", 212), ("b", 226)):
+        lines = (f"cam,{n},0,{int(n < wrong)}" for n in range(1000))
+        (path := tmp_path / method).write_text("\n".join(["sensor,id,truth,label", *lines]))
+        rows, tables[method] = [*rows, Row(method, {"error": wrong / 10, "frames": 1000})], [path]
+    assert comparison._verdict(rows, tables) == "a has the lowest error."
 
 
 def test_a_comparison_names_no_winner_on_a_tie(tmp_path):

@@ -9,9 +9,12 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from adapting import CLEAN, TRUTHS, corrupted
-from harness import assert_refused, cli
+from filming import write_images
+from harness import assert_refused, cli, read_csv
 from in_memory import frame
 from joining import answered
+from stream_tta import RunSettings, run
+from stream_tta.commands.review import ReviewSettings, review
 from stream_tta.data.label_table import as_text, read_label_table
 from stream_tta.review.sheet import write_sheet
 
@@ -59,3 +62,24 @@ def test_any_name_comes_back_from_the_table(tmp_path_factory, name):
     (table := folder / "labels.csv").write_bytes(table.read_bytes().replace(b".png,", b".png,3"))
     (row,) = read_label_table(table, None, None)
     assert (row.id, row.sensor, row.truth, row.stands_for) == (name, name, 3, 2.5)
+
+
+def test_a_runs_folder_is_reviewed_with_no_servers_and_its_labels_are_weighed(tmp_path):
+    frames = corrupted(CLEAN[:120], "fog")
+    footage = write_images(tmp_path / "gate", frames, [f"={n}.png" for n in range(120)])
+    given = {"bundle": "sample", "method": "bn", "footage": str(footage), "sensor": "north"}
+    run(RunSettings(**given, out=tmp_path / "run"))
+    assert review(ReviewSettings(run=tmp_path / "run", out=tmp_path / "r", count=40)) == 40
+    with (table := tmp_path / "r/labels.csv").open(encoding="utf-8-sig") as file:
+        rows = list(csv.DictReader(file))
+    for row in rows:
+        number = int(row["id"].strip("'=.png"))
+        assert np.array_equal(Image.open(tmp_path / "r" / row["picture"]), frames[number])
+        row["truth"] = TRUTHS[number]
+    with table.open("w", newline="") as file:
+        csv.writer(file).writerows([rows[0], *(row.values() for row in rows)])
+    results = run(RunSettings(**given, labels=table, out=tmp_path / "again"))
+    assert (results["frames"], results["unfair_labels"]) == (40, False)
+    low, high = results["estimated_error_interval"]
+    labels = [int(row["label"]) for row in read_csv(tmp_path / "again")]
+    assert low < 100 * np.mean(labels != TRUTHS[:120]) < high

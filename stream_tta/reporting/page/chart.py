@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_tta.durations import axis_unit
-from stream_tta.evaluator.history import SUMS, Interval
+from stream_tta.evaluator.history import Interval
 from stream_tta.feeds.store import TimelineMark
 from stream_tta.reporting.cells import counts_frames, is_clock
 from stream_tta.scenarios.catalogue import FRAME_INTERVAL
@@ -20,6 +20,8 @@ from stream_tta.transport.records import NO_DOMAIN
 _POINTS = 240
 _POINT_FRAMES = 40
 _POINT_LABELS = 10
+_SUMS: tuple[str, ...] = "answered", "judged", "compared", "changed", "drift", "drift_frames"
+_SUMS += "frames", "weight", "wrong", "frozen_frames", "frozen_wrong"
 _BAND_POINTS = 600
 _JUMP = 100
 
@@ -40,10 +42,12 @@ class _Axis(NamedTuple):
 
 def chart_of(
     sensors: Sequence[Sequence[Interval]],
+    mistakes: Sequence[Numbers],
     marks: Iterable[TimelineMark],
     manifest: Mapping[str, Any],
     error_limit: float | None = None,
 ) -> Chart | None:
+    """`mistakes` are each model's in each interval, as reckoned."""
     if not sensors:
         return None
     spans = list(map(_spans, sensors))
@@ -52,25 +56,26 @@ def chart_of(
     answered = sum(interval.answered for own in sensors for interval in own)
     points = max(1, min(_POINTS, max(map(len, sensors)), answered // _POINT_FRAMES))
     edges, axis = np.linspace(low, high, points + 1), _axis(manifest, low, high)
-    pooled = sum(_spread(own, span, edges) for own, span in zip(sensors, spans, strict=True))
-    sums = dict(zip(SUMS, np.transpose(pooled), strict=True))
+    pooled = sum(_spread(*own, edges) for own in zip(sensors, mistakes, spans, strict=True))
+    sums = dict(zip((*_SUMS, "ours", "theirs"), np.transpose(pooled), strict=True))
+    measured = sums["frames"] >= np.minimum(_POINT_LABELS, sums["answered"] / 2)
 
-    sums["weight"] = sums["frames"] + sums["surplus"]
-    scored = sums["frames"] >= np.minimum(_POINT_LABELS, sums["answered"] / 2)
-
-    def curve(name: str, part: str, whole: str, scale: float = 100, **more: Any) -> list[Chart]:
-        known = (sums[whole] > 0.5) & (scored | ("wrong" not in part))
+    def curve(name: str, part: str, whole: str, where: Any = True, **more: Any) -> list[Chart]:
+        known, scale = (sums[whole] > 0.5) & where, 1 if part == "drift" else 100
         rows = zip(sums[part].tolist(), sums[whole].tolist(), known.tolist(), strict=True)
         values = [round(scale * a / b, 4) if shown else None for a, b, shown in rows]
         return [{"name": name, "y": values, **more}] if known.any() else []
 
-    errors = curve("Adapted", "wrong", "weight", colour=0)
-    errors += curve("Frozen", "frozen_wrong", "frozen_frames", colour=1)
-    if 2 * sums["frames"].sum() < answered:
-        errors += curve("Adapted, estimated", "risk", "judged", colour=0, estimated=True)
+    if sums["judged"].any():
+        errors = curve("Adapted", "ours", "answered", measured, colour=0)
+        compared = measured & (sums["compared"] > sums["answered"] - 0.5)
+        errors += curve("Frozen", "theirs", "answered", compared, colour=1)
         errors += curve(
-            "Frozen, estimated", "frozen_risk", "frozen_judged", colour=1, estimated=True
+            "Adapted, estimated", "ours", "answered", ~measured, colour=0, estimated=True
         )
+    else:  # predictions of version 1 have no risks
+        errors = curve("Adapted", "wrong", "weight", measured, colour=0)
+        errors += curve("Frozen", "frozen_wrong", "frozen_frames", measured, colour=1)
     simulation = manifest.get("simulation", {})
     return {
         "axis": axis.title,
@@ -78,10 +83,10 @@ def chart_of(
         "x": [axis.at(time) for time in ((edges[:-1] + edges[1:]) / 2).tolist()],
         "error": errors,
         "limits": {
-            "error": simulation.get("error_limit", error_limit),
+            "error": error_limit or simulation.get("error_limit"),
             "drift": simulation.get("drift_limit"),
         },
-        "drift": curve("Drift", "drift", "drift_frames", 1),
+        "drift": curve("Drift", "drift", "drift_frames"),
         "changed": curve("Changed", "changed", "compared"),
         "bands": [
             {"name": name, "from": axis.at(start), "to": axis.at(end)}
@@ -113,12 +118,12 @@ def _axis(manifest: Mapping[str, Any], low: float, high: float) -> _Axis:
     return _Axis(f"The frames' time, in {name}", unit)
 
 
-def _spread(own: Sequence[Interval], span: Numbers, edges: Numbers) -> Numbers:
+def _spread(own: Sequence[Interval], mistakes: Numbers, span: Numbers, edges: Numbers) -> Numbers:
     """The sums between each two edges. An interval is shared among those that it overlaps."""
     start, length = span[:, :1], np.maximum(span[:, 1:] - span[:, :1], 1e-3)
     before = ((edges - start) / length).clip(0, 1)
     before[:, -1] = 1
-    sums: Numbers = np.diff(before).T @ np.array(list(map(attrgetter(*SUMS), own)), float)
+    sums: Numbers = np.diff(before).T @ np.c_[list(map(attrgetter(*_SUMS), own)), mistakes]
     return sums
 
 

@@ -1,18 +1,24 @@
 """A comparison as a report: a curve for each method."""
 
-import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from math import sqrt
 from pathlib import Path
 
 from stream_tta.evaluator.estimates import Z
 from stream_tta.reporting.cells import subject
-from stream_tta.reporting.comparison import Row, comparison_notes, comparison_text
-from stream_tta.reporting.curves import Curves
+from stream_tta.reporting.comparison import Row, comparison_notes, comparison_text, fastest
+from stream_tta.reporting.curves import Curves, count_disagreements
 from stream_tta.reporting.page.html import write_page
 from stream_tta.reporting.page.summary import model_of
 
 
-def write_comparison(rows: Sequence[Row], curves: Curves, command: str, target: Path) -> None:
+def write_comparison(
+    rows: Sequence[Row],
+    curves: Curves,
+    tables: Mapping[str, Sequence[Path]],
+    command: str,
+    target: Path,
+) -> None:
     results, plotted = rows[0].results, [{"name": n, "y": y} for n, y in curves.errors.items()]
     ranked = sorted(rows, key=lambda row: row.results["error"]) if curves.labelled else []
     manifest, frozen = results["manifest"], results["frozen_error"]
@@ -37,7 +43,7 @@ def write_comparison(rows: Sequence[Row], curves: Curves, command: str, target: 
         "manifest": manifests,
         "command": command,
         "sensor": None,
-        "verdict": _verdict(ranked),
+        "verdict": f"{_verdict(ranked, tables)} {fastest(rows)}",
         "tone": "unknown",
         "tiles": tiles + ([] if frozen is None else [("Error, frozen", f"{frozen:.1f}%")]),
         "notes": comparison_notes(rows),
@@ -48,11 +54,15 @@ def write_comparison(rows: Sequence[Row], curves: Curves, command: str, target: 
     write_page(content, target)
 
 
-def _verdict(ranked: Sequence[Row]) -> str:
+def _verdict(ranked: Sequence[Row], tables: Mapping[str, Sequence[Path]]) -> str:
+    """By McNemar's test, since all have had the same frames. Chance is that of a single seed."""
     if not ranked:
         return "With no labels, it is unknown which method is best."
-    best, frames = ranked[0].results["error"], ranked[0].results["frames"]
-    chance = Z * math.sqrt(2 * best * (100 - best) / frames)
-    if len(level := [row.method for row in ranked if row.results["error"] <= best + chance]) > 1:
+    best, level = ranked[0], [ranked[0].method]
+    for method, results in ranked[1:]:
+        gap = (results["error"] - best.results["error"]) / 100 * results["frames"]
+        if gap <= Z * sqrt(1 + count_disagreements(tables[best.method][0], tables[method][0])):
+            level.append(method)
+    if len(level) > 1:
         return f"{', '.join(level[:-1])} and {level[-1]} tie, as far as these frames can tell."
     return f"{level[0]} has the lowest error."

@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 from itertools import accumulate
 from typing import Any
 
+from stream_tta.evaluator.estimates import Numbers
 from stream_tta.evaluator.history import Interval
 from stream_tta.evaluator.reliability import events_of
 from stream_tta.evaluator.results import Results
@@ -15,6 +16,9 @@ from stream_tta.reporting.page.summary import Content
 _LISTED_EVENTS = 50
 _AROUND = 200
 """Frames on each side of an event."""
+
+Reckoned = tuple[Interval, Numbers]
+"""With the mistakes of the adapted model in it, and of the frozen one."""
 
 
 def alerts_table(results: Results) -> list[Content]:
@@ -31,11 +35,11 @@ def alerts_table(results: Results) -> list[Content]:
 
 
 def events_table(
-    marks: Iterable[TimelineMark], sensors: Mapping[str, Sequence[Interval]]
+    marks: Iterable[TimelineMark], sensors: Mapping[str, Sequence[Reckoned]]
 ) -> list[Content]:
     def row(event: TimelineMark) -> list[str]:
         own, time = sensors.get(event.sensor or "", []), event.time or 0
-        sides = [s for s in own[::-1] if s.end <= time], [s for s in own if s.start > time]
+        sides = [s for s in own[::-1] if s[0].end <= time], [s for s in own if s[0].start > time]
         when = f"{datetime.fromtimestamp(event.created, UTC):%Y-%m-%d %H:%M:%S}"
         return [when, event.name, *map(_error_of_first, sides), event.message]
 
@@ -45,15 +49,13 @@ def events_table(
     return [table | {"rows": list(map(row, events[:_LISTED_EVENTS]))}] if events else []
 
 
-def _error_of_first(intervals: Sequence[Interval]) -> str:
-    near = intervals[: 1 + sum(n < _AROUND for n in accumulate(s.answered for s in intervals))]
-    answered, frames, weight, wrong, judged, risk = (
-        sum(getattr(one, name) for one in near)
-        for name in ("answered", "frames", "weight", "wrong", "judged", "risk")
+def _error_of_first(own: Sequence[Reckoned]) -> str:
+    near = own[: 1 + sum(n < _AROUND for n in accumulate(one.answered for one, _ in own))]
+    answered, frames, judged = (
+        sum(getattr(one, name) for one, _ in near) for name in ("answered", "frames", "judged")
     )
-    if 2 * frames > answered:
-        return f"{wrong / weight:.1%}"
-    return f"about {risk / judged:.0%}" if judged else "-"
+    error = sum(mistakes[0] for _, mistakes in near) / max(1, answered)
+    return f"{error:.1%}" if 2 * frames > answered else f"about {error:.0%}" if judged else "-"
 
 
 def scenario_marks(manifest: Mapping[str, Any], sensors: Collection[str]) -> list[TimelineMark]:

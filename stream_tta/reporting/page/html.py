@@ -39,11 +39,15 @@ def write_page(content: Mapping[str, Any], target: Path) -> None:
 
 
 def write_report(view: View, target: Path) -> None:
+    write_page(whole_of(view), target)
+
+
+def whole_of(view: View) -> dict[str, Any]:
+    """For a page that has no server to ask, or soon will have none."""
     names = [row["sensor"] for row in view.results["sensors"]]
     # Pairs, since a name such as __proto__ is no safe key in JavaScript.
     scopes = [(name, view.scope(name)) for name in names if len(names) > 1]
-    whole = {"scopes": scopes, "sights": view.previews(names)}
-    write_page(view.overview() | view.scope() | whole, target)
+    return view.overview() | view.scope() | {"scopes": scopes, "sights": view.previews(names)}
 
 
 def _render(policy: str, data: str | None) -> str:

@@ -10,7 +10,7 @@ from starlette.responses import HTMLResponse, JSONResponse, Response
 from starlette.routing import Route
 
 from stream_tta.errors import StoreError, UsageError
-from stream_tta.reporting.page.html import as_json, live_page, scripts
+from stream_tta.reporting.page.html import as_json, live_page, scripts, whole_of
 from stream_tta.reporting.page.view import View
 from stream_tta.settings.servers import PageSettings
 from stream_tta.web_server import serving
@@ -45,8 +45,11 @@ def _state(read: Callable[[], View], request: Request) -> Response:
         view = read()
     except (StoreError, UsageError) as error:
         return JSONResponse({"fault": str(error)}, 503)
-    known = (row["sensor"] for row in view.results["sensors"])
-    sensor = asked.get("sensor") if asked.get("sensor") in known else None
-    content = view.overview() | view.scope(sensor, recent="recent" in asked)
-    content["sights"] = view.previews(asked.getlist("sight")[:_MOST_PREVIEWS])
+    if view.finished:
+        content = whole_of(view)
+    else:
+        known = (row["sensor"] for row in view.results["sensors"])
+        sensor = asked.get("sensor") if asked.get("sensor") in known else None
+        content = view.overview() | view.scope(sensor, recent="recent" in asked)
+        content["sights"] = view.previews(asked.getlist("sight")[:_MOST_PREVIEWS])
     return Response(as_json(content), 200, {"Cache-Control": "no-store"}, "application/json")

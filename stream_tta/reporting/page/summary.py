@@ -7,7 +7,7 @@ from rich.table import Table
 
 from stream_tta.evaluator.history import Interval
 from stream_tta.evaluator.results import Results
-from stream_tta.reporting.cells import adapts, figure, is_measured, protocol
+from stream_tta.reporting.cells import adapts, error_of, figure, protocol
 from stream_tta.reporting.tables import harm_lines
 
 Content = dict[str, Any]
@@ -17,10 +17,13 @@ def headline(results: Results, intervals: Sequence[Interval]) -> Content:
     """Whether adaptation is helping, in a sentence and a few figures."""
     compared, changed = (sum(getattr(s, n) for s in intervals) for n in ("compared", "changed"))
     drifts = [row["drift"] for row in results["sensors"] if row["drift"] is not None]
+    means = [one.drift / one.drift_frames for one in intervals if one.drift_frames]
+    now, highest = (figure(max(own, default=None), 3) for own in (drifts, [*drifts, *means]))
+    drift = ("Highest drift", highest, f"now {now}"), ("Drift", now, f"highest {highest}")
     tiles = [
-        _error_tile(results, "adapted", "error"),
-        _error_tile(results, "frozen", "frozen_error"),
-        ("Highest drift" if len(drifts) > 1 else "Drift", figure(max(drifts, default=None), 3)),
+        _error_tile(results, "adapted", ""),
+        _error_tile(results, "frozen", "frozen_"),
+        drift[len(drifts) < 2] if drifts else ("Drift", "-"),
         ("Answers changed", f"{changed / compared:.1%}" if compared else "-"),
         ("Frames answered", f"{results['answered']:,}", f"{results['frames']:,} labelled"),
         ("Sensors", f"{len(results['sensors']):,}"),
@@ -31,14 +34,13 @@ def headline(results: Results, intervals: Sequence[Interval]) -> Content:
     return {"verdict": verdict, "tone": tone, "tiles": tiles}
 
 
-def _error_tile(results: Results, model: str, key: str) -> tuple[str, ...]:
-    if is_measured(results) and results[key] is not None:
-        return f"Error, {model}", f"{results[key]:.1f}%"
-    if (estimate := results[f"estimated_{key}"]) is None:
-        return f"Error, {model}", "-"
-    low, high = results[f"estimated_{key}_interval"]
-    rough = ", rough" if results["rough"] else ""
-    return f"Estimated error, {model}", f"≈ {estimate:.0f}%", f"{low:.0f} to {high:.0f}%{rough}"
+def _error_tile(results: Results, name: str, model: str) -> tuple[str, ...]:
+    if (own := error_of(results, model=model)).value is None:
+        return f"Error, {name}", "-", *["it takes labels"] * bool(results["answered"])
+    if not own.interval:
+        return f"Error, {name}", f"{own.brief}%"
+    aside = ", ".join([f"{own.span}%"] * bool(own.span) + ["rough"] * results["rough"])
+    return f"Estimated error, {name}", f"{own.brief}%", aside
 
 
 def _verdict(results: Results) -> tuple[str, str]:
@@ -47,17 +49,26 @@ def _verdict(results: Results) -> tuple[str, str]:
         return "unknown", "The method source adapts nothing: these are the frozen model's answers."
     if not results["frames"]:
         return "unknown", "With no labels, it is unknown whether adapting helps."
-    if results["unfair_labels"]:
-        return "unknown", "These labels cannot show whether adapting helps."
     if results["gain_interval"] is None:
         return "unknown", "The gain is unknown: the frozen model has not had every frame."
-    low, high = results["gain_interval"]
-    gap = abs(round(results["error"], 1) - round(results["frozen_error"], 1))  # as a reader would
+    (low, high), ours, theirs = (
+        results["gain_interval"],
+        *(error_of(results, "", m) for m in ("", "frozen_")),
+    )
+    gap = f"{abs(results['gain']):.1f}"
+    if ours.value is not None and theirs.value is not None:
+        if not (ours.interval or theirs.interval):  # as a reader would subtract the tiles
+            gap = f"{abs(round(ours.value, 1) - round(theirs.value, 1)):.1f}"
+        elif not results["gain_is_exact"]:
+            gap = f"about {abs(results['gain']):.0f}"
     if low > 0:
-        return "good", f"Adaptation is helping: {gap:.1f} points less error."
+        return "good", f"Adaptation is helping: {gap} points less error."
     if high < 0:
-        return "bad", f"Adaptation is hurting: {gap:.1f} points more error."
-    return "unknown", "The labels so far cannot tell adapted from frozen."
+        return "bad", f"Adaptation is hurting: {gap} points more error."
+    verdict = "The labels so far cannot tell adapted from frozen."
+    if not results["gain_is_exact"]:
+        verdict += " More of them, on frames where the two differ, would."
+    return "unknown", verdict
 
 
 def model_of(manifest: Mapping[str, Any]) -> Content:

@@ -4,9 +4,9 @@ TERMS = {
     "Sensor, frame": "A camera, and one of its images.",
     "Adapted, frozen": "The model as it adapts to each sensor, and as it was trained.",
     "Error": "The per cent of answers that are wrong, going by labels. Recent is over the latest "
-    "250 or so frames, and rolling over a domain's latest 500.",
+    "200 or so frames, and rolling over a domain's latest 500.",
     "Estimated error (≈)": "The same without labels, from how sure the models are. Labels correct "
-    "it. It is rough unless the bundle was calibrated. It cannot show that adapting helps.",
+    "it. It is rough unless the bundle was calibrated. Only labels give the frozen error.",
     "Limit": "The error above which a sensor raises an alert.",
     "Domain, severity": "The kind of damage that labels name, and its strength from 0 to 5.",
     "Drift": "How far the latest frames are from the training images. Sound ones stay under 0.02, "

@@ -91,7 +91,24 @@ function drawCurves(id, chart, { unit, main }) {
       labelalias: { "120%": "", "140%": "" },
     },
     yaxis2: { overlaying: "y", range: [0, 1], visible: false, fixedrange: true },
-  }).then(followDrags);
+  }).then((drawn) => {
+    followDrags(drawn);
+    drawn.removeListener("plotly_afterplot", drawn.reachLegend ?? (() => {}));
+    drawn.on("plotly_afterplot", (drawn.reachLegend = () => reachLegend(drawn)));
+    reachLegend(drawn);
+  });
+}
+
+// Plotly's legend knows only the mouse.
+function reachLegend(drawn) {
+  for (const toggle of drawn.querySelectorAll(".legendtoggle")) {
+    Object.assign(toggle, { tabIndex: 0, role: "button", ariaLabel: `Show or hide ${toggle.parentElement.textContent}` });
+    toggle.onkeydown = (event) => {
+      if (!["Enter", " "].includes(event.key)) return;
+      event.preventDefault();
+      for (const type of ["mousedown", "mouseup"]) toggle.dispatchEvent(new MouseEvent(type));
+    };
+  }
 }
 
 // The first chart that there is carries the domains' names and the marks.
@@ -121,6 +138,21 @@ function drawBlocks(blocks) {
   });
 }
 
+// On the page, a card's heading names the chart. A file has only what is drawn.
+function withTitles(id) {
+  const { data, layout } = byId(id);
+  const measure = { error: "Error", drift: "Drift", changed: "Answers changed", blocks: "Score" }[id];
+  const heading = byId(`${id}-card`).querySelector("h2").firstChild.textContent.trim();
+  return {
+    data,
+    layout: {
+      ...layout, height: byId(id).clientHeight + 60, margin: { l: 64, r: 16, t: 84, b: 48 },
+      title: { text: literal(`${heading}: ${byId("title").textContent}`), y: 0.97, yanchor: "top" },
+      xaxis: { title: { text: "Block" }, ...layout.xaxis }, yaxis: { ...layout.yaxis, title: { text: measure } },
+    },
+  };
+}
+
 for (const id of [...CHARTS, "blocks"]) {
-  byId(`save-${id}`).onclick = () => Plotly.downloadImage(id, { format: "png", filename: id, width: null, height: null, scale: 2 });
+  byId(`save-${id}`).onclick = () => Plotly.downloadImage(withTitles(id), { format: "png", filename: id, width: null, height: null, scale: 2 });
 }

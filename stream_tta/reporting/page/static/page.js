@@ -3,7 +3,7 @@
 
 const POLL_MS = 2000;
 const PATIENCE_MS = 12000;
-const SHOWN_ALERTS = 5;
+const SHOWN_BANNERS = 5;
 const report = byId("data") && JSON.parse(byId("data").textContent);
 
 let content = report;
@@ -30,20 +30,25 @@ function drawChoice(names) {
   byId("choice").hidden = names.length < 2;
 }
 
-function drawBanners([troubles, firing, warnings]) {
-  const more = firing.length - SHOWN_ALERTS;
-  const alerts = [...troubles, ...firing.slice(0, SHOWN_ALERTS), ...(more > 0 ? [`And ${more} more, under Alerts.`] : [])];
-  byId("warnings").replaceChildren(
-    ...alerts.map((words) => element("p", { className: "alert", role: "alert" }, words)),
+function drawBanners([troubles, firing, warnings, narrow]) {
+  const banners = [
+    ...[...troubles, ...firing].map((words) => element("p", { className: "alert", role: "alert" }, words)),
     ...warnings.map((words) => element("p", { className: "warning" }, words)),
-  );
+  ];
+  const rest = banners.splice(narrow ? 1 : SHOWN_BANNERS);
+  const open = Boolean(byId("warnings").querySelector("details")?.open);
+  const more = element("details", { open }, element("summary", {}, `And ${rest.length} more`), ...rest);
+  byId("warnings").replaceChildren(...banners, ...(rest.length ? [more] : []));
 }
 
 function drawWords(scope) {
   document.title = `${content.title} · stream-tta`;
   byId("title").textContent = scope.sensor === null ? content.title : `${content.title}: ${scope.sensor}`;
   byId("about").textContent = content.about;
-  ifChanged("banners", [content.troubles, scope.firing, scope.warnings], drawBanners);
+  ifChanged("banners", [content.troubles, scope.firing, scope.warnings, innerWidth < 600], drawBanners);
+  Object.assign(byId("ended"), { hidden: !content.report, textContent: `This run has ended. Its report is ${content.report}` });
+  byId("range").hidden = Boolean(report || content.finished);
+  ifChanged("changes", scope.changes ?? null, drawChanges);
   ifChanged("empty", content.empty ?? [], (steps) => byId("why-empty").replaceChildren(...steps.map(listed)));
   byId("empty").hidden = !content.empty;
   byId("content").hidden = Boolean(content.empty);
@@ -114,7 +119,7 @@ async function poll() {
 
 function refresh() {
   draw();
-  if (!report && question() !== askedFor) poll();
+  if (!report && !content?.finished && question() !== askedFor) poll();
 }
 
 function forPrint(on) {
@@ -128,6 +133,5 @@ byId("recent").onchange = (event) => go({ recent: event.target.checked ? "1" : n
 for (const name of ["moved", "resize", "DOMContentLoaded"]) addEventListener(name, refresh);
 addEventListener("beforeprint", () => forPrint(true));
 addEventListener("afterprint", () => forPrint(false));
-byId("range").hidden = Boolean(report);
 if (report) connection("Report", "");
 refresh();

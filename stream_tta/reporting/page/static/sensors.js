@@ -15,14 +15,7 @@ const fact = (name, value, aside) =>
 const fixed = (value, digits, unit = "") => (value === null ? "-" : value.toFixed(digits) + unit);
 const naturally = new Intl.Collator("en", { numeric: true }).compare;
 
-// By labels if there are enough of them, or else as estimated.
-function errorOf(sensor, recent = "", frozen = "") {
-  const measured = sensor.measured && (!recent || sensor.coverage >= 50);
-  const value = sensor[`${recent}${measured ? "" : "estimated_"}${frozen}error`];
-  return { value, text: measured || value === null ? fixed(value, 1, "%") : `≈ ${fixed(value, 0, "%")}` };
-}
-
-const RANKS = { name: () => 0, error: (one) => errorOf(one, "recent_").value ?? -1, drift: (one) => one.drift ?? -1 };
+const RANKS = { name: () => 0, error: (one) => one.rank ?? -1, drift: (one) => one.drift ?? -1 };
 
 function ago(seconds) {
   const [name, length] = [["d", 86400], ["h", 3600], ["min", 60]].find(([, s]) => seconds >= s) ?? ["s", 1];
@@ -44,11 +37,21 @@ function previewOf(preview) {
   );
 }
 
+function drawChanges(changes) {
+  byId("changes-card").hidden = !changes;
+  if (!changes) return;
+  byId("changes-count").textContent =
+    `The latest ${changes.frames.length} of ${changes.count.toLocaleString("en")}, with the frozen answer struck out. The column changed in predictions.csv marks them all.`;
+  byId("changes").replaceChildren(...changes.frames.map((frame) => {
+    const figure = previewOf(frame);
+    figure.lastChild.append(element("span", {}, frame.sensor), element("span", {}, frame.id));
+    return figure;
+  }));
+}
+
 function rowOf(sensor, sights, live) {
   const facts = [
-    fact("Recent error", errorOf(sensor, "recent_").text),
-    fact("Lifetime error", errorOf(sensor).text),
-    fact("Frozen, lifetime", errorOf(sensor, "", "frozen_").text),
+    ...["Recent error", "Lifetime error", "Frozen, lifetime"].map((name, n) => fact(name, sensor.errors[n])),
     fact("Drift", fixed(sensor.drift, 3)),
     fact("Health", fixed(sensor.health, 2)),
     fact("Answered", sensor.answered.toLocaleString("en")),
@@ -96,7 +99,9 @@ function drawSensors(content, chosen, live) {
   const start = (number - 1) * size;
   const shown = found.slice(start, start + size);
   const sights = new Map(content.sights);
+  const focused = byId("sensors").contains(document.activeElement) && document.activeElement.textContent;
   byId("sensors").replaceChildren(...shown.map((one) => rowOf(one, sights.get(one.sensor), live)));
+  [...byId("sensors").querySelectorAll("button")].find((one) => one.textContent === focused)?.focus({ preventScroll: true });
   byId("sensors-card").hidden = !content.sensors.length;
   byId("order").hidden = chosen !== null || content.sensors.length < 2;
   byId("pager").hidden = chosen !== null || content.sensors.length <= PAGE_SIZE;
