@@ -153,6 +153,12 @@ class _Clock:
         """A frame with no stamp, or one that goes back, follows at the usual interval."""
         if stamp is not None and self.stamp is not None and stamp > self.stamp:
             self._steps.append(step := stamp - self.stamp)
+        elif (
+            stamp is not None
+            and self.stamp is not None
+            and 0 < self.stamp - stamp < 3 * self.interval
+        ):
+            step, stamp = 0, self.stamp  # a program stream can give one frame another's time
         else:
             step = self.interval
         self.stamp = self.stamp + step if stamp is None and self.stamp is not None else stamp
@@ -190,15 +196,15 @@ def numbered_frames(container: InputContainer) -> Iterator[Decoded]:
             skipped = clock.skipped_before(stamp := _seconds(frame))
             if damage and stamp is None and packet.size and clock.stamp is not None:
                 continue  # it may be a piece of one, and else its gap will count it
-            if damage and spoilt and -since_gap <= skipped < 0:
+            if damage and -since_gap <= skipped < 0:
                 continue  # the decoder has held it back so long that it was counted as lost
             if skipped > 0 and damage.could_hide(skipped, clock.interval):
-                spoilt, since_gap = True, skipped + since_gap * spoilt
+                spoilt, since_gap = True, skipped + since_gap
                 yield from clock.lose(skipped)
             spoilt = frame.is_corrupt or (spoilt and not damage.ends_at(frame))
             yield Decoded(clock.tick(stamp), None if spoilt else frame, damage.possible)
             damage.pass_frame()
-            since_gap += 1
+            since_gap = since_gap + 1 if since_gap and damage else 0
     if damage:
         yield from clock.lose(clock.skipped_before(reached[stream.index]))
     last = max(reached.values(), default=0)

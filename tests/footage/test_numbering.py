@@ -78,7 +78,10 @@ def test_each_frame_keeps_its_number_or_is_counted(suffix, codec, b_frames, tmp_
     path = write(tmp_path / f"cam.{suffix}", codec, b_frames)
     numbers, shots = seen(path)
     assert numbers == [*range(FRAMES)]
-    assert [shot.time for shot in shots] == [40 * n for n in range(FRAMES)]
+    late = [shot.time - 40 * n for n, shot in enumerate(shots)]
+    # In a program stream, FFmpeg itself gives a few B-frames their neighbours' times.
+    assert max(map(abs, late)) <= (80 if (suffix, b_frames) == ("mpg", 2) else 0)
+    assert late[-1] == 0
 
     sound, ended_early = path.read_bytes(), 0
     for share in np.random.default_rng(1).uniform(0.25, 0.6, 30 if full else 3):
