@@ -36,7 +36,8 @@ def dashboard(settings: DashboardSettings, stop: threading.Event | None = None) 
                 view = read_view(client, settings.name, watch.latest)
                 latest[:] = [(time.monotonic(), view)]
             view = latest[0][1]
-        return replace(view, kafka_fault=watch.fault)
+        # A copy would reckon its figures again.
+        return replace(view, kafka_fault=fault) if (fault := watch.fault) else view
 
     with (
         open_redis(settings.redis) as client,

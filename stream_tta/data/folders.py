@@ -21,6 +21,7 @@ VIDEO_SUFFIXES = {
     *(".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".ts", ".mts", ".m2ts", ".mpg", ".mpeg"),
     *(".wmv", ".asf", ".flv", ".3gp", ".ogv", ".dav", ".h264", ".h265", ".hevc", ".mjpeg", ".mjpg"),
 }
+RECORDING_SUFFIXES = {*VIDEO_SUFFIXES, ".npz"}
 _SYSTEM_CLUTTER = {
     *("__macosx", "thumbs.db", "desktop.ini", "$recycle.bin", "system volume information"),
     *("@eadir", "#recycle", "#snapshot", "@recycle", "@recently-snapshot", "lost+found"),

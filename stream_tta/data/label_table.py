@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
 
-from stream_tta.data.folders import VIDEO_SUFFIXES
+from stream_tta.data.folders import RECORDING_SUFFIXES
 from stream_tta.data.labels import MAX_CLASSES, ClassNames
 from stream_tta.durations import parse_duration
 from stream_tta.errors import UsageError, brief, unknown_name
@@ -86,7 +86,7 @@ def read_label_table(
             if WEIGHT in row or PICTURE in row:
                 row |= {name: row.get(name, "").removeprefix("'") for name in ("id", "sensor")}
             elif row.get("name") and re.fullmatch("[0-9]*", row["id"]):
-                whole = Path(row["name"]).suffix.lower() in {*VIDEO_SUFFIXES, ".npz"}
+                whole = Path(row["name"]).suffix.lower() in RECORDING_SUFFIXES
                 row["id"] = row["id" if whole else "name"]
             owner = row.get("sensor") or sensor
             period = None if row.setdefault("id", "") else _period(row.get("start"), row.get("end"))

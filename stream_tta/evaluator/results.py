@@ -19,7 +19,8 @@ from stream_tta.feeds.store import UNREADABLE_FRAMES, SensorActivity
 from stream_tta.transport.records import Alert
 
 VERSION = 1
-_TELLING_LABELS, _MOST = 20, 0.85
+TELLING_LABELS, MOST_FRAMES = 20, 0.85
+"""So many labels speak for the whole, if they stand for that share of it."""
 _FALSE_HARM = 0.05
 """The chance that some class is called harmed when none is."""
 _LABELS = ("waiting_labels", "unmatched_labels", "repeated_labels", "corrected_labels")
@@ -125,7 +126,7 @@ def _judged(scores: Results, own: Figures, answered: int) -> Results:
         "rough": own.rough,
         "represented": 100 * own.reached,
         "picked_labels": own.picked,
-        "unfair_labels": own.picked or (own.labels >= _TELLING_LABELS and own.reached < _MOST),
+        "unfair_labels": own.picked or (own.labels >= TELLING_LABELS and own.reached < MOST_FRAMES),
     }
 
 

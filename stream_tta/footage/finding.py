@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from natsort import natsorted, ns
 
-from stream_tta.data.folders import IMAGE_SUFFIXES, VIDEO_SUFFIXES, visible_entries
+from stream_tta.data.folders import IMAGE_SUFFIXES, RECORDING_SUFFIXES, visible_entries
 from stream_tta.data.urls import SCHEMES, host_of, is_url
 from stream_tta.errors import UsageError, brief
 from stream_tta.footage.arrays import Arrays
@@ -24,7 +24,6 @@ log = logging.getLogger(__name__)
 
 MAX_DEPTH = 8
 """Of the folders within a sensor's."""
-_RECORDING_SUFFIXES = {*VIDEO_SUFFIXES, ".npz"}
 _FORMS = (
     "a video, an .npz file, a folder of images, a folder of those, "
     f"or a URL that starts with {', '.join(SCHEMES[:-1])} or {SCHEMES[-1]}"
@@ -70,7 +69,7 @@ def _open_file(path: Path, reading: Reading) -> Recording:
 def _open_folder(folder: Path, reading: Reading) -> dict[str, Recording]:
     """Images that lie in the folder itself are one sensor's, which has the folder's name."""
     entries = natsorted(visible_entries(folder), key=lambda entry: entry.name)
-    others = [e for e in entries if e.is_dir() or e.suffix.lower() in _RECORDING_SUFFIXES]
+    others = [e for e in entries if e.is_dir() or e.suffix.lower() in RECORDING_SUFFIXES]
     if len(others) > MAX_SENSORS:
         raise UsageError(f"{folder} holds over {MAX_SENSORS:,} sensors. Play fewer at once.")
     loose = sorted(set(entries) - set(others))
@@ -91,7 +90,7 @@ def _open_folder(folder: Path, reading: Reading) -> dict[str, Recording]:
 def _open_sensor(folder: Path, files: list[str], reading: Reading) -> Recording | None:
     suffixes = {name: Path(name).suffix.lower() for name in files}
     images = [name for name in files if suffixes[name] in IMAGE_SUFFIXES]
-    recordings = [name for name in files if suffixes[name] in _RECORDING_SUFFIXES]
+    recordings = [name for name in files if suffixes[name] in RECORDING_SUFFIXES]
     if len(recordings) + bool(images) > 1:
         raise UsageError(
             f"{folder} holds {recordings[0]} and other footage, where one sensor's is expected. "

@@ -23,7 +23,6 @@ _NOT_ITS_SHAPE = ("pretrained", "checkpoint", "cache_dir", "num_classes", "model
 def timm_architecture(name: str, weights: Path | None = None) -> Architecture:
     """A config.json beside the `weights` says more of them than the name does."""
     import timm
-    from timm.data.imagenet_info import ImageNetInfo, infer_imagenet_subset
 
     spec = f"timm:{name}"
     known = [*timm.list_models(), *timm.list_models(pretrained=True)]
@@ -38,13 +37,17 @@ def timm_architecture(name: str, weights: Path | None = None) -> Architecture:
 
     def published() -> Published:
         network = download(spec, lambda: timm.create_model(name, pretrained=True))
-        subset = infer_imagenet_subset(config)
-        return Published(
-            network, list(ImageNetInfo(subset).label_descriptions()) if subset else None
-        )
+        return Published(network, _imagenet_classes(config))
 
     preprocessing = _preprocessing(spec, config or {"architecture": name})
     return Architecture(spec, _builder(name, {}), preprocessing, published, backbone=True)
+
+
+def _imagenet_classes(config: Mapping[str, Any]) -> list[str] | None:
+    from timm.data.imagenet_info import ImageNetInfo, infer_imagenet_subset
+
+    subset = infer_imagenet_subset(config)
+    return list(ImageNetInfo(subset).label_descriptions()) if subset else None
 
 
 def _architecture_in(folder: Path) -> object:
@@ -56,7 +59,6 @@ def _architecture_in(folder: Path) -> object:
 def saved_timm_architecture(spec: str, place: str) -> Architecture:
     """`place` is a folder, or a name on the hub."""
     import timm
-    from timm.data.imagenet_info import ImageNetInfo, infer_imagenet_subset
     from timm.models import _hub
 
     local = Path(place).is_dir()
@@ -68,9 +70,7 @@ def saved_timm_architecture(spec: str, place: str) -> Architecture:
             f"Cannot load {spec}: {brief(error)}. Give a folder that timm's save_for_hf wrote."
         ) from error
     architecture = rebuilt_timm_architecture(spec, {NETWORK: name, "arguments": arguments})
-    names = config.get("label_names")
-    if not names and (subset := infer_imagenet_subset(config)):
-        names = ImageNetInfo(subset).label_descriptions()
+    names = config.get("label_names") or _imagenet_classes(config)
     classes = [str(one) for one in names] if names else None
 
     def published() -> Published:

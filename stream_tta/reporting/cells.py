@@ -11,11 +11,11 @@ from rich.table import Table
 from rich.text import Text
 
 from stream_tta.durations import show_duration
+from stream_tta.evaluator.results import MOST_FRAMES, TELLING_LABELS
 from stream_tta.scenarios.catalogue import FRAME_INTERVAL
 
 _NARROW = 6
 """Points: the widest interval of an error that is shown as measured."""
-_TELLING_LABELS, _MOST = 20, 85
 
 
 def figure(value: float | None, decimals: int = 1) -> str:
@@ -54,7 +54,7 @@ def error_of(row: Mapping[str, Any], when: str = "", model: str = "") -> ErrorFi
     key, labels = f"{when}estimated_{model}error", row[f"{when}frames"]
     if labels and (row[key] is None or row["frames"] == row["answered"]):
         return ErrorFigure(row[f"{when}{model}error"])
-    labelled = labels >= _TELLING_LABELS and row["represented"] >= _MOST
+    labelled = labels >= TELLING_LABELS and row["represented"] >= 100 * MOST_FRAMES
     if row[key] is None or (model and not (labelled or row["gain_is_exact"])):
         return ErrorFigure(None)
     low, high = interval = row[f"{key}_interval"]
