@@ -177,7 +177,7 @@ def numbered_frames(container: InputContainer) -> Iterator[Decoded]:
     for packet in damage.watched(container.demux()):
         if (due := _seconds(packet)) is not None:
             end = due + float((packet.duration or 0) * packet.time_base)
-            reached[packet.stream.index] = max(reached[packet.stream.index], end)
+            reached[packet.stream_index] = max(reached[packet.stream_index], end)
         if packet.stream is not stream:
             continue
         try:

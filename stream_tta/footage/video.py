@@ -19,12 +19,8 @@ PATIENCE_SECONDS = 10
 """For a server to answer, and for its next frame."""
 _FILE = {"protocol_whitelist": "file"}
 """Or a playlist that passes for a video could name any address."""
-_URL = {
-    "protocol_whitelist": "http,https,tcp,tls,rtp,crypto",
-    "rtsp_transport": "tcp",
-    "allowed_media_types": "video",
-    "analyzeduration": "1000000",
-}
+_URL = {"protocol_whitelist": "http,https,tcp,tls,rtp,crypto", "analyzeduration": "1000000"}
+_RTSP = {"rtsp_transport": "tcp", "allowed_media_types": "video"}
 _BY_INDEX = {"fflags": "+sortdts"}
 """An AVI is then read by its index, which keeps the count across a hole."""
 _RESUMING = {"reconnect": "1", "reconnect_on_network_error": "1", "reconnect_delay_max": "30"}
@@ -38,20 +34,24 @@ def opened(
     """A file or a URL. FFmpeg's errors hold the whole URL, so they do not get out of here."""
     local = isinstance(place, Path)
     name = str(place) if local else without_secrets(str(place))
+    if local:
+        options = _FILE
+    elif name.lower().startswith("rtsp"):
+        options = _URL | _RTSP
+    else:
+        options = _URL | (_RESUMING if resuming else {})
     try:
         with av.open(
             f"file:{place}" if local else str(place),
             format=form,
-            container_options=_BY_INDEX
-            | (_FILE if local else _URL | (_RESUMING if resuming else {})),
+            container_options=_BY_INDEX | options,
             timeout=None if local else PATIENCE_SECONDS,
-            metadata_errors="replace",
         ) as container:
             if not (container.streams.video and container.streams.video[0].codec_context):
                 raise UsageError(f"{name} holds no video that FFmpeg can decode. Convert it.")
             container.streams.video[0].codec_context.options["max_pixels"] = str(MAX_PIXELS)
             # PyAV has FFmpeg make up the times that a file lacks, which B-frames then shuffle.
-            container.flags &= ~Flags.gen_pts.value  # type: ignore[operator]
+            container.flags &= ~Flags.gen_pts.value
             yield container
     except av.FFmpegError as error:
         cause = "it does not answer" if isinstance(error, av.ExitError) else error.strerror

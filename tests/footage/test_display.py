@@ -16,7 +16,7 @@ CORNER[:16, :16] = 255
 def write(path, pixels, prepare=lambda stream: None, codec="libx264", layouts=("rgb24", "yuv420p")):
     with av.open(str(path), "w") as container:
         stream = container.add_stream(codec, 5)
-        (stream.height, stream.width), stream.pix_fmt = pixels.shape[:2], layouts[1]
+        (stream.cctx.height, stream.cctx.width), stream.cctx.pix_fmt = pixels.shape[:2], layouts[1]
         prepare(stream)
         container.mux(stream.encode(av.VideoFrame.from_ndarray(pixels, layouts[0])))
         container.mux(stream.encode())

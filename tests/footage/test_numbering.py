@@ -56,8 +56,9 @@ def write(path, codec, b_frames=0, stamps=range(FRAMES), first=0):
     }
     with av.open(str(path), "w") as container:
         stream = container.add_stream(codec, RATE, options.get(codec))
-        stream.width, stream.height, stream.gop_size, stream.bit_rate = 64, 64, 12, 200_000
-        stream.pix_fmt = {"mjpeg": "yuvj420p", "prores": "yuv422p10le"}.get(codec, "yuv420p")
+        stream.cctx.width, stream.cctx.height = 64, 64
+        stream.cctx.gop_size, stream.cctx.bit_rate = 12, 200_000
+        stream.cctx.pix_fmt = {"mjpeg": "yuvj420p", "prores": "yuv422p10le"}.get(codec, "yuv420p")
         stream.codec_context.max_b_frames, stream.codec_context.thread_count = b_frames, 1
         for number, stamp in enumerate(stamps, first):
             frame = av.VideoFrame.from_ndarray(picture(number, chance), "rgb24")
@@ -138,7 +139,7 @@ def test_a_sound_recording_with_audio_loses_nothing(name, codec, packing, coding
             container.add_stream(codec, RATE, coding),
             container.add_stream("mp2", 44100),
         )
-        stream.width, stream.height, stream.gop_size = 192, 192, 12
+        stream.cctx.width, stream.cctx.height, stream.cctx.gop_size = 192, 192, 12
         for stamp in range(stamps[-1] + 15):
             if stamp in stamps:
                 pixels = chance.integers(0, 256, (192, 192, 3), np.uint8)

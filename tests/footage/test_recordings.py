@@ -157,3 +157,10 @@ def test_a_server_that_falls_silent_in_mid_video_ends_the_play(tmp_path, web, mo
         web.files[name], web.cut_at, web.hangs = path.read_bytes(), path.stat().st_size // 2, True
         with pytest.raises(UsageError, match="does not answer"):
             play(f"{web.url}{name}")
+
+
+def test_a_video_whose_tags_are_not_utf_8_plays(tmp_path):
+    path = write_video(tmp_path / "a.avi", numbered(3), codec="mjpeg")
+    assert b"Lavf" in path.read_bytes()
+    path.write_bytes(path.read_bytes().replace(b"Lavf", "Café".encode("latin-1")))
+    assert numbers_of(play(path)) == [0, 1, 2]

@@ -24,8 +24,8 @@ def numbers_of(shots):
 def write_video(path, frames, fps=5, codec="libx264", **options):
     with av.open(str(path), "w", container_options=options) as container:
         stream = container.add_stream(codec, fps)
-        stream.height, stream.width = frames[0].shape[:2]
-        stream.pix_fmt, stream.gop_size = "yuvj420p" if codec == "mjpeg" else "yuv420p", 5
+        stream.cctx.height, stream.cctx.width = frames[0].shape[:2]
+        stream.cctx.pix_fmt, stream.cctx.gop_size = "yuvj420p" if codec == "mjpeg" else "yuv420p", 5
         for frame in frames:
             container.mux(stream.encode(av.VideoFrame.from_ndarray(frame, "rgb24")))
         container.mux(stream.encode())
