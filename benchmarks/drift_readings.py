@@ -1,4 +1,4 @@
-"""The drift and the diagnosis of 200 frames: clean, of one class, and under each corruption.
+"""The drift and the diagnosis of 200 frames that follow 300 clean ones.
 
 python benchmarks/drift_readings.py --bundle BUNDLE --data test.npz
 """
@@ -8,7 +8,7 @@ import numpy as np
 from stream_tta import Adapter, ModelSettings, corrupt, launch
 from stream_tta.corruptions import BENCHMARK
 
-FRAMES = 200
+FRAMES, PAST = 200, 300
 
 
 class Settings(ModelSettings):
@@ -28,7 +28,9 @@ def main(settings: Settings) -> None:
             streams[f"{name} at {severity}"] = corrupt(images[:FRAMES], name, severity, seeds)
     for name, frames in streams.items():
         adapter = Adapter(settings)
-        *_, last = (answer for frame in frames for answer in adapter.feed(frame))
+        *_, last = (
+            answer for frame in (*images[-PAST:], *frames) for answer in adapter.feed(frame)
+        )
         print(f"Drift, {name}: {last.drift:.3f}, {last.diagnosis or 'sound'}", flush=True)
 
 

@@ -53,7 +53,9 @@ class Prediction(Record):
     calibrated: bool = False
     """If not, the risks are rough."""
     diagnosis: Name | None = None
-    """What is wrong with the sensor's latest frames, if anything."""
+    """How the sensor's latest frames have changed for the worse, if they have."""
+    unlike_source: Name | None = None
+    """How they differ from the source images, if that is nothing new for this camera."""
     class_name: str | None = None
     bundle: Name | None = None
     """The fingerprint of the bundle that answered."""

@@ -29,7 +29,7 @@ log = logging.getLogger("stream_tta.field")
 
 _PACKAGE = Path(stream_tta.__file__).parent
 _PREPARING = [_PACKAGE / name for name in ("preparation", "methods", "models")]
-_PLAYING = [_PACKAGE / "adaptation", Path(__file__).parent]
+_PLAYING = [_PACKAGE / "adaptation", _PACKAGE / "evaluator", Path(__file__).parent]
 
 
 class FieldSettings(Settings):

@@ -8,10 +8,11 @@ from rich.table import Table
 
 from stream_tta.reporting.cells import figure, table_of
 
+from .frames import SOUND_FRAMES
 from .models import PARKING
 
 LEVELS = ("frozen", "tracking", "learning")
-_FEW_CLASSES, _TELLING_FRAMES = 2, 50
+_FEW_CLASSES, _TELLING_FRAMES, _ALERT_FRAMES = 2, 50, 300
 
 
 class Answer(NamedTuple):
@@ -21,6 +22,8 @@ class Answer(NamedTuple):
     wrong: bool
     frozen_wrong: bool
     level: str
+    alerts: int
+    """That its camera has raised so far, with no labels."""
 
 
 Streams = Mapping[str, Sequence[Answer]]
@@ -40,7 +43,8 @@ def split(answers: Sequence[Answer], field: str) -> dict[str, list[Answer]]:
 
 
 def field_table(streams: Streams) -> Table:
-    headers = "Stream", "Frames", "Frozen", "Live", "Tracking", "Learning", "Classes: frozen, live"
+    headers = ["Stream", "Frames", "Frozen", "Live", "Tracking", "Learning", "Alerts"]
+    headers += ["Classes: frozen, live"]
     rows = []
     for name, answers in streams.items():
         rows.append(_row(name, answers))
@@ -53,7 +57,11 @@ def field_table(streams: Streams) -> Table:
 def _row(name: str, answers: Sequence[Answer]) -> list[str]:
     levels = (100 * np.mean([one.level == level for one in answers]) for level in LEVELS[1:])
     figures = *map(figure, errors(answers)), *(figure(share, 0) for share in levels)
-    return [name, f"{len(answers):,}", *figures, _classes(answers)]
+    return [name, f"{len(answers):,}", *figures, str(_alerts(answers)), _classes(answers)]
+
+
+def _alerts(answers: Sequence[Answer]) -> int:
+    return sum(own[-1].alerts - own[0].alerts for own in split(answers, "camera").values())
 
 
 def _classes(answers: Sequence[Answer]) -> str:
@@ -73,7 +81,7 @@ class Limit(NamedTuple):
 
 
 def limits(streams: Streams) -> Iterator[Limit]:
-    """For the full form. All are errors, or differences between two."""
+    """For the full form. All but the alerts are errors, or differences between two."""
 
     def worse(answers: Sequence[Answer]) -> float:
         frozen, live = errors(answers)
@@ -84,6 +92,10 @@ def limits(streams: Streams) -> Iterator[Limit]:
         for stream, most in ((f"car park, {model}", 1), (f"degraded car park, {model}", 2)):
             cameras = split(streams[stream], "camera").values()
             yield Limit(f"{stream}, worst camera over frozen", max(map(worse, cameras)), most)
+        yield Limit(f"car park, {model}, alerts", _alerts(streams[f"car park, {model}"]), 1)
+        cameras = split(streams[f"degraded car park, {model}"], "camera").values()
+        silent = sum(not _alerts(own[SOUND_FRAMES:][:_ALERT_FRAMES]) for own in cameras)
+        yield Limit(f"degraded car park, {model}, cameras with no alert in time", silent, 1)
         cleaned = split(streams[f"cleaned car park, {model}"], "part")["after cleaning"]
         yield Limit(f"cleaned car park, {model}, over frozen", worse(cleaned), 1)
     frozen, live = errors([a for model in PARKING for a in streams[f"degraded car park, {model}"]])

@@ -8,6 +8,7 @@ import torch
 from stream_tta.adaptation.advice import Advice
 from stream_tta.adaptation.batching import Batcher, Frame
 from stream_tta.adaptation.checkup.examiner import Examiner
+from stream_tta.adaptation.checkup.past import Past
 from stream_tta.adaptation.checkup.standards import Standards
 from stream_tta.adaptation.live.policy import POLICY, LivePolicy
 from stream_tta.adaptation.modes import assemble, threads_for
@@ -81,7 +82,8 @@ class SensorFactory:
     def new(self, name: str, saved: SensorState | None = None) -> Sensor:
         batcher = Batcher(self.settings.answered_together, self.bundle.manifest.preprocessing)
         baseline = self.assembly.baseline
-        examiner = Examiner(self._standards, self.settings, baseline.classes)
+        past = Past(self.bundle.manifest.preprocessing.view)
+        examiner = Examiner(self._standards, self.settings, baseline.classes, past)
         reporter = Reporter(name, baseline.new_drift(), examiner, self.naming, self.advice)
         sensor = Sensor(name, self.assembly.compose, batcher, reporter)
         if saved:

@@ -107,6 +107,7 @@ class Reporter(Stateful):
                 risk_margin=found.margin,
                 calibrated=found.calibrated,
                 diagnosis=found.diagnosis,
+                unlike_source=found.unlike_source,
                 class_name=naming.classes[labels[row]],
                 bundle=naming.bundle,
                 top=naming.top(published[row]),

@@ -12,6 +12,7 @@ from stream_tta.settings import as_flag
 
 _SHAPING = ("bundle", "method", "mode", "batch_size", "window", "flip", "seed")
 _HELD = ("waiting", "baggage", "notes")
+_OUTLIVING = ("waiting", "examiner.past.")
 
 
 class SensorState(NamedTuple):
@@ -19,9 +20,10 @@ class SensorState(NamedTuple):
     tensors: Mapping[str, Tensor]
 
     def without_model(self) -> "SensorState":
-        """The unanswered frames, a pause and the caller's notes, which hold whatever the model."""
+        """The unanswered frames, a pause, the camera's past looks and the caller's notes."""
         values = {name: value for name, value in self.values.items() if name in (PAUSED, *_HELD)}
-        return SensorState(values, {n: t for n, t in self.tensors.items() if n == "waiting"})
+        tensors = {name: t for name, t in self.tensors.items() if name.startswith(_OUTLIVING)}
+        return SensorState(values, tensors)
 
     def model_alone(self) -> "SensorState":
         """With a pause, but with no frames or notes."""

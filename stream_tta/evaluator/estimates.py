@@ -160,9 +160,8 @@ class Inference:
         own = left * self._own[cell]
         chance = own * (own + 2 * borrowed[side] * self._share[cell]) * self._noise[cell]
         # A part of a cell, or a cell of a pool, may differ from the whole.
-        apart = (1 - ratio(left, self._left[cell]) * self._own[cell]) * (
-            left * self._uneven[cell]
-        ) ** 2
+        seen = ratio(left, self._left[cell]) * self._own[cell]
+        apart = (1 - seen) * (left * self._uneven[cell]) ** 2
         common = borrowed.reshape(owners, pools) ** 2 @ np.resize(self._common_noise, pools)
         bias = sums(owner, left * self._bias[cell], owners)
         return np.asarray(sums(owner, chance + apart, owners) + common + bias**2, float)

@@ -92,11 +92,8 @@ class Ledger:
     async def _load(self, number: int) -> None:
         join = await asyncio.to_thread(self._store.load, number, self._horizon)
         if number in self._assigned:
-            join.error_limit, self._saved_alerts[number] = (
-                self._error_limit,
-                join.totals.alerts.count,
-            )
-            self._joins[number] = join
+            join.error_limit = self._error_limit
+            self._joins[number], self._saved_alerts[number] = join, join.totals.alerts.count
 
     async def _save(self, number: int) -> None:
         join = self._joins[number]

@@ -88,10 +88,18 @@ class Reckoning:
         unjudged = self._plain["answered"] - self._plain["judged"]
         margin = ratio(self._plain["margins"] + np.pi / 4 * unjudged, self._plain["answered"])
         rows = Rows(
-            *(cell, 2 * np.tile(troubled, 2) + stratum, 2 * np.tile(self._owner, 2) + stratum),
-            *(own["answers"], own["risk"], np.tile(margin, 2) * own["answers"]),
-            *(own["labels"], own["labelled_risk"], own["labelled_wrong"]),
-            *(sample, fair["wrong"] - fair["risk"], own["stood_for"]),
+            cell=cell,
+            pool=2 * np.tile(troubled, 2) + stratum,
+            kin=2 * np.tile(self._owner, 2) + stratum,
+            frames=own["answers"],
+            prior=own["risk"],
+            margin=np.tile(margin, 2) * own["answers"],
+            labels=own["labels"],
+            labelled_prior=own["labelled_risk"],
+            outcome=own["labelled_wrong"],
+            sample=sample,
+            residual=fair["wrong"] - fair["risk"],
+            stood_for=own["stood_for"],
         )
         self._error = Inference(rows)
         # The risks always favour adapting, so only labels have a say in which answer is better.
@@ -167,10 +175,8 @@ class Reckoning:
         totals |= {"changed": total(own["answers"][half]), "duels": total(own["labels"][half])}
         totals["reached"] = total(self._error.reached.reshape(2, -1).sum(0))
         totals["picked"] = total((self._picked * own["labels"]).reshape(2, -1).sum(0))
-        errors, betters = (
-            self._error.over(np.tile(owner, 2), owners),
-            self._better.over(owner, owners),
-        )
+        errors = self._error.over(np.tile(owner, 2), owners)
+        betters = self._better.over(owner, owners)
         return [
             _figures_of({name: values[n] for name, values in totals.items()}, errors[n], betters[n])
             for n in range(owners)

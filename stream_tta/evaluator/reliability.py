@@ -1,6 +1,5 @@
 """A simulation's results in an engineer's terms. Times are simulated milliseconds."""
 
-import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from itertools import groupby
@@ -56,25 +55,6 @@ def events_of(sensor: str, simulation: Mapping[str, Any]) -> list[tuple[int, str
         if sensor in event["sensors"]
         for at in range(event["at"], end, event["every"] or end)
     )
-
-
-def events_within_batches(manifest: Mapping[str, Any]) -> list[tuple[int, str, int]]:
-    """In batch mode, each event inside a batch: its time and name, and the batch's start.
-
-    Frames that a sensor drops move its batches, and are not counted here.
-    """
-    simulation = manifest.get("simulation")
-    if not simulation or manifest.get("mode") != "batch" or manifest.get("window"):
-        return []
-    interval, size = simulation["interval"], manifest["batch_size"]
-    first = math.ceil((manifest.get("from", 0) - 0.5) / interval)
-    sensors = {sensor for event in simulation["events"] for sensor in event["sensors"]}
-    found = []
-    for at, event in sorted({one for sensor in sensors for one in events_of(sensor, simulation)}):
-        position = math.ceil((at - 0.5) / interval)
-        if position > first and (before := (position - first) % size):
-            found.append((at, event, round((position - before) * interval)))
-    return found
 
 
 def _spans(windows: Mapping[int, TimeWindow], length: int) -> list[_Span]:

@@ -146,6 +146,7 @@ class Latest(BaseModel):
     condition: int | None = None
     level: str | None = None
     diagnosis: str | None = None
+    unlike_source: str | None = None
     passed_over: int = 0
     """All its frames so far that were blank or repeated."""
     compared: int = 0

@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 from stream_tta import paper
 from stream_tta.adaptation.state import SET_ASIDE
 from stream_tta.errors import UsageError, brief
-from stream_tta.evaluator.results import Results, average_runs
+from stream_tta.evaluator.results import Results
+from stream_tta.experiments.averaging import average_runs
 from stream_tta.experiments.trial import RESULTS, Trial, write_results
 from stream_tta.experiments.unfinished import PREDICTIONS
 from stream_tta.files import staged_folder

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import re
+import zlib
 from pathlib import Path
 from typing import Any, Literal
 
@@ -55,6 +56,11 @@ class Preprocessing(_Part):
     def least_side(self) -> float:
         """Of a large image that is decoded smaller: with room for `fit` to smooth it."""
         return max(512, 2 * max(self.shape) / self.crop)
+
+    @property
+    def view(self) -> int:
+        """Equal for those that make the same pixels of an image."""
+        return zlib.crc32(self.model_dump_json(exclude={"mean", "std", "colours"}).encode())
 
     def fit(self, pixels: Pixels) -> Pixels:
         ways = {"squash": self.squash, "whole_pixels": self.whole_pixels}

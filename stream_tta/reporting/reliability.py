@@ -1,5 +1,6 @@
 """A simulation's results as tables, adapted beside frozen."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -7,7 +8,7 @@ from natsort import natsorted
 from rich.table import Table
 
 from stream_tta.durations import show_duration
-from stream_tta.evaluator.reliability import events_within_batches
+from stream_tta.evaluator.reliability import events_of
 from stream_tta.reporting.cells import figure, table_of
 
 _ROWS = 20
@@ -59,7 +60,7 @@ def reliability_tables(results: Mapping[str, Any], most: int | None = _ROWS) -> 
 
 
 def batch_warnings(manifest: Mapping[str, Any]) -> list[str]:
-    if not (events := events_within_batches(manifest)):
+    if not (events := _events_within_batches(manifest)):
         return []
     (at, event, start), more = events[0], len(events) - 1
     return [
@@ -68,6 +69,25 @@ def batch_warnings(manifest: Mapping[str, Any]) -> list[str]:
         + f". Its frames share their statistics, so those from {_time(start, '')} on can look "
         f"worse for a {event} that is yet to come. Use --mode live, or a smaller --batch-size."
     ]
+
+
+def _events_within_batches(manifest: Mapping[str, Any]) -> list[tuple[int, str, int]]:
+    """In batch mode, each event inside a batch: its time and name, and the batch's start.
+
+    Frames that a sensor drops move its batches, and are not counted here.
+    """
+    simulation = manifest.get("simulation")
+    if not simulation or manifest.get("mode") != "batch" or manifest.get("window"):
+        return []
+    interval, size = simulation["interval"], manifest["batch_size"]
+    first = math.ceil((manifest.get("from", 0) - 0.5) / interval)
+    sensors = {sensor for event in simulation["events"] for sensor in event["sensors"]}
+    found = []
+    for at, event in sorted({one for sensor in sensors for one in events_of(sensor, simulation)}):
+        position = math.ceil((at - 0.5) / interval)
+        if position > first and (before := (position - first) % size):
+            found.append((at, event, round((position - before) * interval)))
+    return found
 
 
 def _both(header: str) -> list[str]:

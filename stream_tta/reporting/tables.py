@@ -125,6 +125,14 @@ def results_notes(results: Mapping[str, Any]) -> list[str]:
             )
         if results["rough"] and own.interval:
             lines.append("Estimates are rough. 'stream-tta prepare --validation' calibrates them.")
+    if unlike := [row["sensor"] for row in results.get("sensors", ()) if row.get("unlike_source")]:
+        named = ", ".join(map(repr, unlike[:3])) + (
+            f" and {len(unlike) - 3:,} more" * (len(unlike) > 3)
+        )
+        lines.append(
+            f"Unlike the source images, with no new change: {named}. That is no fault by itself, "
+            "but look at their frames once."
+        )
     for level, scores in results.get("levels", {}).items():
         errors = figure(scores["error"]), figure(scores["frozen_error"])
         lines.append(f"Error at level {level}: {errors[0]}%, frozen {errors[1]}%.")

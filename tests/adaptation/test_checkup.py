@@ -2,10 +2,12 @@
 
 import numpy as np
 import pytest
+from scipy.ndimage import gaussian_filter
 
 from adapting import CLEAN, TRUTHS, adapter, corrupted, error, feed
 from stream_tta import PrepareSettings, UsageError, prepare
 from stream_tta.corruptions.effects import apply_effect
+from stream_tta.evaluator.estimates import Z, about
 from stream_tta.models.manifest import read_manifest
 from stream_tta.preparation import validation
 
@@ -38,14 +40,15 @@ def looking(frames, **settings):
     ],
 )
 def test_a_fault_is_named_shows_as_drift_and_passes(frames, diagnosis):
-    answers = looking(np.concatenate([frames(), CLEAN[100:200]]))
-    assert answers[99].diagnosis == diagnosis
-    assert answers[99].drift > 0.02 or diagnosis == "stuck"
-    assert answers[199].diagnosis is None
+    answers = looking(np.concatenate([CLEAN[200:300], *[frames()] * 2, CLEAN[100:200]]))
+    assert (answers[299].diagnosis, answers[299].unlike_source) == (diagnosis, None)
+    assert answers[299].drift > 0.02 or diagnosis == "stuck"
+    assert answers[399].diagnosis is None
 
 
 def test_dust_is_a_cover_once_the_answers_tell_what_is_in_view():
-    assert looking(faulty("dust", 4), method="bn", batch_size=100)[-1].diagnosis == "covered"
+    frames = np.concatenate([CLEAN[100:200], faulty("dust", 4), faulty("dust", 4)[::-1]])
+    assert looking(frames, method="bn", batch_size=100)[-1].diagnosis == "covered"
 
 
 def test_sound_frames_raise_nothing_in_runs_of_one_class_or_as_video():
@@ -82,6 +85,14 @@ def test_far_beyond_the_calibration_the_interval_opens():
     sound, far = (looking(frames)[-1] for frames in (CLEAN[:100], CLEAN[:100] // 4 + 150))
     assert (sound.calibrated, far.calibrated) == (True, False)
     assert far.risk_margin > sound.risk_margin + 0.1
+
+
+def test_under_heavy_blur_the_estimate_is_rough_and_its_interval_holds_the_truth():
+    frames = gaussian_filter(CLEAN[:300].astype("f"), (0, 3, 3, 0)).round().astype("u1")
+    answers = feed(adapter(method="bn"), frames)[100:]
+    low, high = about(np.mean([one.risk for one in answers]), answers[-1].risk_margin / Z)
+    assert low < error(answers, TRUTHS[100:300]) / 100 < high
+    assert not any(one.calibrated for one in answers)
 
 
 def test_a_bundle_is_calibrated_later_and_its_sensors_go_on(tmp_path, monkeypatch):

@@ -45,6 +45,8 @@ def test_methods_and_seeds_are_run_on_identical_frames_and_tabulated(tmp_path):
     assert "not an official archive" in markdown
     assert f"{mean(errors):.1f}" in result.stdout
     assert "…" not in result.stdout
+    speeds = {name: float(own["frames/s"]) for name, own in table(tmp_path).items()}
+    assert f"{max(speeds, key=speeds.get)} is the fastest" in markdown
     colours = {
         colour for _, colour in Image.open(tmp_path / "error.png").convert("RGB").getcolors(2**20)
     }

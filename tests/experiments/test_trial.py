@@ -1,13 +1,17 @@
 import json
 import random
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import stream_tta.experiments.trial
+from adapting import CLEAN
 from harness import TINY, answers, read_csv
 from stream_tta import RunSettings, UsageError, run
+from stream_tta.corruptions.effects import apply_effect
 from stream_tta.producer.records import to_records
+from stream_tta.reporting.tables import results_notes
 from stream_tta.scenarios.catalogue import Segment
 
 SMALL = {"bundle": TINY, "data": "sample", "per_segment": 3, "batch_size": 3, "method": "tent"}
@@ -118,3 +122,21 @@ def test_bad_input_is_refused_before_any_work(tmp_path):
     with pytest.raises(UsageError, match="Cannot write"):
         go(tmp_path / "d.npz" / "out")
     assert [path.name for path in tmp_path.iterdir()] == ["d.npz"]
+
+
+def test_warming_up_does_not_count_against_the_speed(tmp_path, monkeypatch):
+    ticks = iter([0, *range(1000, 10**6)])  # the first frames take 1,000 seconds, and others 1
+    clock = SimpleNamespace(monotonic=lambda: next(ticks))
+    monkeypatch.setattr(stream_tta.experiments.trial, "time", clock)
+    results, rows = go(tmp_path)
+    assert results["frames_per_second"] > len(rows) / 200
+
+
+def test_a_camera_unlike_the_source_is_named_once_and_raises_no_alert(tmp_path):
+    soft = apply_effect("motion_blur", CLEAN[:400].astype("f"), 3, [0], [[n] for n in range(400)])
+    np.savez(tmp_path / "gate.npz", images=soft.astype("u1"))
+    given = {"footage": str(tmp_path / "gate.npz"), "method": "source", "error_limit": 99}
+    results = run(RunSettings(**given, bundle="sample", out=tmp_path / "out"))
+    (row,) = results["sensors"]
+    assert (row["diagnosis"], row["unlike_source"], results["alerts"]) == (None, "blurred", [])
+    assert sum("Unlike the source" in note for note in results_notes(results)) == 1

@@ -4,6 +4,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 import torch
+from scipy.optimize import nnls
 from torch import Tensor
 from torch.nn.functional import one_hot
 
@@ -31,6 +32,8 @@ _CLASS_SHARE = 0.3
 _OWN_SCENES = 10
 _HIDDEN = 0.03
 """Of the detail that is left in the rest of the view."""
+_BINDING = 1e4
+"""The weight of the equation that makes weights sum to 1."""
 _SCENE = [0, 1, 2, BRIGHTNESS, CONTRAST]
 """The measures that most follow what is in view."""
 
@@ -66,6 +69,8 @@ class Change(NamedTuple):
     """The size of what stands still in the frames, and did not before."""
     hidden: float
     """The share of the view that has lost its detail, while the rest has not."""
+    smear: float
+    """The logarithm of how much a thumbnail's detail has faded, beyond the contrast."""
 
 
 class Appearance(NamedTuple):
@@ -109,30 +114,46 @@ class Appearance(NamedTuple):
         variance, scenes = (2 * mean[CONTRAST]).exp() / 2, mean.new_tensor([100, _OWN_SCENES])
         return cls(mean, usual, usual, marks, variance, variance, shares.double(), scenes)
 
-    def change_in(self, sight: Sight) -> Change:
-        """Beyond what these few scenes, and their classes, could differ by."""
+    def change_in(self, sight: Sight, looks: Array | None = None, tolerance: float = 0) -> Change:
+        """Beyond what these few scenes, and their classes, could differ by.
+
+        With `looks`, the size is of what no mixture of them explains, nor more contrast.
+        """
         measures, (known, least) = sight.measures.double(), self.scenes
         (marks, detail), (usual_marks, usual_detail) = sight.marks.double(), self.marks
         scenes = self._scenes_in(measures).maximum(least)
-        chance = (1 + 1 / scenes) / scenes + 1 / known + TOLERANCE
+        chance = (1 + 1 / scenes) / scenes + 1 / known + TOLERANCE + tolerance
         skew = (sight.shares - self.shares).square().sum()
         spread = chance * self.covariance + skew * self.between
-        gap = measures.mean(0) - self.mean
-        distance = gap @ torch.linalg.solve(spread + LEAST_VARIANCE * usual_covariance(), gap)
+        whiten = torch.linalg.cholesky(spread + LEAST_VARIANCE * usual_covariance()).inverse()
+        gap = novel = measures.mean(0) - self.mean
+        if looks is not None:
+            gaps = measures.mean(0) - torch.from_numpy(looks)
+            novel = _least_mixture(gaps, -self.covariance[CONTRAST], whiten)
+        distance = (whiten @ novel).square().sum()
 
         kept = marks @ usual_marks / (usual_marks @ usual_marks + 1e-12)
         expected = chance * self.marks_variance + 2 * skew * self.marks_between
         expected = expected * (2 * gap[CONTRAST]).exp() + 255**-2
         marked = float((marks - kept * usual_marks).square().mean() / expected) / MARKED
         single = self.covariance + skew * self.between + _CLASS_SHARE * usual_covariance()
-        dim = gap[BRIGHTNESS].clamp(max=0).square() / single[BRIGHTNESS, BRIGHTNESS]
+        dim = novel[BRIGHTNESS].clamp(max=0).square() / single[BRIGHTNESS, BRIGHTNESS]
         left = (detail / (usual_detail + 1e-12))[usual_detail >= usual_detail.mean() / 4]
         hidden = float((left < _HIDDEN * left.quantile(0.75)).sum()) / len(detail)
         size = max(float(distance) / FAR, marked, float(dim) / DIM**2)
-        return Change(gap, size, marked, hidden)
+        faded = (usual_detail.mean() + 255**-2) / (detail.mean() + 255**-2)
+        return Change(gap, size, marked, hidden, float(faded.log() + 2 * gap[CONTRAST]))
 
     def _scenes_in(self, measures: Tensor) -> Tensor:
         """In video, each frame is much like the last, and so says less."""
         steps = measures.diff(dim=0)[:, _SCENE].square().mean(0)
         fresh = (steps / (2 * self.covariance.diagonal()[_SCENE])).median().clamp(max=1)
         return len(measures) * fresh / (2 - fresh)
+
+
+def _least_mixture(rows: Tensor, free: Tensor, whiten: Tensor) -> Tensor:
+    """The shortest mean of the rows, under any weights, plus any positive multiple of `free`."""
+    parts, binding = torch.vstack([rows, free]), np.r_[np.full(len(rows), _BINDING), 0]
+    system = np.vstack([(whiten @ parts.T).numpy(), binding])
+    weights, _ = nnls(system, np.r_[np.zeros(len(free)), _BINDING])
+    return torch.from_numpy(weights) @ parts

@@ -25,24 +25,29 @@ DIAGNOSES = (None, "blurred", "noisy", "dark", "washed out", "covered", "stuck",
 FLAT_CONTRAST = 2 / 255
 _UNLIT, _FLAT = math.log(6 / 255), math.log(FLAT_CONTRAST)
 _STUCK_RUN, _STUCK_SHARE = 15, 0.3
+_GRAINY = 4.5
 
 
 def is_blank(measures: Array) -> Array:
     return measures[..., CONTRAST] < _FLAT
 
 
-def diagnose(measures: Array, change: Change | None) -> str | None:
-    """From the latest frames' measures, and from how they differ from sound frames'."""
+def diagnose_dead(measures: Array) -> str | None:
+    """Of the latest frames, if they show nothing or nothing new. That needs no comparison."""
     if is_blank(typical := np.sort(measures, 0)[(len(measures) - 1) // 2]):
         return "dark" if typical[BRIGHTNESS] < _UNLIT else "covered"
     alike = (abs(np.diff(measures, axis=0)).max(1) < 1e-4).tolist()
     runs = [1 + len(list(run)) for same, run in groupby(alike) if same]
-    if sum(run for run in runs if run >= _STUCK_RUN) >= _STUCK_SHARE * len(measures):
-        return "stuck"
-    return _name(change) if change and change.size > 1 else None
+    stuck = sum(run for run in runs if run >= _STUCK_RUN) >= _STUCK_SHARE * len(measures)
+    return "stuck" if stuck else None
 
 
-def _name(change: Change) -> str:
+def is_grainy(change: Change) -> bool:
+    """Whether the frames have more noise in their colours than a sound camera's ever do."""
+    return bool(change.gap[COLOUR][-1] > _GRAINY) and name_change(change) == "noisy"
+
+
+def name_change(change: Change) -> str:
     """The first sign that is present decides."""
     gap = change.gap.tolist()
     grey, brighter = gap[GREY], gap[BRIGHTNESS] > 0.12 and gap[BLACK] > 0.03

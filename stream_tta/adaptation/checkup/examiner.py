@@ -10,8 +10,9 @@ from torch import Tensor
 
 from stream_tta.adaptation.arrays import Array, follow, push
 from stream_tta.adaptation.checkup.appearance import Appearance, Sight, moments
-from stream_tta.adaptation.checkup.diagnosis import DIAGNOSES, diagnose, is_blank
+from stream_tta.adaptation.checkup.diagnosis import DIAGNOSES, diagnose_dead, is_blank, name_change
 from stream_tta.adaptation.checkup.measures import MEASURES, SIDE, FrameMeasures, measure_frames
+from stream_tta.adaptation.checkup.past import Past
 from stream_tta.adaptation.checkup.risk import ROUGH, ROUGH_UNADAPTED, Signs, read_signs
 from stream_tta.adaptation.checkup.standards import TRACKED, Standards, calibration_key
 from stream_tta.adaptation.drift import LEAST_FRAMES
@@ -28,6 +29,8 @@ _HEADROOM = 0.6
 _LARGE_CHANGE = 5
 _FAR_DRIFT, _WIDEST = 0.6, 0.6
 """Beyond the first, a model can be wrong and sure of it. The margin grows, up to the second."""
+_HEAVY_SMEAR = 0.7
+"""It does so too under a blur half as wide again as any that estimates are calibrated on."""
 
 
 class Findings(NamedTuple):
@@ -37,6 +40,7 @@ class Findings(NamedTuple):
     calibrated: bool
     drift: float | None
     diagnosis: str | None
+    unlike_source: str | None
     signs: Signs
 
 
@@ -55,12 +59,19 @@ class Examiner(Stateful):
     """The sums of doubt, of dissent from the frozen model, and of the frames behind them."""
     verdict: Array = stored("verdict")
     """The size of the change, and the number of the diagnosis."""
+    unlike: int = stored("unlike")
+    """The number of how the frames differ from the source's, if that is no news."""
+    smear: float = stored("smear")
+    past: Past = stored("past")
     first_measures: Array = stored("first_measures")
     first_marks: Array = stored("first_marks")
     first_answers: Array = stored("first_answers")
     """What stands in for source images, if there were none."""
 
-    def __init__(self, standards: Standards, settings: StateSettings, classes: int) -> None:
+    def __init__(
+        self, standards: Standards, settings: StateSettings, classes: int, past: Past
+    ) -> None:
+        self.unlike, self.smear, self.past = 0, 0.0, past
         self._standards, self._settings, self._classes = standards, settings, classes
         self.measures = np.zeros((FRAMES, MEASURES), np.float32)
         self.answers = np.zeros((FRAMES, 2), np.int32)
@@ -75,13 +86,17 @@ class Examiner(Stateful):
         """Whether it knows what sound frames are like, and has found the latest to be such."""
         knows = self._standards.appearance is not None or self.first_measures.any()
         size, diagnosis = self.verdict.tolist()
-        return bool(knows and self.seen >= LEAST_FRAMES and size <= 1 and not diagnosis)
+        return bool(
+            knows and self.seen >= LEAST_FRAMES and size <= 1 and not (diagnosis or self.unlike)
+        )
 
     def start_again(self) -> None:
-        """Take the next frames for sound ones, if the bundle knows none."""
+        """Take the next frames for the camera's own, and for sound ones if the bundle has none."""
+        self.past.forget()
         self.first_measures[:] = 0
+        self.seen = self.unlike = self.verdict[1] = 0
         if self._standards.appearance is None:
-            self.seen = self.verdict[:] = 0
+            self.verdict[:] = 0
 
     def examine(
         self,
@@ -119,11 +134,21 @@ class Examiner(Stateful):
             risks[:, -FRAMES:][:, is_blank(measured.measures)] = 1 - 1 / self._classes
         ours, others = risks.round(4).tolist()
         drift = self._drift(network_drift, size) if frozen is not None else None
-        beyond = math.inf if diagnosed == "stuck" else max(0, (drift or 0) - _FAR_DRIFT)
+        beyond = max(0, (drift or 0) - _FAR_DRIFT, self.smear - _HEAVY_SMEAR)
+        beyond = math.inf if diagnosed == "stuck" else beyond
         margin = min(_WIDEST, float(calibration.margin) + beyond / 2)
         frozen_risks = [None] * len(ours) if frozen is None else others
         calibrated = fitted is not None and not beyond
-        return Findings(ours, frozen_risks, round(margin, 3), calibrated, drift, diagnosed, signs)
+        return Findings(
+            risks=ours,
+            frozen_risks=frozen_risks,
+            margin=round(margin, 3),
+            calibrated=calibrated,
+            drift=drift,
+            diagnosis=diagnosed,
+            unlike_source=DIAGNOSES[self.unlike],
+            signs=signs,
+        )
 
     def _note(self, measured: FrameMeasures, answers: Array) -> None:
         before, count = self.seen, len(answers)
@@ -134,22 +159,31 @@ class Examiner(Stateful):
         kept = min(before / (before + count), 0.5 ** (count / _MARKS_HALF_LIFE))
         follow(self.marks, moments(measured.marks), 1 - kept)
         if before % LEAST_FRAMES + count >= LEAST_FRAMES:
-            self._judge(self.measures[-self.seen :], self.answers[-self.seen :])
+            whole = before % FRAMES + count >= FRAMES
+            self._judge(self.measures[-self.seen :], self.answers[-self.seen :], whole=whole)
 
-    def _judge(self, measures: Array, answers: Array) -> None:
+    def _judge(self, measures: Array, answers: Array, *, whole: bool) -> None:
+        """A `whole` look has as many frames as any, and none of the last such one's."""
         sound = self._standards.appearance
         if sound is None and self.first_measures.any():
             first, marks = torch.from_numpy(self.first_measures), torch.from_numpy(self.first_marks)
             sound = Appearance.of_first_frames(first, marks, self._shares(self.first_answers))
         # The adapted answers tell best what is in view, but nothing that adapts may move the drift.
         seen = torch.from_numpy(measures), torch.from_numpy(self.marks)
-        sights = (Sight(*seen, self._shares(own)) for own in answers.T)
-        change, unaided = (sound.change_in(sight) if sound else None for sight in sights)
-        diagnosis = diagnose(measures, change)
-        self.verdict[:] = unaided.size if unaided else 0, DIAGNOSES.index(diagnosis)
+        sight, unaided = (Sight(*seen, self._shares(own)) for own in answers.T)
+        diagnosis, unlike, size = diagnose_dead(measures), None, 0.0
+        if sound:
+            change, size = sound.change_in(sight), sound.change_in(unaided).size
+            diagnosis = diagnosis or self.past.news(sound, sight, change)
+            unlike = name_change(change) if change.size > 1 and not diagnosis else None
+            self.smear = change.smear if "blurred" in (diagnosis, unlike) else 0
+            if whole:
+                self.past.note(sound, sight, change.size, diagnosis)
+        self.verdict[:], self.unlike = (size, DIAGNOSES.index(diagnosis)), DIAGNOSES.index(unlike)
         if sound is None and diagnosis is None and len(measures) == FRAMES:
             self.first_measures[:], self.first_marks[:] = measures.mean(0), self.marks
             self.first_answers[:] = answers[:, 1]
+            self._judge(measures, answers, whole=True)
 
     def _shares(self, answers: Array) -> Tensor:
         return torch.from_numpy(np.bincount(answers, minlength=self._classes) / len(answers))

@@ -4,7 +4,7 @@ TERMS = {
     "Sensor, frame": "A camera, and one of its images.",
     "Adapted, frozen": "The model as it adapts to each sensor, and as it was trained.",
     "Error": "The per cent of answers that are wrong, going by labels. Recent is over the latest "
-    "200 or so frames, and rolling over a domain's latest 500.",
+    "225 to 325 frames, and rolling over a domain's latest 500.",
     "Estimated error (≈)": "The same without labels, from how sure the models are. Labels correct "
     "it. It is rough unless the bundle was calibrated. Only labels give the frozen error.",
     "Limit": "The error above which a sensor raises an alert.",
@@ -13,7 +13,7 @@ TERMS = {
     "if the bundle was prepared with some.",
     "Blank, repeated": "The latest frame was empty, or much like the one before. It was answered, "
     "and not learned from. That alone is no fault.",
-    "Blurred, noisy, dark, washed out": "How the latest frames look, beside the training images.",
+    "Blurred, noisy, dark, washed out": "How the frames have changed from that camera's own past.",
     "Covered, stuck, changed": "Something is on the lens; one picture is sent again and again; the "
     "frames differ in some other way, as by compression.",
     "Answers changed": "How often the adapted answer is not the frozen one, which is then struck "
