@@ -8,7 +8,7 @@ RUN apt-get update && apt-get install -y --no-install-recommends g++ && rm -rf /
 
 # The dependencies are gigabytes, so they get a layer that a change to the code leaves alone.
 COPY pyproject.toml ./
-RUN python -c "import tomllib; p = tomllib.load(open('pyproject.toml', 'rb'))['project']; print(*p['dependencies'], *(d for extra in ('hf', 'robustbench') for d in p['optional-dependencies'][extra]), sep='\n')" > /tmp/requirements.txt \
+RUN python -c "import tomllib; p = tomllib.load(open('pyproject.toml', 'rb'))['project']; print(*p['dependencies'], *(d for extra in ('hf', 'onnx', 'robustbench') for d in p['optional-dependencies'][extra]), sep='\n')" > /tmp/requirements.txt \
     && pip install --no-cache-dir -r /tmp/requirements.txt \
     && pip install --no-cache-dir --no-deps robustbench==1.1.1
 

@@ -14,7 +14,7 @@ install: .venv/installed
 .venv/installed: pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed. Name one: make PYTHON=python3.11")'
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --editable '.[dev,hf,robustbench]'
+	$(BIN)/python -m pip install --editable '.[dev,hf,onnx,robustbench]'
 	$(BIN)/python -m pip install --no-deps robustbench==1.1.1
 	touch $@
 
@@ -49,8 +49,8 @@ lowest: $(LOWEST)/installed
 
 $(LOWEST)/installed: .venv/installed
 	$(BIN)/uv venv --clear --python $(BIN)/python $(LOWEST)
-	$(BIN)/uv pip compile --resolution lowest-direct --no-strip-extras --extra hf pyproject.toml > $(LOWEST)/pins.txt
-	$(BIN)/uv pip install --python $(LOWEST) --overrides $(LOWEST)/pins.txt --editable '.[dev,hf,robustbench]'
+	$(BIN)/uv pip compile --resolution lowest-direct --no-strip-extras --extra hf --extra onnx pyproject.toml > $(LOWEST)/pins.txt
+	$(BIN)/uv pip install --python $(LOWEST) --overrides $(LOWEST)/pins.txt --editable '.[dev,hf,onnx,robustbench]'
 	$(BIN)/uv pip install --python $(LOWEST) --no-deps robustbench==1.1.1
 	touch $@
 

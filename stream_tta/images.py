@@ -5,7 +5,7 @@ import logging
 import math
 import re
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
@@ -174,28 +174,47 @@ def fit(
     *,
     squash: bool = False,
     whole_pixels: bool = False,
+    border: tuple[int, ...] | None = None,
 ) -> Pixels:
     """Scale the centre of an image to this size.
 
-    What is kept is `crop` of the largest part that has the wanted proportions or, to `squash`, of
-    the whole. An image that already has the size is taken to have been through this.
+    What is kept is `crop` of the largest part that has the wanted proportions; to `squash`, of the
+    whole; or with a `border` of some colour, of the smallest view that holds the whole. Otherwise
+    a crop over 1 has a black border. An image that has the size is taken to have been through this.
     """
     own, wanted = pixels.shape[1::-1], width_and_height(size)
     if own == wanted:
         return pixels
-    most = own if squash else [min(own[a], own[1 - a] * wanted[a] / wanted[1 - a]) for a in (0, 1)]
-    edges = []
-    for length, side, kept in zip(own, wanted, (crop * one for one in most), strict=True):
+    view = view_of(own, wanted, crop, squash=squash, pad=border is not None)
+    edges, sides = [], []
+    for length, side, kept in zip(own, wanted, view, strict=True):
+        if kept > length + 1e-6:
+            side, kept = max(1, round(side * length / kept)), length
         start = (length - kept) / 2
         if whole_pixels:  # as if the whole image were scaled first, and then cut
             scaled = math.floor(length * side / kept + 1e-6)
             start, kept = (scaled - side) // 2 * length / scaled, side * length / scaled
-        edges.append((start, min(length, start + kept)))
-    (left, right), (top, bottom) = edges
+        edges.append((max(0, start), min(length, start + kept)))
+        sides.append(side)
+    (left, right), (top, bottom), (width, height) = *edges, sides
     resampling = Image.Resampling[interpolation.upper()]
-    return np.asarray(
-        Image.fromarray(pixels).resize(wanted, resampling, (left, top, right, bottom))
+    image = Image.fromarray(pixels).resize((width, height), resampling, (left, top, right, bottom))
+    if image.size == wanted:
+        return np.asarray(image)
+    framed = Image.new(image.mode, wanted, border or 0)
+    framed.paste(image, ((wanted[0] - width) // 2, (wanted[1] - height) // 2))
+    return np.asarray(framed)
+
+
+def view_of(
+    own: Sequence[int], wanted: Sequence[int], crop: float, *, squash: bool, pad: bool
+) -> list[float]:
+    """The width and height that `fit` keeps, in an image's own pixels. They may be beyond it."""
+    choose = max if pad else min
+    most = (
+        own if squash else [choose(own[a], own[1 - a] * wanted[a] / wanted[1 - a]) for a in (0, 1)]
     )
+    return [crop * one for one in most]
 
 
 def width_and_height(size: Size) -> tuple[int, int]:

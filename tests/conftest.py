@@ -25,11 +25,10 @@ from stream_tta.adaptation import factory
 from stream_tta.adaptation.live.policy import LEARN_AT_ONCE
 from stream_tta.data import open_data
 from stream_tta.images import fit
-from stream_tta.methods import class_statistics
 from stream_tta.methods.augmentation import Augmentation
 from stream_tta.models.bundle import load_bundle
 from stream_tta.models.classifier import to_images
-from stream_tta.preparation import fault_trial, forecast, stages
+from stream_tta.preparation import fault_trial, stages, survey
 from stream_tta.transport.topics import ensure_topics
 from stream_tta.worker import loop, store_writer
 from web import Web
@@ -97,15 +96,14 @@ def brief_starts(full):
 
 @pytest.fixture(scope="session", autouse=True)
 def _brief_preparations():
-    """The forecast times two images, and the trials are short. Their own tests undo that."""
+    """The trials are short. Their own tests undo that."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(forecast, "_ENOUGH_SECONDS", 0)
         patch.setattr(stages, "TRIAL_STEPS", 1)
         patch.setattr(fault_trial, "FAMILIES", dict(list(fault_trial.FAMILIES.items())[:1]))
         patch.setattr(fault_trial, "FRAMES", 40)
         patch.setattr(fault_trial, "FRAMES_A_MIX", 20)
         patch.setattr(fault_trial, "MOST_MIXES", 2)
-        patch.setattr(class_statistics, "SCENE_IMAGES", 30)
+        patch.setattr(survey, "SCENE_IMAGES", 30)
         patch.setattr(stages, "QUICK_TRIAL_STEPS", 1)
         yield
 

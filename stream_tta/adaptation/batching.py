@@ -39,7 +39,7 @@ class Batcher:
 
     def hold(self, frame: Frame) -> None:
         if frame.pixels.shape[:2] != self._inputs.shape:
-            frame = frame._replace(pixels=self._inputs.fit(frame.pixels))
+            frame = frame._replace(pixels=self._inputs.fit_frame(frame.pixels))
         self.waiting.append(frame)
 
     @property

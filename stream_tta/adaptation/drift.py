@@ -5,6 +5,7 @@ Nothing that adapts has a part in it, so adaptation cannot hide a dirty lens.
 
 from collections.abc import Mapping
 from itertools import islice
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -60,7 +61,7 @@ class Baseline:
         self.layers, self.classes = list(watched), classes
         self._source: _Source | None = None
         if watched:
-            columns = zip(*watched.values(), strict=True)
+            columns = (list(map(attrgetter(field), watched.values())) for field in _Source._fields)
             self._source = _Source._make(
                 None if own[0] is None else torch.cat(own, -1).numpy(force=True) for own in columns
             )

@@ -18,13 +18,14 @@ from stream_tta.reporting.terminal import TerminalView, show
 from stream_tta.settings.base import flag
 from stream_tta.settings.preparation import PreparationSettings
 
-_FIXED = {"model", "out", "weights", "mean", "std", "input_size", "crop", "classes", "blocks"}
+_FIXED = {"model", "out", "weights", "mean", "std", "input_size", "classes", "blocks"}
+_FIXED |= {"crop", "fit"}
 
 
 class PrepareSettings(PreparationSettings):
     model: str = ""
-    """hf:NAME_OR_FOLDER, timm:NAME, torchvision:NAME, robustbench:DATASET/NAME,
-    python:MODULE:FACTORY, cifar-resnet20 (any depth 6n+2), or sample."""
+    """hf:NAME_OR_FOLDER, timm:NAME_OR_FOLDER, onnx:FILE, torchvision:NAME, python:MODULE:FACTORY,
+    robustbench:DATASET/NAME, cifar-resnet20 (any depth 6n+2), or sample."""
     out: Path | None = None
     """The bundle's folder. By default, checkpoints/MODEL."""
     add_to: str | None = Field(default=None, min_length=1, title="BUNDLE")
@@ -82,7 +83,12 @@ def _describe_costs(folder: Path) -> None:
 
 
 def _describe(manifest: Manifest) -> None:
-    show(blocks_table(manifest.blocks))
+    print(f"The model takes {manifest.preprocessing}.")
+    if any(block.score is not None for block in manifest.blocks):
+        show(blocks_table(manifest.blocks))
+    elif manifest.learning.trains == "all":
+        chosen = manifest.selected_blocks
+        print(f"DPLOT trains {len(chosen)} of {len(manifest.blocks)} blocks, up to {chosen[-1]}.")
     if (accuracy := manifest.preparation.get("clean_accuracy")) is not None:
         print(f"Clean accuracy on the source images: {accuracy:.1f}%.")
     if (learning := manifest.learning) != Learning():

@@ -10,18 +10,13 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from stream_tta.methods.scenes import describe_scenes
-from stream_tta.methods.source_data import SourceData
 from stream_tta.models.alignment import mean_and_variance
 from stream_tta.models.bundle import TRACKING
 from stream_tta.models.classifier import Classifier
-from stream_tta.models.norms import Probe, has_statistics, norm_layers
-from stream_tta.progress import OnProgress
+from stream_tta.models.norms import has_statistics, norm_layers
 
-IMAGES_PER_CLASS = 500
-DOUBT = 2
-"""A class's moments are pulled to those of all classes as if by so many images."""
 EPSILON = 1e-5
-SCENE_IMAGES = 300
+_SCENE_CLASSES = 300
 LEAST_VARIANCE = 0.003
 """Between scenes, in units of a channel's own. Without it, a dead channel would decide."""
 USUAL_VARIANCE = 0.06
@@ -39,6 +34,8 @@ class Expectation(NamedTuple):
     """Each class's mean and mean square, once normalised by those: (2, classes, channels)."""
     scenes: Tensor
     """How it varies between images, as `describe_scenes` gives it."""
+    correlations: tuple[Tensor, ...] = ()
+    """Of a layer that is mixed: its channels', and their mean variance between images."""
 
 
 def of_sensor(moments: Values, classes: Values, by_class: Values | None) -> tuple[Values, Values]:
@@ -73,49 +70,11 @@ def _library_of(values: object) -> ModuleType:
     return torch if isinstance(values, Tensor) else np
 
 
-@torch.no_grad()
-def measure_classes(
-    model: Classifier, source: SourceData, classes: int, progress: OnProgress
-) -> dict[str, Tensor]:
-    """Each norm layer's moments by class, (2, classes, channels), named for a bundle."""
-    probe = Probe(model, norm_layers(model))
-    members = [(source.labels == c).nonzero()[:IMAGES_PER_CLASS, 0] for c in range(classes)]
-    batches = [
-        (c, b) for c in range(classes) for b in members[c].split(source.batch_size) if len(b)
-    ]
-    sums: dict[str, Tensor] = {}
-    for done, (label, batch) in enumerate(batches, start=1):
-        for name, moments in probe(source.load(batch.tolist()))[1].items():
-            if name not in sums:
-                sums[name] = torch.zeros(2, classes, moments.shape[1])
-            sums[name][:, label] += len(batch) * moments.cpu()
-        progress("Measuring the classes", done, len(batches))
-    counts = torch.tensor([len(indices) for indices in members]).view(-1, 1)
-    return {
-        f"classes.{name}": (total + DOUBT * total.sum(1, keepdim=True) / counts.sum())
-        / (counts + DOUBT)
-        for name, total in sums.items()
-    }
-
-
-@torch.no_grad()
-def measure_scenes(
-    model: Classifier, source: SourceData, seed: int, progress: OnProgress
-) -> dict[str, Tensor]:
-    """How each norm layer's input varies between images, named for a bundle."""
-    probe, seen = Probe(model, norm_layers(model)), []
-    order = torch.randperm(len(source.labels), generator=torch.Generator().manual_seed(seed))
-    for index in (chosen := order[:SCENE_IMAGES].tolist()):
-        seen.append(probe(source.load([index]))[1])
-        progress("Measuring the scenes", len(seen), len(chosen))
-    found = {}
-    for name in seen[0]:
-        moments = torch.stack([own[name] for own in seen], 1)
-        examples = _normalised(moments, *mean_and_variance(moments.mean(1)))
-        # A few images leave most of the variety unseen.
-        unseen = LEAST_VARIANCE + USUAL_VARIANCE / len(seen)
-        found[f"{TRACKING}.scenes.{name}"] = describe_scenes(examples, unseen).cpu()
-    return found
+def scenes_of(moments: Tensor) -> Tensor:
+    """How a layer's input varies between single images, from theirs: (2, images, channels)."""
+    examples = _normalised(moments, *mean_and_variance(moments.mean(1)))
+    # A few images leave most of the variety unseen.
+    return describe_scenes(examples, LEAST_VARIANCE + USUAL_VARIANCE / moments.shape[1])
 
 
 def expectations(model: Classifier, prepared: Mapping[str, Tensor]) -> dict[str, Expectation]:
@@ -133,9 +92,11 @@ def expectations(model: Classifier, prepared: Mapping[str, Tensor]) -> dict[str,
             table = _normalised(table.to(model.mean), mean, variance)
         if (scenes := prepared.get(f"{TRACKING}.scenes.{name}")) is None:
             # Classes are the only scenes that an earlier bundle knows of, if it knows any.
-            known = mean.new_ones(2, 1, len(mean)) if table is None else table[:, :SCENE_IMAGES]
+            known = mean.new_ones(2, 1, len(mean)) if table is None else table[:, :_SCENE_CLASSES]
             scenes = describe_scenes(known, USUAL_VARIANCE)
-        found[name] = Expectation(mean, variance, table, scenes.to(model.mean))
+        keys = (f"{TRACKING}.{kind}.{name}" for kind in ("correlations", "correlations_variance"))
+        correlations = tuple(prepared[key].to(model.mean) for key in keys if key in prepared)
+        found[name] = Expectation(mean, variance, table, scenes.to(model.mean), correlations)
     return found
 
 

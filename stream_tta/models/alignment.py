@@ -7,6 +7,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
 
+from stream_tta.models.mixing import HALVES, Mixing
+
 NAME = "alignment"
 """Under which a layer is kept in the module whose input it moves."""
 PRIOR = 4
@@ -46,10 +48,10 @@ class Alignment(_BatchNorm):
     source_mean: Tensor
     source_var: Tensor
 
-    def __init__(self, layout: Layout, width: int) -> None:
-        """`width` counts the channels of each group of tokens."""
+    def __init__(self, layout: Layout, width: int, mixing: Mixing | None = None) -> None:
+        """`width` counts the channels of each group of tokens. Only patches are mixed."""
         super().__init__(width, affine=False)
-        self._layout = layout
+        self._layout, self.mixing = layout, mixing
         self.register_buffer("layout", torch.tensor(layout))
         self.register_buffer("source_mean", self.running_mean.clone())
         self.register_buffer("source_var", self.running_var.clone())
@@ -83,6 +85,27 @@ class Alignment(_BatchNorm):
             moments = [one.movedim(1 + sorted(kept).index(kept[0]), 0) for one in moments]
         return torch.cat([one.flatten(1 + by_row) for one in moments], -1)
 
+    def rows_of(self, x: Tensor) -> int:
+        return x.shape[1 - self._layout.token_axis]
+
+    @property
+    def _ends(self) -> tuple[int, int]:
+        """The axes of the rows and of the channels."""
+        return 1 - self._layout.token_axis, self._layout.channel_axis
+
+    @property
+    def patch_statistics(self) -> tuple[Tensor, Tensor]:
+        """The source's mean and deviation."""
+        mean, variance = (
+            t.chunk(self._layout.groups)[-1] for t in (self.source_mean, self.source_var)
+        )
+        return mean, (variance + self.eps).sqrt()
+
+    def correlations(self, x: Tensor) -> Tensor:
+        assert self.mixing
+        patches = self._split(x.to(self.source_mean.dtype))[1][-1]
+        return self.mixing.correlations(patches.movedim(self._ends, (0, -1)))
+
     def steadied(self, mean: Tensor, variance: Tensor, frames: float) -> tuple[Tensor, Tensor]:
         """Statistics of single tokens, trusted only as far as so many frames can show them.
 
@@ -104,7 +127,7 @@ class Alignment(_BatchNorm):
     def forward(self, x: Tensor) -> Tensor:
         mean, variance = self.running_mean, self.running_var
         if self.training:
-            frames = x.shape[1 - self._layout.token_axis]
+            frames = self.rows_of(x)
             mean, variance = self.steadied(*mean_and_variance(self.moments(x)), frames)
             mean = self.source_mean.lerp(mean, frames / (frames + PRIOR))
             variance = self.source_var.lerp(variance, frames / (frames + PRIOR))
@@ -115,6 +138,9 @@ class Alignment(_BatchNorm):
         alone, groups = self._split(x)
         moves = zip(groups, self._spread(scale, x), self._spread(shift, x), strict=True)
         parts = alone + [torch.addcmul(plus, group, times) for group, times, plus in moves]
+        if self.mixing:
+            mixed = self.mixing(parts[-1].movedim(self._ends, (0, -1)), self.patch_statistics[0])
+            parts[-1] = mixed.movedim((0, -1), self._ends)
         return torch.cat(parts, self._layout.token_axis) if len(parts) > 1 else parts[0]
 
     def _spread(self, values: Tensor, x: Tensor) -> Tensor:
@@ -162,7 +188,12 @@ def attach_saved(network: nn.Module, weights: Mapping[str, Tensor]) -> None:
         host = name.removesuffix(f".{NAME}.layout")
         if host != name and host in modules:
             width = len(weights[f"{host}.{NAME}.source_mean"])
-            attach(modules[host], Alignment(Layout(*layout.tolist()), width))
+            shape = weights.get(f"{host}.{NAME}.mixing.shape")
+            mixing = None if shape is None else Mixing(*shape.tolist())
+            for half in HALVES:  # which a sensor's export has
+                if mixing and f"{host}.{NAME}.mixing.{half}" in weights:
+                    setattr(mixing, half, torch.zeros(mixing.columns))
+            attach(modules[host], Alignment(Layout(*layout.tolist()), width, mixing))
 
 
 def alignments(network: nn.Module) -> dict[str, Alignment]:

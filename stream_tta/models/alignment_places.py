@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from stream_tta.models.alignment import Alignment, Inputs, Layout, Options, attach, first_input
 from stream_tta.models.classifier import Classifier
+from stream_tta.models.mixing import Mixing, groups_for
 from stream_tta.models.norms import NORMS, has_statistics
 from stream_tta.models.structure import find_blocks
 
@@ -17,6 +18,8 @@ _POOLED_LAYERS = 3
 """The first layers show drift, which single tokens would bury in noise."""
 _SHORT_SEQUENCE = 64
 """Of tokens. In a longer one, a token's place says too little to be worth the memory."""
+_MIXED_SHARE = 2 / 3
+"""Of the layers. In the last ones, correlations say more of the classes than of the sensor."""
 
 
 def has_batch_norm(model: Classifier) -> bool:
@@ -25,7 +28,7 @@ def has_batch_norm(model: Classifier) -> bool:
 
 
 @torch.no_grad()
-def add_alignments(model: Classifier, widest: int = 0) -> None:
+def add_alignments(model: Classifier, widest: int = 0, *, mixed: bool = False) -> None:
     """Before each block. They have yet to be told what to expect.
 
     Each token gets statistics of its own, if they come to no more than `widest` in a layer.
@@ -48,7 +51,10 @@ def add_alignments(model: Classifier, widest: int = 0) -> None:
             short = x.ndim == 3 and layout.channel_axis == 2 and tokens <= _SHORT_SEQUENCE
             if short and depth >= _POOLED_LAYERS and tokens * channels <= widest:
                 layout = layout._replace(apart=tokens)
-            attach(host, Alignment(layout, layout.groups * channels).to(x))
+            shallow, groups = depth < _MIXED_SHARE * len(seen), groups_for(channels)
+            mixes = mixed and shallow and x.ndim > 2 and not layout.apart
+            mixing = Mixing(groups, channels // groups) if mixes and groups else None
+            attach(host, Alignment(layout, layout.groups * channels, mixing).to(x))
 
 
 def _hosts(model: Classifier) -> Iterator[nn.Module]:

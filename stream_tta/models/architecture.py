@@ -9,6 +9,7 @@ from typing import Any
 from torch import nn
 
 from stream_tta.errors import UsageError, brief
+from stream_tta.images import Size
 from stream_tta.models.manifest import Preprocessing
 
 
@@ -40,6 +41,10 @@ class Architecture:
     """Whether `build(0)` gives the network without a head."""
     config: dict[str, Any] | None = None
     """What a bundle must keep, to build it again."""
+    size: Size | None = None
+    """Of its input, if that is all that it says of its preprocessing."""
+    needs_source: bool = False
+    """Whether its BatchNorm layers have no statistics, until source images give them some."""
 
 
 def download(spec: str, fetch: Callable[[], nn.Module]) -> nn.Module:

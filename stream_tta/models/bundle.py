@@ -81,7 +81,7 @@ def save_bundle(bundle: Bundle, folder: Path) -> Manifest:
             fixed[name] = tensor
     hashes |= _write_tensors(folder, PREPARED, fixed)
     manifest, inputs = bundle.manifest, bundle.manifest.preprocessing
-    # The first release is to refuse only what it would get wrong.
+    # An earlier release is to refuse only what it would get wrong.
     news: list[object] = [
         inputs.whole_pixels,
         inputs.colours != "rgb",
@@ -89,7 +89,10 @@ def save_bundle(bundle: Bundle, folder: Path) -> Manifest:
     ]
     news += [manifest.config, manifest.learning != Learning(), Headed.HEAD in weights]
     news += [manifest.least_frozen_weight, *alignments(bundle.model)]
-    manifest = manifest.model_copy(update={"files": hashes, "version": VERSION if any(news) else 1})
+    mixed = any(layer.mixing for layer in alignments(bundle.model).values())
+    newer = mixed or inputs.pad or inputs.crop > 1 or manifest.architecture.startswith("onnx:")
+    number = VERSION if newer else 2 if any(news) else 1
+    manifest = manifest.model_copy(update={"files": hashes, "version": number})
     return save_additions(manifest, added, folder)
 
 

@@ -189,6 +189,8 @@ def _fit_to_grey(network: nn.Module, weights: Mapping[str, Tensor]) -> None:
 
 def _misfit(architecture: Architecture, fault: str) -> UsageError:
     fix = "Check that --model names the architecture of --weights"
-    if architecture.config:
+    if "pos" in fault and " is [" in fault:
+        fix += ", and that --input-size is what they were trained at"
+    elif architecture.config:
         fix += ". If save_pretrained wrote them, give their folder as hf:FOLDER"
     return UsageError(f"The weights do not fit {architecture.name}: {fault}. {fix}.")

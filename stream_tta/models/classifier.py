@@ -25,7 +25,7 @@ class Classifier(nn.Module):
     def __init__(self, network: nn.Module, preprocessing: Preprocessing) -> None:
         super().__init__()
         self.network = network
-        self.size, self.shape = preprocessing.size, preprocessing.shape
+        self.resize(preprocessing)
         self._colours = preprocessing.colours
         self.acceleration = Acceleration()
         for name, values in (("mean", preprocessing.mean), ("std", preprocessing.std)):
@@ -41,13 +41,18 @@ class Classifier(nn.Module):
             network.register_forward_hook(conversion)
         self.undoes_activation = bool(conversion and conversion.undo)
 
+    def resize(self, preprocessing: Preprocessing) -> None:
+        self.size, self.shape = preprocessing.size, preprocessing.shape
+
     def blank(self, count: int) -> Tensor:
         """So many black images."""
         return self.mean.new_zeros(count, 3, *self.shape)
 
     def lay_out(self, layout: torch.memory_format) -> None:
         self._channels_last = layout == torch.channels_last
-        self.to(memory_format=layout)
+        for tensor in (*self.parameters(), *self.buffers()):
+            if tensor.ndim == 4:  # Module.to would fail on one of five
+                tensor.data = tensor.data.to(memory_format=layout)
 
     @property
     def device(self) -> torch.device:

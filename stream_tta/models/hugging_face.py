@@ -52,7 +52,7 @@ def hf_architecture(
     stated = _fetch(spec, lambda: transformers.PretrainedConfig.get_config_dict(place)[0])
     _refuse_multi_label(spec, stated)
     if "architecture" in stated and stated.get("model_type") in (None, "timm_wrapper"):
-        return saved_timm_architecture(spec, place)
+        return saved_timm_architecture(spec, place, size)
     adapted = (folder / ADAPTER_CONFIG).exists()
     if not (adapted and stated) and transformers.utils.find_adapter_config_file(place):
         raise UsageError(

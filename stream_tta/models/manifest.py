@@ -2,6 +2,8 @@
 
 import hashlib
 import json
+import logging
+import math
 import re
 import zlib
 from pathlib import Path
@@ -10,15 +12,19 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, ValidationError
 
 from stream_tta.errors import UsageError, brief
-from stream_tta.images import Interpolation, Pixels, fit, width_and_height
+from stream_tta.images import Interpolation, Pixels, fit, view_of, width_and_height
 from stream_tta.sample import SAMPLE_BUNDLE
-from stream_tta.settings.preparation import Side
+from stream_tta.settings.preparation import MOST_CROP, Side
+
+log = logging.getLogger(__name__)
 
 MANIFEST = "manifest.json"
 CHECKPOINTS = Path("checkpoints")
-VERSION = 2
+VERSION = 3
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
 IMAGENET_STD = (0.229, 0.224, 0.225)
+_LEAST_KEPT = 0.6
+"""Of a frame. A square holds 0.56 of a view of 16 to 9."""
 
 
 class _Part(BaseModel):
@@ -35,13 +41,15 @@ class Preprocessing(_Part):
 
     size: Side | tuple[Side, Side]
     """The side of a square input, or the width and the height, in pixels."""
-    crop: float = Field(default=1.0, gt=0, le=1)
-    """Share of an image's short side that a square input covers."""
+    crop: float = Field(default=1.0, gt=0, le=MOST_CROP)
+    """Share of an image's short side that a square input covers. Over 1, there is a border."""
     mean: tuple[float, float, float] = (0.0, 0.0, 0.0)
     std: tuple[PositiveFloat, PositiveFloat, PositiveFloat] = (1.0, 1.0, 1.0)
     interpolation: Interpolation = "bilinear"
     squash: bool = False
     """Whether an image is squeezed to the input's proportions, and not cut to them."""
+    pad: bool = _new(False)
+    """Whether it is kept whole, with a border of the mean's colour."""
     whole_pixels: bool = _new(False)
     """Whether it is scaled whole and then cut, as transformers does it."""
     colours: Literal["rgb", "bgr", "grey"] = _new("rgb")
@@ -63,8 +71,35 @@ class Preprocessing(_Part):
         return zlib.crc32(self.model_dump_json(exclude={"mean", "std", "colours"}).encode())
 
     def fit(self, pixels: Pixels) -> Pixels:
+        colour = (
+            tuple(min(255, max(0, round(255 * one))) for one in self.mean) if self.pad else None
+        )
         ways = {"squash": self.squash, "whole_pixels": self.whole_pixels}
-        return fit(pixels, self.size, self.crop, self.interpolation, **ways)
+        return fit(pixels, self.size, self.crop, self.interpolation, **ways, border=colour)
+
+    def fit_frame(self, pixels: Pixels) -> Pixels:
+        """A camera's. Unlike a photograph, it may have its subject at the edge."""
+        if (own := pixels.shape[1::-1]) != self.shape[::-1] and self not in _warned:
+            view = view_of(own, self.shape[::-1], self.crop, squash=self.squash, pad=self.pad)
+            if (kept := math.prod(map(min, view, own)) / math.prod(own)) < _LEAST_KEPT:
+                _warned.add(self)
+                log.warning(
+                    "The model sees only the middle %.0f%% of frames of %dx%d pixels, and nothing "
+                    "at their edges. If those matter, prepare it with --fit pad or --fit squash.",
+                    *(100 * kept, *own),
+                )
+        return self.fit(pixels)
+
+    def __str__(self) -> str:
+        way = "padded" if self.pad else "squashed" if self.squash else "cropped"
+        mean, std = (", ".join(f"{one:g}" for one in own) for own in (self.mean, self.std))
+        return (
+            f"{self.shape[1]}x{self.shape[0]} pixels in {self.colours.upper()}, {way} to fit with "
+            f"a crop of {self.crop:g}, and normalised from 0 to 1 by mean {mean} and std {std}"
+        )
+
+
+_warned = set[Preprocessing]()
 
 
 class Learning(_Part):
@@ -90,7 +125,7 @@ class Block(_Part):
 class Manifest(_Part):
     """The content of a bundle's manifest.json."""
 
-    version: Literal[1, 2] = 1
+    version: Literal[1, 2, 3] = 1
     architecture: str
     preprocessing: Preprocessing
     classes: list[str] = Field(min_length=2)
@@ -140,7 +175,8 @@ class Manifest(_Part):
         inputs = self.preprocessing
         facts: list[object] = [self.architecture, inputs.size, inputs.crop, inputs.mean, inputs.std]
         facts += inputs.model_dump(
-            include={"interpolation", "squash", "whole_pixels", "colours"}, exclude_defaults=True
+            include={"interpolation", "squash", "pad", "whole_pixels", "colours"},
+            exclude_defaults=True,
         ).items()
         facts += self.model_dump(include={"learning", "least_frozen_weight"}).items()
         text = json.dumps([*facts, self.selected_blocks, self.files], sort_keys=True)

@@ -4,6 +4,7 @@ import copy
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
+from itertools import product
 
 import torch
 from torch import Tensor, nn
@@ -11,6 +12,7 @@ from torch.nn.modules.batchnorm import _BatchNorm
 
 from stream_tta.models.alignment import Alignment, alignments, mean_and_variance, moments_along
 from stream_tta.models.classifier import Classifier
+from stream_tta.models.mixing import HALVES, Mixing
 
 NORMS = (_BatchNorm, nn.LayerNorm, nn.GroupNorm)
 
@@ -57,21 +59,38 @@ def _go_on_training(layer: nn.Module, *_: object) -> None:
         layer.training = True
 
 
+def statistics_in(layer: nn.Module) -> tuple[str, ...]:
+    """The names of its two buffers that follow a sensor, if it has such."""
+    if isinstance(layer, Mixing):
+        return HALVES
+    return ("running_mean", "running_var") if has_statistics(layer) else ()
+
+
 def statistics_layers(network: nn.Module) -> dict[str, nn.Module]:
-    return {name: layer for name, layer in network.named_modules() if has_statistics(layer)}
+    return {name: layer for name, layer in network.named_modules() if statistics_in(layer)}
+
+
+def _columns(layer: nn.Module) -> int:
+    return (
+        layer.columns if isinstance(layer, Mixing) else layer.get_buffer("running_mean").shape[-1]
+    )
 
 
 def read_statistics(network: nn.Module) -> Tensor:
-    """A copy of the stored means and variances, with all layers side by side: (2, channels)."""
-    layers = statistics_layers(network).values()
-    held = [layer.get_buffer(kind) for kind in ("running_mean", "running_var") for layer in layers]
+    """A copy of the stored means and variances, with all layers side by side: (2, channels).
+
+    A mixing that has no map reads as zeros, which change nothing.
+    """
+    layers, held = statistics_layers(network).values(), list[Tensor]()
+    for row, layer in product(range(2), layers):
+        own = getattr(layer, statistics_in(layer)[row])
+        held.append(held[-1].new_zeros(_columns(layer)) if own is None else own)
     return torch.cat(held).view(2, -1) if held else torch.zeros(2, 0)
 
 
 def by_layer(network: nn.Module, statistics: Tensor) -> dict[str, Tensor]:
     """Each layer's columns of such statistics, as views."""
-    layers = statistics_layers(network)
-    widths = [layer.get_buffer("running_mean").shape[-1] for layer in layers.values()]
+    widths = list(map(_columns, (layers := statistics_layers(network)).values()))
     return dict(zip(layers, statistics.split(widths, -1) if widths else (), strict=True))
 
 
@@ -79,7 +98,8 @@ def use_statistics(network: nn.Module, statistics: Tensor) -> None:
     """From now on, the layers normalise with whatever this tensor holds."""
     for name, own in by_layer(network, statistics).items():
         layer = network.get_submodule(name)
-        layer.running_mean, layer.running_var = own.select(-2, 0), own.select(-2, 1)
+        for row, kind in enumerate(statistics_in(layer)):
+            setattr(layer, kind, own.select(-2, row))
 
 
 @torch.no_grad()

@@ -43,14 +43,23 @@ def scores_in(output: object) -> Tensor | None:
 
 def refuse_detector(name: str) -> UsageError:
     return UsageError(
-        f"{name} finds objects within an image, and stream-tta adapts classifiers, which name a "
-        "whole one. To watch one part of a camera's view, give a classifier and --region."
+        f"{name} finds objects within an image, as a detector or a segmenter does, and stream-tta "
+        "adapts classifiers, which name a whole one. To watch one part of a camera's view, give "
+        "a classifier and --region."
     )
 
 
 def finds_objects(output: object) -> bool:
     first = _unwrapped(output)
     return any(_field(first, name) is not None for name in ("boxes", "pred_boxes", "pred_masks"))
+
+
+def map_in(output: object) -> tuple[Tensor | None, bool]:
+    """Its values for each place, if it has such, and whether it calls them scores."""
+    named = any(_field(output, name) is not None for name in ("logits", "out"))
+    found = _unwrapped(output, "logits", "out")
+    spatial = isinstance(found, Tensor) and found.ndim == 4 and min(found.shape[2:]) > 1
+    return found if spatial else None, named
 
 
 def _undo_softmax(scores: Tensor) -> Tensor:

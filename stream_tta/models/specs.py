@@ -31,6 +31,7 @@ _FORMS = (
     "cifar-resnet20",
     "hf:NAME",
     "timm:NAME",
+    "onnx:FILE",
     "torchvision:NAME",
     "robustbench:DATASET/NAME",
     "python:MODULE:FACTORY",
@@ -51,9 +52,15 @@ def find_architecture(
         return replace(find_architecture("cifar-resnet8"), checkpoint=lambda _: own)
     source, _, name = spec.partition(":")
     if source == "hf":
-        return hf_architecture(name, config, size)
+        return hf_architecture(name, config, None if weights else size)
     if source == "timm":
-        return timm_architecture(name, weights and weights.expanduser())
+        return timm_architecture(name, weights and weights.expanduser(), size)
+    if source == "onnx":
+        from stream_tta.models.onnx_models import onnx_architecture
+
+        if weights:
+            raise UsageError(f"{spec} has its weights in it. Leave out --weights.")
+        return onnx_architecture(name, config, size)
     if source in _SOURCES:
         return _SOURCES[source](name)
     match = re.fullmatch(r"cifar-resnet([0-9]{1,6})", spec)

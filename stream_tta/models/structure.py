@@ -8,10 +8,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 from torch.overrides import TorchFunctionMode
+from torch.utils.flop_counter import FlopCounterMode
 
 from stream_tta.errors import UsageError
 from stream_tta.models.classifier import Classifier
+from stream_tta.models.outputs import map_in
 
+_COARSEST_MASK = 16
 _ADDITIONS = (torch.add, Tensor.add, Tensor.add_, Tensor.__add__, Tensor.__iadd__)
 _ATTENTIONS = (
     functional.scaled_dot_product_attention,
@@ -137,3 +140,21 @@ def ends_in_head(model: Classifier, outputs: int) -> bool:
 def find_anatomy(model: Classifier) -> Anatomy:
     trace = _trace(model)
     return Anatomy(trace.head, trace.attends)
+
+
+@torch.no_grad()
+def count_operations(model: Classifier) -> int:
+    """Of one pass."""
+    with FlopCounterMode(display=False) as counter:
+        model(model.blank(1))
+    return int(counter.get_total_flops())
+
+
+def segments(model: Classifier, output: object) -> bool:
+    """Whether it scores each place of an image. A backbone's map is coarser, with no head."""
+    found, named = map_in(output)
+    if found is None:
+        return False
+    stride = model.shape[0] / found.shape[2]
+    scores = stride <= _COARSEST_MASK and ends_in_head(model, max(2, found.shape[1]))
+    return named or stride <= 1 or scores

@@ -11,9 +11,7 @@ from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
 from stream_tta.models.classifier import Classifier, scaled
-from stream_tta.models.norms import has_statistics, read_statistics, use_statistics
-
-_STATISTICS = ("running_mean", "running_var", "num_batches_tracked")
+from stream_tta.models.norms import read_statistics, statistics_in, use_statistics
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,9 +27,8 @@ SOURCE = Weights({})
 def weights_of(network: nn.Module) -> dict[str, Tensor]:
     """Its own tensors, but for its norm layers' statistics."""
     layers = network.named_modules(remove_duplicate=False)
-    moving = {
-        f"{name}.{kind}" for name, one in layers if has_statistics(one) for kind in _STATISTICS
-    }
+    kinds = {name: own for name, one in layers if (own := statistics_in(one))}
+    moving = {f"{name}.{k}" for name, own in kinds.items() for k in (*own, "num_batches_tracked")}
     return {name: t for name, t in network.state_dict(keep_vars=True).items() if name not in moving}
 
 

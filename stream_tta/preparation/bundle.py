@@ -38,7 +38,7 @@ from stream_tta.settings.preparation import PreparationSettings
 
 log = logging.getLogger(__name__)
 
-_OWN = ("weights", "mean", "std", "input_size", "crop")
+_OWN = ("weights", "mean", "std", "input_size", "crop", "fit")
 """The settings with which a model is no longer as it was published."""
 _INHERITED = {"source", "seed", "warmup_samples", "window", "batch_size"}
 """Those that an added method takes from its bundle, unless they are given."""
@@ -51,8 +51,7 @@ def write_bundle(
     kept = None if not (there := _bundle_in(out)) or overwrite else there
     _by_key(settings.methods or ())  # a mistake is named now, and not after the block selection
     images, held_out = open_source(settings), open_validation(settings)
-    size = None if settings.weights else settings.input_size
-    architecture = find_architecture(settings.model, size=size, weights=settings.weights)
+    architecture = find_architecture(settings.model, None, settings.input_size, settings.weights)
     given = open_source_model(architecture, settings, images)
     check_writable(out)
     if kept and (
@@ -131,10 +130,10 @@ def _learn(
     journal = _journal(out, bundle, images, settings)
     stages = Stages(bundle, images, settings, journal, progress)
     if held_out is None:
-        return learn(stages, later={})
+        return learn(stages)
     held_out.labels.for_classes(bundle.manifest.classes)  # so that a misfit is named at once
-    validation = Validation(held_out, settings)
-    return validation.added_to(learn(stages, later=validation.work()), journal, progress)
+    validation = Validation(held_out, settings, stages.effort)
+    return validation.added_to(learn(stages), journal, progress)
 
 
 @naming_memory_settings("Lower --batch-size.")

@@ -32,12 +32,6 @@ def _sizes(quick: bool) -> tuple[int, int]:
     return (IMAGES // 10, TRIAL_IMAGES // 4) if quick else (IMAGES, TRIAL_IMAGES)
 
 
-def passes(images: int, quick: bool) -> int:
-    """How many images the check runs the model on."""
-    checked, tried = (min(images, most) for most in _sizes(quick))
-    return checked + len(_USUAL) * tried
-
-
 def check_accuracy(
     model: Classifier, source: SourceData, progress: OnProgress, quick: bool = False
 ) -> float:

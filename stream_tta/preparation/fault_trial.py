@@ -43,23 +43,17 @@ MOST_MIXES = 10
 DOMINANT = 0.9
 
 
-def passes(source: SourceData) -> int:
-    return 3 * len(FAMILIES) * max(FRAMES, FRAMES_A_MIX * _mixes(source.labels.numpy()))
-
-
 def try_tracking(
-    bundle: Bundle, source: SourceData, seed: int, progress: OnProgress
+    bundle: Bundle, source: SourceData, seed: int, progress: OnProgress, effort: float = 1
 ) -> dict[str, Tensor]:
     """`KnownFaults`' fields, and each family's `errors`, tracked and frozen."""
     gaps, biases, errors, generator = [], [], [], np.random.default_rng(seed)
     for number, (effect, severity) in enumerate(FAMILIES.values()):
-        chosen = _lopsided(source.labels.numpy(), generator)
+        chosen = _lopsided(source.labels.numpy(), generator, effort)
         seeds = [(seed, number, place) for place in range(len(chosen))]
         clean = source.pixels(chosen).astype(np.float32)
         frames = apply_effect(effect, clean, severity, (seed, number), seeds).astype(np.uint8)
         answers, gap = _play(bundle, frames)
-        # The first group is answered before anything has been tracked.
-        answers = answers[:, POLICY.group_frames :]
         right = answers.argmax(2) == source.labels[chosen[POLICY.group_frames :]].numpy()
         ours, theirs = right - answers.max(2)
         gaps.append(gap)
@@ -78,16 +72,11 @@ def describe(found: Mapping[str, Tensor]) -> list[dict[str, Any]]:
     ]
 
 
-def _mixes(labels: Array) -> int:
-    """One for each class that has the images to dominate it."""
-    return int(np.clip((np.bincount(labels) >= FRAMES_A_MIX).sum(), 2, MOST_MIXES))
-
-
-def _lopsided(labels: Array, generator: np.random.Generator) -> list[int]:
+def _lopsided(labels: Array, generator: np.random.Generator, effort: float) -> list[int]:
     """The commonest classes dominate in turn, as far as their images go."""
-    counts, mixes, chosen = np.bincount(labels), _mixes(labels), []
-    group = POLICY.group_frames
-    length = max(FRAMES_A_MIX, group * math.ceil(FRAMES / mixes / group))
+    counts, group, chosen = np.bincount(labels), POLICY.group_frames, []
+    mixes = max(2, min(int((counts >= FRAMES_A_MIX).sum()), round(effort * MOST_MIXES)))
+    length = max(FRAMES_A_MIX, group * math.ceil(effort * FRAMES / mixes / group))
     commonest = np.argsort(-counts, kind="stable")[: max(mixes, (2 * counts >= counts.max()).sum())]
     for label in np.resize(generator.permutation(commonest), mixes):
         order = generator.permutation(len(labels))
@@ -100,7 +89,10 @@ def _lopsided(labels: Array, generator: np.random.Generator) -> list[int]:
 
 @torch.no_grad()
 def _play(bundle: Bundle, frames: Array) -> tuple[Array, Array]:
-    """The tracked and the frozen model's probabilities, and the frames' gap from the source."""
+    """The tracked and the frozen model's probabilities, and the frames' gap from the source.
+
+    The first group is left out of those, since it is answered before anything has been tracked.
+    """
     model, expected = bundle.model, expectations(bundle.model, bundle.prepared)
     baseline, tracker = (
         Baseline(expected, len(bundle.manifest.classes)),
@@ -113,12 +105,15 @@ def _play(bundle: Bundle, frames: Array) -> tuple[Array, Array]:
     )
     statistics, answers = untracked(read_statistics(model.network).numpy(force=True)), []
     for number, pixels in enumerate(np.split(frames, len(frames) // POLICY.group_frames), start=1):
-        twin.table.copy_(torch.tensor(statistics[NORMALISING]))
-        ours = twin.model(to_images(pixels, model.device)).softmax(1).numpy(force=True)
         drift.add(theirs := runner.ask_frozen(list(pixels)))
-        answers.append([ours, theirs.probabilities])
-        group = FullGroup(list(pixels), list(ours), number * len(pixels))
-        statistics = tracker.follow(statistics, SOURCE, group)
+        ours = theirs.probabilities
+        if number > 1:
+            twin.table.copy_(torch.tensor(statistics[NORMALISING]))
+            ours = twin.model(to_images(pixels, model.device)).softmax(1).numpy(force=True)
+            answers.append([ours, theirs.probabilities])
+        if (tracked := number * len(pixels)) < len(frames):
+            group = FullGroup(list(pixels), list(ours), tracked)
+            statistics = tracker.follow(statistics, SOURCE, group)
     return np.concatenate(answers, 1), drift.departure().gap
 
 

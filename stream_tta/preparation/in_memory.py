@@ -14,6 +14,7 @@ from stream_tta.adaptation.factory import SensorFactory
 from stream_tta.data.image_sets import ImageSet
 from stream_tta.errors import unknown_name
 from stream_tta.methods.choice import find_method
+from stream_tta.models.alignment import alignments
 from stream_tta.models.bundle import Bundle
 from stream_tta.models.classifier import Classifier
 from stream_tta.models.devices import naming_memory_settings
@@ -72,6 +73,10 @@ def prepare_module(module: object, source: Any, given: Mapping[str, Any]) -> Sen
         # A state saved before BatchNorm's statistics were measured needs those that it had.
         earlier = replace(bundles[0], model=_with_norms(bundle.model, stored))
         bundles = [_known_by(bundle, files | {"statistics": "measured"}), earlier]
+    if any(layer.mixing for layer in alignments(bundle.model).values()):
+        # One saved before channels were mixed has no room for that in its statistics.
+        mixed = _known_by(bundle, {**bundles[0].manifest.files, "channels": "mixed"})
+        bundles = [mixed, *(replace(one, model=_unmixed(one.model)) for one in bundles)]
     variants = {one.manifest.fingerprint: one for own in bundles for one in _after_any_trial(own)}
     return SensorFactory(adapting, replace(bundles[0], variants=variants))
 
@@ -90,6 +95,13 @@ def _with_norms(model: Classifier, stored: Mapping[str, Mapping[str, Tensor]]) -
     changed = copy.deepcopy(model, {id(p): p for p in model.parameters() if p.ndim > 1})
     for name, state in stored.items():
         changed.network.get_submodule(name).load_state_dict(state)
+    return changed
+
+
+def _unmixed(model: Classifier) -> Classifier:
+    changed = _with_norms(model, {})
+    for layer in alignments(changed.network).values():
+        layer.mixing = None
     return changed
 
 

@@ -36,9 +36,6 @@ class Journal:
         if self._folder and self._folder.is_dir():
             log.info("Going on from the stages that were finished before.")
 
-    def has(self, stage: str) -> bool:
-        return self._folder is not None and self._file(stage).is_file()
-
     def stage(
         self, name: str, generator: torch.Generator, work: Callable[[], Mapping[str, Tensor]]
     ) -> Mapping[str, Tensor]:

@@ -103,15 +103,15 @@ def try_default_method(
             progress("Trying dplot", done, steps)
         # Harm builds up, and shows first in the student.
         adapted, at_last = wrong(answers), wrong([method.glance(one) for one in stream])
-        if not (_clearly_worse(adapted, plain) or _clearly_worse(at_last, plain)):
+        if not (clearly_worse(adapted, plain) or clearly_worse(at_last, plain)):
             break
-    outdone = (accuracy or 0) >= BY_HEART and _clearly_worse(frozen, adapted)
+    outdone = (accuracy or 0) >= BY_HEART and clearly_worse(frozen, adapted)
     weights = () if outdone else FROZEN_WEIGHTS
     blends = {w: wrong([*torch._foreach_lerp(answers, theirs, w)]) for w in weights}
-    better = {w: blend for w, blend in blends.items() if _clearly_worse(adapted, blend)}
+    better = {w: blend for w, blend in blends.items() if clearly_worse(adapted, blend)}
     weight, best = min(better.items(), key=lambda one: int(one[1].sum()), default=(0, adapted))
     before, after, blended = (100 * one.double().mean().item() for one in (frozen, adapted, best))
-    harms = _clearly_worse(adapted, frozen)
+    harms = clearly_worse(adapted, frozen)
     return Trial(len(truths), before, after, factor, harms, weight, blended)
 
 
@@ -120,7 +120,7 @@ def _damaged(source: SourceData, batch: list[int], step: int, steps: int) -> np.
     return corrupt(source.pixels(batch), name, SEVERITY, [(step, index) for index in batch])
 
 
-def _clearly_worse(wrong: Tensor, other: Tensor) -> bool:
+def clearly_worse(wrong: Tensor, other: Tensor) -> bool:
     """By McNemar's test, at two deviations."""
     lost, won = int((wrong & ~other).sum()), int((other & ~wrong).sum())
     return lost - won > 2 * math.sqrt(lost + won)

@@ -18,7 +18,8 @@ from stream_tta.models.devices import select_device
 from stream_tta.models.frozen_norms import thaw
 from stream_tta.models.manifest import Preprocessing
 from stream_tta.models.outputs import Headed, features_in, finds_objects, refuse_detector, scores_in
-from stream_tta.models.structure import ends_in_head
+from stream_tta.models.structure import ends_in_head, segments
+from stream_tta.preparation.input_size import better_inputs, common_size
 from stream_tta.settings.preparation import PreparationSettings
 
 log = logging.getLogger(__name__)
@@ -37,6 +38,11 @@ def open_source_model(
     architecture: Architecture, settings: PreparationSettings, images: ImageSet | None
 ) -> SourceModel:
     device = select_device(settings.device)
+    if architecture.needs_source and images is None:
+        raise UsageError(
+            f"{architecture.name} has lost its BatchNorm in the export, and needs images to get it "
+            "back. Give --source a few hundred clean ones. They need no labels."
+        )
     preprocessing = _preprocessing(architecture, settings, images)
     published, digest = _weights(architecture, settings)
     network, own = published.network, published.classes
@@ -64,7 +70,12 @@ def open_source_model(
             "Give --classes one name for each, in order."
         )
     classes = names or _class_names(width or 0, images)
-    return SourceModel(architecture, model.to(device), preprocessing, classes, digest)
+    model, guessed = model.to(device), architecture.preprocessing and not settings.input_size
+    if settings.weights and guessed and images and images.labelled and not headless:
+        labels = torch.tensor(images.labels.for_classes(classes))
+        preprocessing = better_inputs(model, preprocessing, images, labels)
+        model.resize(preprocessing)
+    return SourceModel(architecture, model, preprocessing, classes, digest)
 
 
 def _check_repeatable(spec: str, model: Classifier) -> None:
@@ -144,7 +155,10 @@ def stated_normalisation(
 ) -> Preprocessing:
     """Before any image is known. The size is 1 if nothing says it."""
     given = settings.model_dump(include={"mean", "std", "crop"}, exclude_none=True)
-    given |= {"size": settings.input_size} if settings.input_size else {}
+    given |= {"size": size} if (size := settings.input_size or architecture.size) else {}
+    if settings.fit:
+        whole = {} if settings.fit == "crop" else {"crop": 1.0}
+        given = whole | given | {"squash": settings.fit == "squash", "pad": settings.fit == "pad"}
     return (architecture.preprocessing or Preprocessing(size=1)).model_copy(update=given)
 
 
@@ -154,14 +168,12 @@ def _preprocessing(
     stated = stated_normalisation(architecture, settings)
     if architecture.preprocessing:
         return stated
-    if not settings.input_size:
-        some = [images.read(i) for i in range(min(20, len(images)))] if images else []
-        if len(shapes := {pixels.shape[:2] for pixels in some}) != 1:
+    if not (settings.input_size or architecture.size):
+        if not (size := common_size(images)):
             raise UsageError(
                 f"{architecture.name} does not say its input's size. Give --input-size."
             )
-        height, width = shapes.pop()
-        stated = stated.model_copy(update={"size": width if width == height else (width, height)})
+        stated = stated.model_copy(update={"size": size})
     if max(settings.mean or [0]) > 1:
         log.warning("--mean is above 1, though pixels run from 0 to 1. Divide it and --std by 255.")
     if not (settings.mean or settings.std):
@@ -181,7 +193,7 @@ def _try_out(
         except Exception as error:  # the user's code can raise anything
             failures.append(error)
             continue
-        if finds_objects(output):
+        if finds_objects(output) or segments(model, output):
             raise refuse_detector(spec)
         rows = scores if (scores := scores_in(output)) is not None else features_in(output)
         if rows is not None and len(rows) == 2:

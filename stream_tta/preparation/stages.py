@@ -1,39 +1,34 @@
 """What is learned from source images, stage by stage."""
 
 import logging
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
 from itertools import count
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from stream_tta.adaptation.live import faults
 from stream_tta.data.image_sets import ImageSet
-from stream_tta.methods import block_selection, eata, rmt
+from stream_tta.methods import block_selection
 from stream_tta.methods.base import Method
-from stream_tta.methods.class_statistics import (
-    IMAGES_PER_CLASS,
-    SCENE_IMAGES,
-    measure_classes,
-    measure_scenes,
-)
 from stream_tta.methods.dplot import Dplot
 from stream_tta.methods.source_data import Preparation
 from stream_tta.methods.state import prefixed, section
 from stream_tta.models.alignment import alignments
 from stream_tta.models.alignment_places import add_alignments, has_batch_norm
-from stream_tta.models.bundle import CHECKUP, Bundle
+from stream_tta.models.bundle import CHECKUP, TRACKING, Bundle
 from stream_tta.models.norms import rebase
 from stream_tta.models.outputs import Headed
-from stream_tta.preparation import clean_accuracy, fault_trial, forecast, head, rates
+from stream_tta.preparation import clean_accuracy, fault_trial, head, rates
 from stream_tta.preparation.calibration import measure_standards
-from stream_tta.preparation.forecast import Planned, Work
+from stream_tta.preparation.effort import effort_for
 from stream_tta.preparation.journal import Journal
 from stream_tta.preparation.sampling import draw_images
+from stream_tta.preparation.survey import survey
 from stream_tta.progress import OnProgress
 from stream_tta.settings.preparation import PreparationSettings
 
@@ -48,6 +43,8 @@ TOKEN_IMAGES, TOKEN_IMAGES_A_CLASS = 500, 20
 """A single token is one sample an image, so its statistics need so many."""
 TOKEN_TABLE = 2**20
 """The most classes times tokens times channels in a layer: 8 MB of the bundle."""
+MIXING_IMAGES = 100
+"""With fewer, it is unknown how correlations vary from scene to scene."""
 
 
 class Stages:
@@ -68,17 +65,16 @@ class Stages:
         self._as_the_paper = has_batch_norm(bundle.model) and not settings.quick
         self._selects = self._as_the_paper and not settings.blocks
         self._warmup_samples = settings.warmup_samples if self._as_the_paper else 0
-        steps = QUICK_TRIAL_STEPS if settings.quick else TRIAL_STEPS
+        self.effort = effort_for(bundle.model) if settings.quick else 1
+        steps = math.ceil(self.effort * QUICK_TRIAL_STEPS) if settings.quick else TRIAL_STEPS
         self._trial_steps = steps if len(images) >= rates.BATCH_SIZE else 0
 
-    def learn_all(self, methods: Mapping[str, type[Method]], later: Planned) -> Bundle:
-        """`later` is work that is to follow, for the forecast."""
+    def learn_all(self, methods: Mapping[str, type[Method]]) -> Bundle:
         settings = self._settings
-        tip = "" if settings.quick else " For live mode, --quick is enough."
-        self._announce(self._own_work() | self._methods_work(methods) | later, tip)
+        if not settings.quick:
+            log.info("A full preparation takes long. For live mode, --quick is enough.")
         self._fit_head()
         accuracy = self._check_accuracy()
-        self._label()
         self._measure_source()
         if self._selects:
             self._select_blocks()
@@ -107,11 +103,10 @@ class Stages:
         )
         return self.bundle
 
-    def learn_methods(self, methods: Mapping[str, type[Method]], later: Planned) -> Bundle:
+    def learn_methods(self, methods: Mapping[str, type[Method]]) -> Bundle:
         """For a bundle that has all else."""
-        self._announce(self._methods_work(methods) | later, "")
-        if methods:
-            self._label()
+        if methods and not self._images.labelled:
+            self._survey()
         for key, kind in methods.items():
             self._keep(prefixed(key, self._prepare(key, kind)))
         return self.bundle
@@ -139,19 +134,13 @@ class Stages:
         found = self._stage("accuracy", lambda: _numbers(clean_accuracy.check_accuracy(*given)))
         return found["numbers"].item()
 
-    def _label(self) -> None:
+    def _survey(self) -> dict[str, Tensor]:
         """Images that have no labels get the model's own."""
-
-        def answer() -> dict[str, Tensor]:
-            batches, labels = torch.arange(len(source.labels)).split(source.batch_size), []
-            for done, batch in enumerate(batches, start=1):
-                labels.append(self.bundle.model(source.load(batch.tolist())).argmax(1).cpu())
-                self._progress("Labelling the source images", done, len(batches))
-            return {"labels": torch.cat(labels)}
-
-        if not self._images.labelled:
-            source = self._source
-            self._source = replace(source, labels=self._stage("labels", answer)["labels"])
+        classes, seed = len(self.bundle.manifest.classes), self._settings.seed
+        given = self.bundle.model, self._source, classes, seed, self._progress
+        found = dict(self._stage("survey", survey, *given, self._images.labelled))
+        self._source = replace(self._source, labels=found.pop("labels"))
+        return found
 
     def _select_blocks(self) -> None:
         settings, rounds = self._settings, count()
@@ -176,22 +165,22 @@ class Stages:
         self._revise(blocks=blocks)
 
     def _measure_source(self) -> None:
-        model, labels = self.bundle.model, self._source.labels
-        classes = len(self.bundle.manifest.classes)
+        model, images = self.bundle.model, len(self._source.labels)
         if not has_batch_norm(model):
-            enough = len(labels) >= max(TOKEN_IMAGES, TOKEN_IMAGES_A_CLASS * classes)
-            add_alignments(model, TOKEN_TABLE // classes if enough else 0)
+            classes = len(self.bundle.manifest.classes)
+            enough = images >= max(TOKEN_IMAGES, TOKEN_IMAGES_A_CLASS * classes)
+            widest = TOKEN_TABLE // classes if enough else 0
+            add_alignments(model, widest, mixed=images >= MIXING_IMAGES)
             if not alignments(model.network):
                 log.warning("No block's input can be aligned, so the model will gain little.")
-        given = model, self._source, classes, self._progress
-        tables = self._stage("classes", measure_classes, *given)
+        found = self._survey()
+        tables, labels = section(found, "classes"), self._source.labels
         if not self.bundle.manifest.architecture.startswith(rates.PAPERS) or alignments(model):
-            for name, table in section(tables, "classes").items():
+            for name, table in tables.items():
                 rebase(model.network.get_submodule(name), table.mean(1))
         if (labels.bincount()[labels] >= LEAST_OF_A_CLASS).double().mean() >= 0.5:
-            self._keep(tables)
-        seed = self._settings.seed
-        self._keep(self._stage("scenes", measure_scenes, model, self._source, seed, self._progress))
+            self._keep(prefixed("classes", tables))
+        self._keep(prefixed(TRACKING, section(found, TRACKING)))
 
     def _try_out(self, accuracy: float | None) -> dict[str, float]:
         seed = self._settings.seed
@@ -217,7 +206,7 @@ class Stages:
         }
 
     def _try_faults(self) -> list[dict[str, Any]]:
-        given = self.bundle, self._source, self._settings.seed, self._progress
+        given = self.bundle, self._source, self._settings.seed, self._progress, self.effort
         found = self._stage("faults", fault_trial.try_tracking, *given)
         self._keep(prefixed(faults.KEY, {name: found[name] for name in faults.KnownFaults._fields}))
         return fault_trial.describe(found)
@@ -231,51 +220,6 @@ class Stages:
         return self._journal.stage(
             key, generator, partial(kind.prepare, self.bundle, Preparation(*given))
         )
-
-    def _announce(self, work: Planned, tip: str) -> None:
-        left: dict[str, Work] = {}
-        for (title, stage), own in work.items():
-            if not self._journal.has(stage):
-                left[title] = Work(*np.add(left.get(title, (0, 0)), own))
-        forecast.announce(self.bundle.model, self._source, left, tip)
-
-    def _own_work(self) -> Planned:
-        manifest, images, size = (
-            self.bundle.manifest,
-            len(self._source.labels),
-            self._source.batch_size,
-        )
-        tried, warmed = self._trial_steps * rates.BATCH_SIZE, self._warmup_samples
-        work = {
-            ("measuring", "classes"): Work(min(images, IMAGES_PER_CLASS * len(manifest.classes))),
-            ("measuring", "scenes"): Work(2 * min(images, SCENE_IMAGES)),
-            ("trying tracking", "faults"): Work(fault_trial.passes(self._source) * bool(tried)),
-            ("warming up", "dplot"): Work(warmed, warmed),
-            ("trying dplot", "trial"): Work(6 * tried, 2 * tried),
-        }
-        if isinstance(self.bundle.model.network, Headed):
-            work["fitting a head", "head"] = Work(min(images, head.IMAGES))
-        if self._images.labelled:
-            work["measuring", "accuracy"] = Work(
-                clean_accuracy.passes(images, self._settings.quick)
-            )
-        else:
-            work["measuring", "labels"] = Work(images)
-        for block in manifest.blocks if self._selects else ():
-            seen = min(images, size * block_selection.PROTOTYPE_BATCHES)
-            trained = min(images, size * block_selection.TRAINING_BATCHES)
-            # The way back ends at the block.
-            work["selecting blocks", f"0 {block.name}"] = Work(seen + trained / 2, trained / 2)
-        return work
-
-    def _methods_work(self, methods: Mapping[str, type[Method]]) -> Planned:
-        """Nothing is known of a user's own."""
-        images, warmed = len(self._source.labels), self._warmup_samples
-        known = {
-            "eata": Work(0, min(images, eata.FISHER_IMAGES)),
-            "rmt": Work(min(images, rmt.PROTOTYPE_IMAGES) + warmed, warmed),
-        }
-        return {(key, key): known[key] for key in methods if key in known}
 
 
 def _numbers(*values: float) -> dict[str, Tensor]:

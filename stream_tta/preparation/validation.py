@@ -2,7 +2,7 @@
 
 import logging
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 
 import torch
 from torch import Tensor
@@ -15,8 +15,6 @@ from stream_tta.methods.choice import expand, find_method
 from stream_tta.methods.state import prefixed
 from stream_tta.models.bundle import CHECKUP, Bundle
 from stream_tta.preparation.calibration import calibrate, measure_standards
-from stream_tta.preparation.faulty_stream import SEGMENTS
-from stream_tta.preparation.forecast import Work
 from stream_tta.preparation.journal import Journal
 from stream_tta.preparation.sampling import draw_images
 from stream_tta.progress import OnProgress
@@ -27,30 +25,25 @@ log = logging.getLogger(__name__)
 
 LEAST_IMAGES = 50
 SEGMENT, QUICK_SEGMENT = 400, 150
-_COSTS = {"live": Work(7, 1), "batch": Work(3, 2)}
-"""Of a frame."""
 
 
 class Validation:
-    def __init__(self, images: ImageSet, settings: PreparationSettings) -> None:
+    def __init__(self, images: ImageSet, settings: PreparationSettings, effort: float) -> None:
         if not images.labelled or len(images) < LEAST_IMAGES:
             raise UsageError(
                 f"--validation needs {LEAST_IMAGES} labelled images. Give about 1,000."
             )
         self._images, self._settings = images, settings
-        self._length = min(len(images), QUICK_SEGMENT if settings.quick else SEGMENT)
+        self._length = min(
+            len(images), round(effort * QUICK_SEGMENT) if settings.quick else SEGMENT
+        )
         methods = (find_method(name).name for name in expand(["dplot", *(settings.methods or ())]))
         modes = ("live",) if settings.quick else ("live", "batch")
         self._wanted = {calibration_key(m, mode): (m, mode) for m in methods for mode in modes}
         self._wanted |= {TRACKED: ("bn", "live"), "source": ("source", "batch")}
-
-    def work(self) -> dict[tuple[str, str], Work]:
-        frames = self._length * len(SEGMENTS)
-        costs = {key: _COSTS[mode] for key, (_, mode) in self._wanted.items()} | {"source": Work(2)}
-        return {
-            ("calibrating", self._stage(key)): Work(frames * cost.forward, frames * cost.trained)
-            for key, cost in costs.items()
-        }
+        if effort < 1:
+            # It trains only its norm layers, which so short a stream would not move.
+            self._wanted = {key: ("bn", "live") for key in self._wanted if key != "source"}
 
     def added_to(self, bundle: Bundle, journal: Journal, progress: OnProgress) -> Bundle:
         given, known = self._settings, Standards.read(bundle.prepared)
@@ -63,6 +56,7 @@ class Validation:
             known = measure_standards(bundle, images, given.seed)
         bundle, fitted = _with(bundle, known), dict(known.calibrations)
 
+        @cache
         def fit(method: str, mode: str) -> dict[str, Tensor]:
             own = given.model_dump(include={"seed", "threads"})
             own.update(method=method, mode=mode)

@@ -48,7 +48,7 @@ def open_replay(settings: ReplaySettings, bundle: Manifest | None) -> Playable:
             f"--scenario {settings.scenario} shuffles its images, and footage keeps its order. "
             "Leave it out, or give a scenario file."
         )
-    fit = bundle.preprocessing.fit if bundle else lambda pixels: pixels
+    fit = bundle.preprocessing.fit_frame if bundle else lambda pixels: pixels
     least_side = bundle.preprocessing.least_side if bundle else None
     return (DegradedFootage if degraded else FootageStream)(
         settings, open_cameras(settings, classes, least_side), fit

@@ -2,7 +2,7 @@
 
 import re
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, PositiveFloat
 from pydantic_settings import NoDecode
@@ -32,12 +32,13 @@ def _size(given: Any) -> Any:
 
 _Channels = BeforeValidator(_channels)
 Side = Annotated[int, Field(ge=1, le=4096)]
+MOST_CROP = 2
 
 
 class PreparationSettings(Compute):
     model: str
-    """hf:NAME_OR_FOLDER, timm:NAME, torchvision:NAME, robustbench:DATASET/NAME,
-    python:MODULE:FACTORY, cifar-resnet20 (any depth 6n+2), or sample."""
+    """hf:NAME_OR_FOLDER, timm:NAME_OR_FOLDER, onnx:FILE, torchvision:NAME, python:MODULE:FACTORY,
+    robustbench:DATASET/NAME, cifar-resnet20 (any depth 6n+2), or sample."""
     weights: Path | None = None
     """The model's checkpoint: a PyTorch or .safetensors file. By default, the model's own."""
     weights_key: str | None = Field(default=None, min_length=1)
@@ -60,8 +61,10 @@ class PreparationSettings(Compute):
     """R,G,B deviations, likewise."""
     input_size: Annotated[Side | tuple[Side, Side] | None, NoDecode, BeforeValidator(_size)] = None
     """The model's input in pixels, likewise: a square's side, or WIDTHxHEIGHT."""
-    crop: float | None = Field(default=None, gt=0, le=1)
+    crop: float | None = Field(default=None, gt=0, le=MOST_CROP)
     """The share of an image's short side that the input covers, likewise."""
+    fit: Literal["crop", "squash", "pad"] | None = None
+    """How a frame of other proportions fits the input: cut to them, squeezed, or with a border."""
     classes: Annotated[tuple[str, ...] | None, NoDecode, Names] = None
     """The classes' names in the model's order, with commas between."""
     blocks: Annotated[tuple[str, ...] | None, NoDecode, Names] = None

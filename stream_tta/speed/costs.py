@@ -3,13 +3,11 @@
 import math
 from typing import NamedTuple
 
-import torch
-from torch.utils.flop_counter import FlopCounterMode
-
 from stream_tta.adaptation.live.policy import POLICY
 from stream_tta.methods.options import suited_parameters
 from stream_tta.models.bundle import Bundle
 from stream_tta.models.norms import read_statistics
+from stream_tta.models.structure import count_operations
 
 _SOUND_BYTES = 300_000
 """Of what a sensor remembers of its frames' measures."""
@@ -24,13 +22,10 @@ class Cost(NamedTuple):
     state_bytes: float
 
 
-@torch.no_grad()
 def costs_of(bundle: Bundle) -> list[Cost]:
     """With DPLOT, in one condition."""
     model, manifest = bundle.model, bundle.manifest
-    with FlopCounterMode(display=False) as counter:
-        model(model.blank(1))
-    operations, views = counter.get_total_flops(), 1 + manifest.flip
+    operations, views = count_operations(model), 1 + manifest.flip
     frame = 3 * math.prod(model.shape)
     waiting = POLICY.group_frames / 2 * (frame + 4 * len(manifest.classes))
     tracking = _SOUND_BYTES + 3 * read_statistics(model.network).nbytes + waiting

@@ -52,8 +52,12 @@ class Decoder:
             return content
         pixels = pixels_in(content, record.value, self._bit_depth, self._inputs.least_side)
         frame = Frame(
-            *(content.id or "", content.time or 0, record.offset, self._inputs.fit(pixels)),
-            *(content.shape is None, baggage_of(record)),
+            content.id or "",
+            content.time or 0,
+            record.offset,
+            self._inputs.fit_frame(pixels),
+            content.shape is None,
+            baggage_of(record),
         )
         return Sent(frame, digest_of(content) if content.once else None)
 

@@ -10,12 +10,14 @@ import own_networks
 from adapting import CLEAN, TRUTHS, corrupted, error, feed
 from stream_tta import Adapter
 from stream_tta.methods.training import adaptable_copy
-from stream_tta.models.alignment import Alignment, Layout, alignments
+from stream_tta.models.alignment import Alignment, Layout, alignments, mean_and_variance
 from stream_tta.models.alignment_places import add_alignments
 from stream_tta.models.classifier import Classifier, to_images
-from stream_tta.models.norms import Probe
+from stream_tta.models.mixing import Mixing
+from stream_tta.models.norms import Probe, by_layer
 from stream_tta.models.specs import CIFAR_INPUTS
-from stream_tta.preparation import fault_trial
+from stream_tta.models.twin import Twin
+from stream_tta.preparation import fault_trial, stages
 
 pytestmark = pytest.mark.usefixtures("brief_starts")
 
@@ -134,3 +136,60 @@ def test_every_method_trains_only_a_transformers_norm_layers(method):
     ]
     assert all("norm" in name for name in changed)
     assert changed or method in ("eata", "sar")  # which learn only from confident answers
+
+
+@pytest.mark.parametrize("layout", [Layout(2, 1, 1), Layout(2, 0, 1), Layout(1)], ids=str)
+@pytest.mark.parametrize("seed", range(2))
+def test_a_mixing_gives_patches_the_sources_correlations(layout, seed):
+    generator = torch.Generator().manual_seed(seed)
+    theirs, ours = (
+        torch.randn(500, 9, 8, generator=generator) @ torch.block_diag(*torch.eye(4) + blend)
+        for blend in torch.randn(2, 2, 4, 4, generator=generator) / 4
+    )
+    theirs, ours = (
+        x.movedim((0, 2), (1 - layout.token_axis, layout.channel_axis)) for x in (theirs, ours)
+    )
+    layer = Alignment(layout, 8 * layout.groups, mixing := Mixing(2, 4))
+    layer.expect(layer.moments(theirs))
+    wanted, found = layer.correlations(theirs), layer.correlations(ours)
+    assert not mixing.map_between(wanted, wanted, layer.patch_statistics[1]).any()
+    layer.running_mean, layer.running_var = mean_and_variance(layer.moments(ours))
+    unmixed = layer(ours)
+    mixing.upper, mixing.lower = mixing.map_between(found, wanted, layer.patch_statistics[1])
+    left = layer.correlations(mixed := layer(ours)) - wanted
+    assert left.norm() < 0.35 * (found - wanted).norm()
+    class_tokens = (x.narrow(layout.token_axis, 0, layout.class_tokens) for x in (mixed, unmixed))
+    assert torch.equal(*class_tokens)
+
+
+@pytest.mark.parametrize("make", NETWORKS, ids=["ViT", "CLIP", "ConvNeXt", "Swin", "GroupNorm"])
+def test_each_row_of_a_step_is_mixed_by_its_own_map(make):
+    model, images = Classifier(make(), CIFAR_INPUTS), to_images(CLEAN[:3], "cpu")
+    add_alignments(model, mixed=True)
+    together, alone = Twin(model, rows=3), Twin(model)
+    before = together.views(images)[0]
+    torch.testing.assert_close(before, model(images), atol=1e-5, rtol=0)
+    for name, columns in by_layer(model.network, together.table).items():
+        if name.endswith("mixing"):
+            columns[1:].normal_(0, 0.3, generator=torch.Generator().manual_seed(0))
+    mixed = together.views(images)[0]
+    assert [torch.equal(*pair) for pair in zip(mixed, before, strict=True)] == [True, False, False]
+    for row in range(3):
+        alone.table[0] = together.table[row]
+        torch.testing.assert_close(alone.views(images[[row]])[0, 0], mixed[row], atol=1e-5, rtol=0)
+
+
+def test_a_state_from_before_mixing_goes_on_and_a_new_one_resumes_exactly(tmp_path, monkeypatch):
+    def camera():
+        return Adapter.from_model(own_networks.normless(), source=list(CLEAN[:100]), method="bn")
+
+    frames, columns = corrupted(CLEAN[:80], "gaussian_noise"), []
+    for least in (101, 100):
+        with monkeypatch.context() as patch:
+            patch.setattr(stages, "MIXING_IMAGES", least)
+            feed(first := camera(), frames[:50])
+        first.save(tmp_path / str(least))
+        (second := camera()).restore(tmp_path / str(least))
+        assert feed(second, frames[50:], 50) == feed(first, frames[50:], 50)
+        columns.append(second._sensor.capture().tensors["condition.0.statistics"].shape[-1])
+    assert columns[0] < columns[1]

@@ -17,7 +17,7 @@ from stream_tta.commands.snapshots import ExportSettings, export
 from stream_tta.methods.dplot import Dplot, DplotSettings
 from stream_tta.models.bundle import load_bundle
 from stream_tta.models.manifest import Learning, Preprocessing, read_manifest
-from stream_tta.preparation import clean_accuracy, fault_trial, forecast, journal, rates, stages
+from stream_tta.preparation import clean_accuracy, fault_trial, journal, rates, stages
 from stream_tta.preparation.stages import QUICK_TRIAL_STEPS
 
 pytestmark = pytest.mark.usefixtures("brief_starts")
@@ -41,9 +41,8 @@ def test_a_stopped_preparation_goes_on_to_the_same_bundle(given, tmp_path, monke
 
     caplog.set_level(logging.INFO)
     monkeypatch.setattr(journal, "LEAST_SECONDS", 0)
-    monkeypatch.setattr(forecast, "_ENOUGH_SECONDS", 1)
     whole = files(prepare(PrepareSettings(**given, out=tmp_path / "whole")))
-    assert "Preparing will take about" in caplog.text
+    assert "--quick is enough" in caplog.text
     settings = PrepareSettings(**given, out=tmp_path / "parted")
     for stop in (("Selecting blocks", 12), ("Weighing parameters for eata", 1)):  # noqa: B007
         seen = []

@@ -195,6 +195,16 @@ def test_a_bundle_of_version_2_gives_the_answers_of_then():
     assert_as_then(ours, json.loads((folder / "answers.json").read_text()))
 
 
+@pytest.mark.parametrize("name", ["onnx-bundle", "mixed-bundle"])
+def test_a_bundle_of_version_3_and_its_sensor_give_the_answers_of_then(name):
+    folder = ROOT / "tests/fixtures/v3" / name
+    model = Adapter(ModelSettings(bundle=str(folder), method="bn", mode="live"), "cam")
+    model.restore(folder / "sensor")
+    ours = [p.model_dump() for p in feed(model, CLEAN[:8, :24] // 2)]
+    assert_as_then(ours, json.loads((folder / "answers.json").read_text()))
+    assert {p["level"] for p in ours} == {"tracking"}
+
+
 def test_the_evaluators_state_of_version_2_goes_on_as_then(redis_client, name):
     stored = msgpack.unpackb((V1.parent / "v2/evaluator.msgpack").read_bytes())
     redis_client.hset(redis_key(name, 0, "evaluator"), mapping=stored["evaluator"])

@@ -1,4 +1,8 @@
-"""One condition's BatchNorm statistics, as three rows of (2, channels). None ever changes."""
+"""One condition's BatchNorm statistics, as three rows of (2, channels). None ever changes.
+
+In the columns of a mixing, the first row has its map and the second the gaps in the correlations.
+Both are 0 for the source, and no update moves them.
+"""
 
 import numpy as np
 import torch

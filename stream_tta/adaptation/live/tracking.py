@@ -18,6 +18,7 @@ from stream_tta.methods.scenes import beyond_scenes
 from stream_tta.models import norms
 from stream_tta.models.alignment import Alignment
 from stream_tta.models.classifier import Classifier, to_images, upload
+from stream_tta.models.mixing import HALVES
 from stream_tta.models.norms import channel_moments
 from stream_tta.models.threads import Deputy
 from stream_tta.models.twin import Twin, Weights
@@ -131,6 +132,9 @@ class Tracker:
         by_chance = (policy.scene_distance + policy.chance_distance / frames) / variety
         usual = torch.full_like(sameness, by_chance)
         wary = usual + policy.class_distance * sameness
+        # Correlations have no table of classes. But that a frame is of its own class says nothing.
+        pairs = len(labels) * (len(labels) - 1)
+        repeats = (sameness * len(labels) ** 2 - len(labels)) / pairs if pairs else sameness
         resistance = policy.axis_resistance / len(classes)
 
         def move(name: str, layer: nn.Module, x: Tensor) -> None:
@@ -151,8 +155,26 @@ class Tracker:
             layer.get_buffer("running_mean").copy_(centre + shift * spread.sqrt())
             stretched = spread * (2 * stretch).exp() - EPSILON
             layer.get_buffer("running_var").copy_(stretched.clamp(min=0))
+            if isinstance(layer, Alignment) and layer.mixing:
+                gaps = rows[f"{name}.mixing"][OBSERVED]
+                _mix(layer, x, expected, gaps, share, usual + policy.class_distance * repeats)
 
         return move
+
+
+def _mix(
+    layer: Alignment, x: Tensor, expected: Expectation, gaps: Tensor, share: float, half_way: Tensor
+) -> None:
+    """Pool the `gaps` from the source's correlations, and undo what of them is beyond scenes."""
+    assert layer.mixing
+    theirs, variance = expected.correlations
+    pooled = gaps.lerp((layer.correlations(x) - theirs).view_as(gaps), share)
+    gaps.copy_(pooled.where(pooled.isfinite().all(), gaps))
+    distance = gaps.square().mean() / variance
+    ours = theirs + gaps.reshape(theirs.shape) * (distance / (distance + half_way))
+    halves = layer.mixing.map_between(ours, theirs, layer.patch_statistics[1])
+    for name, half in zip(HALVES, halves, strict=True):
+        layer.mixing.get_buffer(name).copy_(half)
 
 
 def _pool(held: Tensor, mean: Tensor, variance: Tensor, share: float) -> None:
