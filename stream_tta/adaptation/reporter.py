@@ -125,8 +125,14 @@ class Reporter(Stateful):
         return self._reading
 
     def load_state_dict(self, state: Mapping[str, Tensor]) -> None:
-        """A state without a model has none of this, and one of version 1 has no examiner."""
-        super().load_state_dict({**at_hand(self.state_dict()), **state})
+        """A state without a model has none of this, and one of version 1 has no examiner.
+
+        One of version 2 has no past, so a diagnosis that it has is taken for a fault, and stays.
+        """
+        missing = at_hand(self.state_dict())
+        if (verdict := state.get("examiner.verdict")) is not None:
+            missing["examiner.past.faulty"] = verdict[1] > 0
+        super().load_state_dict({**missing, **state})
 
 
 def _finite(probabilities: Array) -> Array:

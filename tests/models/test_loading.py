@@ -194,7 +194,7 @@ def edit_manifest(folder, **changes):
         (lambda f: (f / "manifest.json").write_text("{"), "Invalid JSON"),
         (lambda f: (f / "prepared.safetensors").unlink(), r"prepared\.safetensors"),
         (lambda f: (f / "source.safetensors").write_bytes(b"x"), "damaged"),
-        (lambda f: edit_manifest(f, version=3), "Upgrade"),
+        (lambda f: edit_manifest(f, version=4), "Upgrade"),
         (lambda f: edit_manifest(f, blocks=[{"name": "no", "selected": True}]), "only blocks"),
     ],
 )

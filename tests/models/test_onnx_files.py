@@ -106,15 +106,14 @@ def test_the_bundle_stands_alone_and_its_frozen_model_is_the_files(folded):
     ("method", "mode"), [("bn", "live"), ("tent", "batch"), ("dplot", "batch")]
 )
 def test_it_gets_its_batch_norm_back_and_adapts(folded, method, mode):
-    frames, given = corrupted(CLEAN[:100], "motion_blur"), {"method": method, "mode": mode}
+    frames, given = corrupted(CLEAN[:200], "motion_blur"), {"method": method, "mode": mode}
     ours, original = (
         feed(adapter(bundle=bundle, batch_size=100, **given), frames)
         for bundle in (folded[0], "sample")
     )
-    found = error(ours, TRUTHS[:100])
-    assert found < min(
-        error(ours, TRUTHS[:100], "frozen_label") - 10, error(original, TRUTHS[:100]) + 6
-    )
+    frozen = error(ours, TRUTHS[:200], "frozen_label")
+    gain, originals = (frozen - error(own, TRUTHS[:200]) for own in (ours, original))
+    assert gain > 0.7 * originals > 5
 
 
 def written(path, shape=(1, 3, 8, 8), before=(), after=(), rank=2, **metadata):

@@ -64,9 +64,9 @@ def test_each_alert_arrives_through_a_failing_webhook_and_a_killed_evaluator(lin
 
 def test_a_run_alerts_at_its_scenarios_limit_and_keeps_the_address_to_itself(tmp_path):
     (scenario := tmp_path / "s.toml").write_text(
-        "duration = '900s'\nframe_rate = '1/s'\nerror_limit = 30\n[[effects]]\n"
+        "duration = '1000s'\nframe_rate = '1/s'\nerror_limit = 30\n[[effects]]\n"
         "effect = 'contrast'\n"
-        "severity = { curve = 'steps', times = ['0s', '300s'], values = [5, 0] }\n"
+        "severity = { curve = 'steps', times = ['0s', '100s', '400s'], values = [0, 5, 0] }\n"
     )
     given = {"bundle": "sample", "data": "sample", "method": "source", "batch_size": 50}
     with webhook() as hook:

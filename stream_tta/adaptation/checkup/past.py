@@ -13,7 +13,7 @@ from torch import Tensor
 from stream_tta.adaptation.arrays import Array
 from stream_tta.adaptation.checkup.appearance import Appearance, Change, Sight
 from stream_tta.adaptation.checkup.diagnosis import is_grainy, name_change
-from stream_tta.adaptation.checkup.measures import BRIGHTNESS, CONTRAST, MEASURES, SIDE
+from stream_tta.adaptation.checkup.measures import BRIGHTNESS, CONTRAST, SIDE
 from stream_tta.adaptation.stateful import Stateful, stored
 
 _FIRST_LOOKS, _NIGHTS = 3, 4
@@ -30,13 +30,16 @@ _CLEANED = 0.25
 
 class Past(Stateful):
     _view: int = stored("view")
-    _looks: Array = stored("looks")
-    """Mean measures: the first ones, and then the latest nights'. Unused rows are NaN."""
+    _first: list[Array] = stored("first")
+    _nights: list[Array] = stored("nights")
+    """The mean measures of its first looks, and of its latest nights."""
+    _night: list[Array] = stored("night")
+    """The darkest look of the present night, if it is one."""
     _marks: Array = stored("marks")
     _first_size: float = stored("first_size")
-    """Of the first look's change from the source. Infinite until there is one."""
-    _night: Array = stored("night")
-    """The darkest look of the present night."""
+    """Of the first look's change from the source."""
+    _faulty: bool = stored("faulty")
+    """It began with a fault, so only a look like the source's can be its first."""
     _wander: Array = stored("wander")
     """The light's variance from one part of a look to the next, and the looks behind that."""
 
@@ -46,9 +49,9 @@ class Past(Stateful):
         self.forget()
 
     def forget(self) -> None:
-        self._looks = np.full((_FIRST_LOOKS + _NIGHTS, MEASURES), np.nan, np.float32)
-        self._night, self._marks = self._looks[0].copy(), np.zeros((2, SIDE**2), np.float32)
-        self._first_size, self._wander = np.inf, np.zeros(2)
+        self._first, self._nights, self._night = [], [], []
+        self._marks, self._wander = np.zeros((2, SIDE**2), np.float32), np.zeros(2)
+        self._first_size, self._faulty = 0.0, False
 
     def load_state_dict(self, state: Mapping[str, Tensor]) -> None:
         if int(state["view"]) == self._view:
@@ -58,37 +61,33 @@ class Past(Stateful):
         """The diagnosis of frames that have this change from the source."""
         if change.size <= 1:
             return None
-        known = self._looks[~np.isnan(self._looks[:, 0])]
-        if not len(known):
-            return name_change(change) if self._first_size < np.inf or is_grainy(change) else None
+        if not self._first:
+            return name_change(change) if self._faulty or is_grainy(change) else None
         if change.size < _CLEANED * self._first_size:
             return None
         own, foreign = source, _DAYLIGHT * self._first_size**2
         if self._first_size > 1:
-            usual = np.nanmean(self._looks[:_FIRST_LOOKS], 0, float), self._marks.astype(float)
+            usual = np.mean(self._first, 0, float), self._marks.astype(float)
             own = source._replace(mean=torch.from_numpy(usual[0]), marks=torch.from_numpy(usual[1]))
         tolerance = min(_DAYLIGHT, max(foreign, _WANDERING * self._wander[0]))
-        change = own.change_in(sight, np.vstack([source.mean.numpy(), known]), tolerance)
+        known = np.vstack([source.mean.numpy(), *self._first, *self._nights])
+        change = own.change_in(sight, known, tolerance)
         return name_change(change) if change.size > 1 else None
 
     def note(self, source: Appearance, sight: Sight, size: float, diagnosis: str | None) -> None:
         """Take in a look, which shares no frame with the one before."""
-        measures, begun = sight.measures.numpy(), not np.isnan(self._looks[0, 0])
+        measures = sight.measures.numpy()
         look = measures.mean(0)
-        if diagnosis == "dark" and not self._night[BRIGHTNESS] <= look[BRIGHTNESS]:
-            self._night[:] = look
-        if diagnosis == "noisy" and not begun:
-            self._first_size = 0  # so only a look like the source's can be its first
+        if diagnosis == "dark":
+            self._night = [min([*self._night, look], key=lambda one: one[BRIGHTNESS])]
+        self._faulty |= diagnosis == "noisy" and not self._first
         if diagnosis:
             return
-        if not begun or (self._first_size > 1 and size < _CLEANED * self._first_size):
+        if not self._first or (self._first_size > 1 and size < _CLEANED * self._first_size):
             self.forget()
             self._first_size, self._marks[:] = size, sight.marks.numpy()
-        if len(free := np.flatnonzero(np.isnan(self._looks[:_FIRST_LOOKS, 0]))):
-            self._looks[free[0]] = look
-        if not np.isnan(self._night[0]):
-            nights = self._looks[_FIRST_LOOKS:]
-            nights[:], self._night[:] = [self._night, *nights[:-1]], np.nan
+        self._first = [*self._first, look][:_FIRST_LOOKS]
+        self._nights, self._night = [*self._night, *self._nights][:_NIGHTS], []
         light = measures[:, _LIGHT].reshape(_PARTS, -1, len(_LIGHT))
         apart = light.mean(1).var(0, ddof=1) - light.var(1, ddof=1).mean(0) / light.shape[1]
         wander = (apart / source.covariance.diagonal()[_LIGHT].numpy()).mean()
