@@ -25,9 +25,10 @@ class Prediction(Record):
     id: str
     sensor: str
     time: int
+    """The frame's."""
     label: Count
-    """The class's number."""
     confidence: float
+    """The class's number, and its probability."""
     frozen_label: Count | None
     """The unadapted model's answer."""
     model_version: int
@@ -35,10 +36,14 @@ class Prediction(Record):
     shadow_label: Count | None = None
     """The adapted answer, where `label` is the frozen one."""
     state: Name = "adapting"
-    """Or frozen (paused), blank, repeated or set_aside: why the frame was not learned from."""
+    """adapting, or why the frame was not learned from: frozen (paused), blank, repeated or
+    set_aside."""
     drift: float | None = None
+    """How far the latest frames are from the source images. Sound ones stay under 0.02."""
     health: float | None = None
+    """How well the last update agreed with the frozen model: about 1 if sound, and 0 if ruined."""
     rollbacks: int = 0
+    """How often an update has been refused or undone."""
     frozen_weight: float | None = None
     """The frozen model's share in the adapted answer, from 0 to 1."""
     condition: int | None = None
@@ -51,14 +56,14 @@ class Prediction(Record):
     risk_margin: Share | None = None
     """How far the mean of many risks may be off, as an angle: the arcsine of a share's root."""
     calibrated: bool = False
-    """If not, the risks are rough."""
+    """Whether the risks were fitted to this model's mistakes. If not, they are rough."""
     diagnosis: Name | None = None
     """How the sensor's latest frames have changed for the worse, if they have."""
     unlike_source: Name | None = None
     """How they differ from the source images, if that is nothing new for this camera."""
     class_name: str | None = None
     bundle: Name | None = None
-    """The fingerprint of the bundle that answered."""
+    """The answer's name, and the fingerprint of the bundle that gave it."""
     top: list[Choice] | None = None
     """With --top-k: the likeliest classes, from the answer down."""
 

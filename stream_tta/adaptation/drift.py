@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from stream_tta.adaptation.arrays import Array
+from stream_tta.adaptation.arrays import Array, follow, mean
 from stream_tta.adaptation.stateful import Stateful, stored
 from stream_tta.methods.class_statistics import Expectation, divergence, gap_of, of_sensor
 
@@ -90,11 +90,9 @@ class Drift(Stateful):
             return
         frames = len(probabilities)
         self.weight[...] = 0.5 ** (frames / self._half_life) * self.weight + frames
-        # In PyTorch, whose rounding the released snapshots have.
-        share, tensor = float(1 / self.weight * frames), torch.from_numpy
-        classes = tensor(probabilities).mean(0) if frames > 1 else tensor(probabilities[0])
-        tensor(self.moments).lerp_(tensor(moments), share)
-        tensor(self.classes).lerp_(classes, share)
+        share = float(frames / self.weight)
+        follow(self.moments, moments, share)
+        follow(self.classes, mean(probabilities, 0), share)
 
     def read(self) -> float | None:
         """Near 0 for frames like the source's, whatever their classes."""

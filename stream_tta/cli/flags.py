@@ -70,7 +70,6 @@ def _option(name: str, field: FieldInfo) -> object:
         help=f"{field.description}{note}",
         metavar=field.title or _PLACEHOLDERS.get(word, "N" if numeric else word.upper()),
         show_default=False,
-        hidden=bool(field.exclude),
     )
     if field.annotation == list[str] | None:  # which makes the flag repeatable
         return Annotated[list[str] | None, option]

@@ -3,6 +3,11 @@
 `main` takes the settings, calls and prints. For a group of commands it is a dict of such functions.
 A module imports torch or a client only when it runs, so that neither --help nor a settings file,
 which may hold any command's keys, waits for them.
+
+To add one, write such a module, as short as preview.py if you can, and list it in `COMMANDS`. Each
+field of its settings becomes a flag, a variable and a key, and its docstring the help and a row of
+the manual, which `make docs` writes. Keyword-only parameters of `main` become arguments. What is
+listed in the package's __init__.pyi is public for good.
 """
 
 from importlib import import_module

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 from pydantic import Field
 from pydantic_settings import NoDecode
 
-from stream_tta.settings.common import Ignored, Names, Seed
+from stream_tta.settings.common import Names, Seed
 from stream_tta.settings.stream import ExperimentSettings
 
 
@@ -18,7 +18,6 @@ class CompareSettings(ExperimentSettings):
     """One run for each of these, with commas between. By default, one with --seed."""
     out: Path
     """The folder for the tables, the plot and the runs. Runs that it holds are not repeated."""
-    method: Ignored = "dplot"
 
 
 def compare(

@@ -5,21 +5,11 @@ from pydantic import Field
 from stream_tta.errors import UsageError
 from stream_tta.files import staged_file
 from stream_tta.settings import RedisSettings
-from stream_tta.settings.common import Ignored
 
 
 class ReportSettings(RedisSettings):
     out: Path = Field(default=Path("report.html"), title="FILE.html")
     """The file to write."""
-    kafka: Ignored = "127.0.0.1:9092"
-    security_protocol: Ignored = "PLAINTEXT"
-    sasl_mechanism: Ignored = "SCRAM-SHA-512"
-    sasl_username: Ignored = None
-    sasl_password: Ignored = None
-    ssl_cafile: Ignored = None
-    ssl_certfile: Ignored = None
-    ssl_keyfile: Ignored = None
-    ssl_password: Ignored = None
 
 
 def main(settings: ReportSettings) -> None:

@@ -174,7 +174,7 @@ class History:
             interval.frozen_wrong = min(interval.frozen_frames, max(0, interval.frozen_wrong))
 
     def place_at(self, sensor: str, time: int) -> int:
-        """For the first release's scores, which have a rounded time and no place."""
+        """For the scores of version 1, which have a rounded time and no place."""
         own = self.sensors.get(sensor, [])
         found = bisect_right(own, time, key=attrgetter("start"))
         return own[found - 1].first if found else -1

@@ -35,7 +35,7 @@ class Score(NamedTuple):
     truth: int
     domain: Domain
     place: int = -1
-    """Among the sensor's predictions. The first release did not keep it."""
+    """Among the sensor's predictions. Version 1 did not keep it."""
     risk: float | None = None
     frozen_risk: float | None = None
     margin: float | None = None

@@ -2,6 +2,11 @@
 
 A partition's counts, positions and waiting records are written by one command, so whatever is
 there is a true account of some prefix of the log, whoever wrote it and whenever they died.
+
+The hash has a `version`; `totals`, as JSON; `records`, the sum of its offsets and numbers of
+alerts; `waiting` and `history`, as msgpack; and `scored`, a line of JSON and then packed rows.
+Version 1 has no risks, weights or alerts, so its frames have no estimate. Version 2 does not keep
+apart the frames on which the models differ, so their risks and labels count as spread evenly.
 """
 
 from typing import Any

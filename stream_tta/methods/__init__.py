@@ -1,4 +1,10 @@
-"""Adaptation methods, one to a file, and the registry that names them."""
+"""Adaptation methods, one to a file, and the registry that names them.
+
+To add one, write it as a user would, list it in `METHODS`, and name it in the help of --method and
+in docs/methods.md. The conformance tests and those on a pretend GPU then cover it. Test its
+arithmetic against a plain transcription of its paper. If its `prepare` is to run by default, add it
+to `make_bundle`.
+"""
 
 from stream_tta.methods.adacontrast import AdaContrast
 from stream_tta.methods.base import Method

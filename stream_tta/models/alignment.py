@@ -1,4 +1,9 @@
-"""Statistics for a network without BatchNorm: each block's input is moved to the source's."""
+"""Statistics for a network without BatchNorm: each block's input is moved to the source's.
+
+The layers are a kind of BatchNorm, so nothing that adapts knows the difference. The class token has
+statistics apart from the patches. In a sequence of up to 64 tokens, each has its own from the
+fourth block on, given 500 source images and 20 a class, unless that adds over 8 MB a layer.
+"""
 
 from collections.abc import Collection, Mapping
 from typing import NamedTuple

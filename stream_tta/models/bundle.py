@@ -1,4 +1,18 @@
-"""Bundles: all that a worker needs, as a folder of safetensors files and a manifest."""
+"""Bundles: all that a worker needs, as a folder of safetensors files and a manifest.
+
+- manifest.json is a `Manifest`. In its `config`, `onnx` is a graph without weights, in zlib and
+  Base64.
+- source.safetensors is the frozen model's state dict. It may have `fitted_head.*` beside
+  `backbone.*`, and `BLOCK.alignment.*`.
+- prepared.safetensors has `dplot.student.*`, `dplot.teacher.*`, `eata.PARAMETER`, `rmt.*`,
+  `CLASS.*` for a user's method, and `classes.LAYER`: each class's mean and mean square of a norm
+  layer's input.
+- prepared-KEY.safetensors are additions, which are no part of the fingerprint: a method that was
+  added later; `tracking.scenes.LAYER`, `tracking.correlations.LAYER` and `tracking.faults.*`; and
+  `checkup.appearance.*`, `checkup.network_drift` and `checkup.calibration.MODE/METHOD.*`.
+
+Each version has only added to the one before, so all are read alike.
+"""
 
 import hashlib
 import logging
@@ -16,14 +30,12 @@ from safetensors.torch import load
 from torch import Tensor
 
 from stream_tta.errors import UsageError, brief
-from stream_tta.models.alignment import alignments
 from stream_tta.models.checkpoints import count_classes, load_network
 from stream_tta.models.classifier import Classifier
 from stream_tta.models.frozen_norms import frozen_layers
 from stream_tta.models.manifest import (
     MANIFEST,
     VERSION,
-    Learning,
     Manifest,
     locate_bundle,
     read_manifest,
@@ -80,19 +92,7 @@ def save_bundle(bundle: Bundle, folder: Path) -> Manifest:
         else:
             fixed[name] = tensor
     hashes |= _write_tensors(folder, PREPARED, fixed)
-    manifest, inputs = bundle.manifest, bundle.manifest.preprocessing
-    # An earlier release is to refuse only what it would get wrong.
-    news: list[object] = [
-        inputs.whole_pixels,
-        inputs.colours != "rgb",
-        isinstance(inputs.size, tuple),
-    ]
-    news += [manifest.config, manifest.learning != Learning(), Headed.HEAD in weights]
-    news += [manifest.least_frozen_weight, *alignments(bundle.model)]
-    mixed = any(layer.mixing for layer in alignments(bundle.model).values())
-    newer = mixed or inputs.pad or inputs.crop > 1 or manifest.architecture.startswith("onnx:")
-    number = VERSION if newer else 2 if any(news) else 1
-    manifest = manifest.model_copy(update={"files": hashes, "version": number})
+    manifest = bundle.manifest.model_copy(update={"files": hashes, "version": VERSION})
     return save_additions(manifest, added, folder)
 
 

@@ -7,7 +7,7 @@ import math
 import re
 import zlib
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Final, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, ValidationError
 
@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 
 MANIFEST = "manifest.json"
 CHECKPOINTS = Path("checkpoints")
-VERSION = 3
+VERSION: Final = 3
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
 IMAGENET_STD = (0.229, 0.224, 0.225)
 _LEAST_KEPT = 0.6
@@ -29,11 +29,6 @@ _LEAST_KEPT = 0.6
 
 class _Part(BaseModel):
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)
-
-
-def _new(default: Any, **bounds: Any) -> Any:
-    """A field that version 1 lacks. It is written only where it is used."""
-    return Field(default=default, exclude_if=lambda value: value == default, **bounds)
 
 
 class Preprocessing(_Part):
@@ -48,11 +43,11 @@ class Preprocessing(_Part):
     interpolation: Interpolation = "bilinear"
     squash: bool = False
     """Whether an image is squeezed to the input's proportions, and not cut to them."""
-    pad: bool = _new(False)
+    pad: bool = False
     """Whether it is kept whole, with a border of the mean's colour."""
-    whole_pixels: bool = _new(False)
+    whole_pixels: bool = False
     """Whether it is scaled whole and then cut, as transformers does it."""
-    colours: Literal["rgb", "bgr", "grey"] = _new("rgb")
+    colours: Literal["rgb", "bgr", "grey"] = "rgb"
     """What the network takes. `mean` and `std` are for RGB all the same."""
 
     @property
@@ -125,7 +120,7 @@ class Block(_Part):
 class Manifest(_Part):
     """The content of a bundle's manifest.json."""
 
-    version: Literal[1, 2, 3] = 1
+    version: Literal[1, 2, 3] = VERSION
     architecture: str
     preprocessing: Preprocessing
     classes: list[str] = Field(min_length=2)
@@ -138,12 +133,12 @@ class Manifest(_Part):
     """The settings and source data of `prepare`, for the reader."""
     files: dict[str, str] = {}
     """SHA-256 of each tensor file, by its name."""
-    config: dict[str, Any] | None = _new(None)
+    config: dict[str, Any] | None = None
     """What the architecture is built from, if its name does not say."""
-    learning: Learning = _new(Learning())
-    least_frozen_weight: float = _new(0, ge=0, le=1)
+    learning: Learning = Learning()
+    least_frozen_weight: float = Field(default=0, ge=0, le=1)
     """The share of a live answer that the frozen model keeps, however the sensor has changed."""
-    additions: dict[str, str] = _new({})
+    additions: dict[str, str] = {}
     """Like `files`, for methods that were added later. No sensor's state depends on them."""
 
     @property
@@ -178,7 +173,10 @@ class Manifest(_Part):
             include={"interpolation", "squash", "pad", "whole_pixels", "colours"},
             exclude_defaults=True,
         ).items()
-        facts += self.model_dump(include={"learning", "least_frozen_weight"}).items()
+        if self.learning != Learning():
+            facts.append(("learning", self.learning.model_dump()))
+        if self.least_frozen_weight:
+            facts.append(("least_frozen_weight", self.least_frozen_weight))
         text = json.dumps([*facts, self.selected_blocks, self.files], sort_keys=True)
         return hashlib.sha256(text.encode()).hexdigest()[:16]
 

@@ -34,7 +34,7 @@ def latest_answers(cluster: Cluster, consumer: Any, partition: int, last: int) -
 
 def _answers(records: deque[Incoming]) -> Iterator[Answered]:
     for record in records:
-        with suppress(BadRecordError, ValueError):  # the first release noted no offset
+        with suppress(BadRecordError, ValueError):  # a stored prediction may lack the offset
             offset = int(dict(record.headers).get(FRAME_HEADER) or b"")
             yield Answered(unpack(record.value, Prediction), record.partition, offset)
 

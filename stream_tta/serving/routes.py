@@ -3,13 +3,14 @@
 import asyncio
 import secrets
 import uuid
+from collections import deque
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import suppress
 from importlib.metadata import version
+from time import monotonic
 from typing import Annotated, Any, NoReturn
 from urllib.parse import unquote_to_bytes
 
-import limits
 import pydantic_core
 from fastapi import Depends, FastAPI, Header, HTTPException, Path, Query, Request, Response
 from fastapi.exceptions import RequestValidationError
@@ -165,11 +166,8 @@ def _guards(settings: ServeSettings) -> list[Any]:
         settings.token and settings.token.get_secret_value(),
         HTTPBearer(auto_error=False),
     )
-    limiter = limits.strategies.MovingWindowRateLimiter(limits.storage.MemoryStorage())
-    rate, places = (
-        limits.RateLimitItemPerSecond(settings.max_rate),
-        asyncio.Semaphore(settings.max_waiting),
-    )
+    admitted = deque[float](maxlen=settings.max_rate)
+    places = asyncio.Semaphore(settings.max_waiting)
 
     async def has_token(
         given: Annotated[HTTPAuthorizationCredentials | None, Depends(bearer)],
@@ -185,8 +183,9 @@ def _guards(settings: ServeSettings) -> list[Any]:
             refuse(403, "A browser may post only to a server that has a --token.")
 
     async def has_room() -> AsyncIterator[None]:
-        if not limiter.hit(rate):
+        if len(admitted) == settings.max_rate and monotonic() - admitted[0] < 1:
             refuse(429, f"Over {settings.max_rate} requests came in a second.")
+        admitted.append(monotonic())
         if places.locked():
             refuse(503, f"{settings.max_waiting} requests are waiting for their answers.")
         try:

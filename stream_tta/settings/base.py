@@ -84,7 +84,7 @@ def as_command(name: str, settings: Settings, **instead: object) -> str:
     for key, field in reversed(type(settings).model_fields.items()):
         value = instead.get(key, getattr(settings, key))
         unusual = key in settings.model_fields_set or value != field.default
-        if value is None or key == "config" or field.exclude or isinstance(value, SecretStr):
+        if value is None or key == "config" or isinstance(value, SecretStr):
             continue
         if isinstance(value, bool):
             words += [as_flag(key, value, None)] * (value != field.default)

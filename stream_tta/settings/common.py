@@ -14,8 +14,6 @@ Names = BeforeValidator(
     lambda v: v if isinstance(v, list | tuple | None) else re.split(r"\s*,\s*", str(v).strip(" ,"))
 )
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
-Ignored = Annotated[Any, Field(exclude=True, repr=False)]
-"""A released flag that does nothing. It is still accepted, and is left out of --help."""
 _PerCent = Annotated[float, Field(ge=0, le=100)]
 _WithoutUnit = BeforeValidator(lambda value: value and str(value).rstrip("x% "))
 

@@ -56,7 +56,7 @@ class AdaptationSettings(Compute):
     step_size: int = Field(default=1, ge=1, le=1024)
     """In live mode on a GPU, the frames in each pass, one from each sensor."""
     memory_budget: float | None = Field(default=None, ge=0, le=1e9, title="MB")
-    """What the sensors and a live update may take, before the longest silent leave memory. By
+    """The MB that sensors and a live update may take, before the longest silent leave memory. By
     default, half of the GPU's, the container's or the machine's."""
     reuse_memory: bool = False
     """Keep even the largest freed blocks for the next step. A little faster, at a higher peak."""

@@ -58,11 +58,11 @@ class PreparationSettings(Compute):
     std: Annotated[
         tuple[PositiveFloat, PositiveFloat, PositiveFloat] | None, NoDecode, _Channels
     ] = None
-    """R,G,B deviations, likewise."""
+    """R,G,B deviations that the model was trained with."""
     input_size: Annotated[Side | tuple[Side, Side] | None, NoDecode, BeforeValidator(_size)] = None
-    """The model's input in pixels, likewise: a square's side, or WIDTHxHEIGHT."""
+    """The model's input in pixels: a square's side, or WIDTHxHEIGHT."""
     crop: float | None = Field(default=None, gt=0, le=MOST_CROP)
-    """The share of an image's short side that the input covers, likewise."""
+    """The share of an image's short side that the input covers. Over 1, there is a border."""
     fit: Literal["crop", "squash", "pad"] | None = None
     """How a frame of other proportions fits the input: cut to them, squeezed, or with a border."""
     classes: Annotated[tuple[str, ...] | None, NoDecode, Names] = None

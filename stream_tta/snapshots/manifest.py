@@ -11,7 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field, StrictInt
 from stream_tta.errors import check_version
 
 VERSION = 3
-"""Of live mode. Batch mode's is 1, so that an older worker refuses only what it must."""
+"""Of live mode. Batch mode's format is still version 1."""
 
 _NAMED_BUNDLES = 100
 
@@ -44,9 +44,9 @@ class SnapshotManifest(BaseModel):
     created: float = 0
     """Seconds since 1970, for the reader."""
     workings: dict[str, Any] = {}
-    """What the answers depend on besides the settings and `about`. The first release has none."""
+    """What the answers depend on besides the settings and `about`."""
     origin: tuple[str, StrictInt] | None = None
-    """The frames topic's id, and its number of partitions. Nor has it these."""
+    """The frames topic's id, and its number of partitions."""
     dead_letters: DeadLetterCounts = {}
     last_answer: int = Field(default=-1, ge=-1, lt=2**63)
     """The offset of the frame that was answered last."""

@@ -9,7 +9,6 @@ from typing import Any
 
 from kafka import KafkaAdminClient, KafkaConsumer, TopicPartition, errors
 from kafka.admin import MemberToRemove
-from kafka.coordinator.assignors.range import RangePartitionAssignor
 from kafka.coordinator.assignors.sticky.sticky_assignor import StickyPartitionAssignor
 from kafka.partitioner import murmur2
 
@@ -100,8 +99,8 @@ class Cluster:
             auto_offset_reset="earliest" if skip_deleted else "none",
             allow_auto_create_topics=False,
             **heartbeat_options(session),
-            # To move a partition costs a restore. The first release knows only the second.
-            partition_assignment_strategy=(StickyPartitionAssignor, RangePartitionAssignor),
+            # To move a partition costs a restore.
+            partition_assignment_strategy=(StickyPartitionAssignor,),
             # Heartbeats show that a member lives. Slow work must not get it evicted.
             max_poll_interval_ms=3_600_000,
             fetch_max_wait_ms=200,

@@ -1,4 +1,9 @@
-"""The in-process log of one partition, with its committed frames kept in an SQLite file."""
+"""The in-process log of one partition, with its committed frames kept in an SQLite file.
+
+The file's version is its `user_version`. The table `frames` has each record's `position`, and as
+msgpack its partition, offset, key, value, timestamp and headers. `committed` has the next position,
+and the commit's note.
+"""
 
 import sqlite3
 from collections.abc import Iterator, Mapping, Sequence

@@ -72,7 +72,7 @@ class Receipt(NamedTuple):
     """In milliseconds since 1970, or 0 if all the outputs have been deleted."""
     offset: int = 0
     origin: str = ""
-    """Its id. The first release noted neither this nor the offset."""
+    """Its id. A stored note may lack this and the offset."""
 
 
 class Polled(NamedTuple):

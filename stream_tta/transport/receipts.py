@@ -1,6 +1,8 @@
 """A commit's offset, kept in a header of its last outputs.
 
 Kafka forgets a group's offsets when it has had no member for a week. These say where it stood.
+
+The header is `committed`, and its text is OFFSET@TOPIC_ID.
 """
 
 import re

@@ -71,8 +71,8 @@ class Frame(Record):
     time: Time | None = None
     """In milliseconds since 1970. By default, the record's timestamp."""
     shape: list[int] | None = None
-    """Height, width and 3 for raw RGB. Without it, `image` is an image file."""
     image: Image
+    """An image file or, with a shape of height, width and 3, raw RGB."""
     region: Region | None = None
     """The part to answer, in pixels of the upright image: left, top, width and height."""
     once: bool = False
@@ -90,6 +90,7 @@ class Command(Record):
 
     kind: Literal["command"] = "command"
     action: Action
+    """freeze, resume, reset, rollback, retire, or snapshot to save its partition at once."""
 
 
 class Adoption(Record):
@@ -98,8 +99,8 @@ class Adoption(Record):
     kind: Literal["adoption"] = "adoption"
     former_name: Name
     settings: dict[str, JsonValue]
-    """Those under which the model was made."""
     chunks: list[Name] = Field(min_length=1)
+    """The model's former name, its settings, and the hashes of its parts."""
     former_partition: int = Field(default=0, ge=0, lt=2**31)
     former_offset: int = Field(default=0, ge=0, lt=2**63)
     """Its frames under the former name lie before this. They warm it for an upgrade."""
@@ -111,8 +112,10 @@ class Label(Record):
     kind: Literal["label"] = "label"
     id: Id
     truth: Count
+    """The frame, and the number of its class."""
     domain: Name = NO_DOMAIN
     severity: float = Field(default=0, allow_inf_nan=False)
+    """The frame's conditions, by which errors are split."""
     late: bool = False
     """Sent after the fact: if its prediction is not found, it is more likely gone than to come."""
     window: Annotated[Count, Field(gt=0)] | None = None
@@ -128,6 +131,7 @@ class Replay(Record):
 
     kind: Literal["replay"] = "replay"
     manifest: dict[str, JsonValue]
+    """Its settings."""
 
 
 class Skip(Record):
@@ -135,6 +139,7 @@ class Skip(Record):
 
     kind: Literal["skip"] = "skip"
     reason: Literal["damaged", "overrun", "outage"]
+    """damaged, overrun or outage."""
     position: Count | None = None
     """The lost frame's number among the sensor's frames. It shows which were lost in a row."""
     time: Time | None = None
@@ -162,11 +167,12 @@ class Event(Record):
     offset: int
     message: str
     sensor: str | None = None
+    """Its name, its place among the frames, and its description."""
 
 
 class AlertEvent(Event):
     alert: dict[str, JsonValue]
-    """Of the event `alert`."""
+    """Of the event `alert`: what the webhook gets."""
 
 
 class RetireEvent(Event):
@@ -191,6 +197,7 @@ class DeadLetter(Record):
     partition: int
     offset: int
     reason: str
+    """The place, and what was wrong."""
 
 
 R = TypeVar("R", bound=Record)

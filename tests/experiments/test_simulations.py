@@ -133,6 +133,7 @@ def test_a_killed_run_resumes(tmp_path):
 
 def test_methods_are_compared_on_a_scenario_file(tmp_path):
     given = {**MODEL, "data": "sample", "scenario": write(tmp_path, FOULING), "from_": "7d"}
+    del given["method"]
     compare(CompareSettings(**given, methods="source,bn", seeds="1,2", out=tmp_path))
     assert (tmp_path / "table.csv").read_text().startswith("method,clean,dust,mean,")
     write(tmp_path, FOULING.replace("[5]", "[4]"))

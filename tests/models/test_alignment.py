@@ -17,7 +17,7 @@ from stream_tta.models.mixing import Mixing
 from stream_tta.models.norms import Probe, by_layer
 from stream_tta.models.specs import CIFAR_INPUTS
 from stream_tta.models.twin import Twin
-from stream_tta.preparation import fault_trial, stages
+from stream_tta.preparation import fault_trial
 
 pytestmark = pytest.mark.usefixtures("brief_starts")
 
@@ -179,17 +179,10 @@ def test_each_row_of_a_step_is_mixed_by_its_own_map(make):
         torch.testing.assert_close(alone.views(images[[row]])[0, 0], mixed[row], atol=1e-5, rtol=0)
 
 
-def test_a_state_from_before_mixing_goes_on_and_a_new_one_resumes_exactly(tmp_path, monkeypatch):
-    def camera():
-        return Adapter.from_model(own_networks.normless(), source=list(CLEAN[:100]), method="bn")
-
-    frames, columns = corrupted(CLEAN[:80], "gaussian_noise"), []
-    for least in (101, 100):
-        with monkeypatch.context() as patch:
-            patch.setattr(stages, "MIXING_IMAGES", least)
-            feed(first := camera(), frames[:50])
-        first.save(tmp_path / str(least))
-        (second := camera()).restore(tmp_path / str(least))
-        assert feed(second, frames[50:], 50) == feed(first, frames[50:], 50)
-        columns.append(second._sensor.capture().tensors["condition.0.statistics"].shape[-1])
-    assert columns[0] < columns[1]
+def test_a_sensor_whose_channels_are_mixed_resumes_exactly(tmp_path):
+    first = Adapter.from_model(own_networks.normless(), source=list(CLEAN[:100]), method="bn")
+    feed(first, (frames := corrupted(CLEAN[:80], "gaussian_noise"))[:50])
+    first.save(tmp_path)
+    (second := first.for_sensor("sensor-0")).restore(tmp_path)
+    assert feed(second, frames[50:], 50) == feed(first, frames[50:], 50)
+    assert any(layer.mixing for layer in alignments(second._factory.bundle.model).values())

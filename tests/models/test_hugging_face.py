@@ -61,7 +61,7 @@ def test_the_bundle_gives_transformers_own_logits_and_needs_the_folder_no_more(m
     prepare(PrepareSettings(model=spec, out=tmp_path / "bundle"))
     shutil.rmtree(tmp_path / "model")
     bundle = load_bundle(str(tmp_path / "bundle"), torch.device("cpu"))
-    assert (bundle.manifest.classes, bundle.manifest.version) == (["cat", "dog", "owl"], 2)
+    assert (bundle.manifest.classes, bundle.manifest.version) == (["cat", "dog", "owl"], 3)
     ours = bundle.model(to_images(bundle.manifest.preprocessing.fit(PHOTO)[None], "cpu"))
     theirs = model.float().eval()(**processor(Image.fromarray(PHOTO), return_tensors="pt")).logits
     torch.testing.assert_close(ours, theirs.detach(), atol=0.02 * theirs.std().item(), rtol=0)

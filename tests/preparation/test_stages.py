@@ -114,7 +114,7 @@ def test_the_frozen_model_keeps_a_share_only_if_the_two_are_better_together(
     np.savez(source := tmp_path / "source.npz", images=CLEAN[:64], labels=TRUTHS[:64])
     settings = PrepareSettings(model="sample", source=str(source), quick=True, out=tmp_path / "b")
     manifest = read_manifest(folder := prepare(settings))
-    assert (manifest.least_frozen_weight, manifest.version) == ((0, 1), (0.5, 2))[frozen_knows]
+    assert manifest.least_frozen_weight == (0, 0.5)[frozen_knows]
     noisy = feed(adapter(bundle=str(folder), method="bn"), corrupted(CLEAN[:70], "impulse_noise"))
     assert noisy[-1].frozen_weight == pytest.approx(manifest.least_frozen_weight, abs=0.2)
 

@@ -14,12 +14,13 @@ import numpy as np
 import pytest
 import requests
 
+import own_networks
 from adapting import CLEAN, feed, saved
 from harness import ROOT
 from in_memory import NOISE, MemoryPipeline, png
 from joining import answered, say
 from routes import served
-from stream_tta import Adapter, ServeSettings, UsageError, serve
+from stream_tta import Adapter, Prediction, ServeSettings, UsageError, serve
 from stream_tta.evaluator.history import History
 from stream_tta.evaluator.join import Join
 from stream_tta.evaluator.results import summarise
@@ -29,6 +30,7 @@ from stream_tta.methods.state import prefixed
 from stream_tta.models.bundle import source_weights
 from stream_tta.models.specs import find_architecture
 from stream_tta.redis_client import redis_key
+from stream_tta.reporting.pipeline import read_view
 from stream_tta.scenarios.stream import Stream
 from stream_tta.settings import ModelSettings, StreamSettings
 from stream_tta.snapshots import manifest
@@ -250,7 +252,7 @@ def test_a_calibration_gives_the_risks_of_then(tmp_path):
     assert ours[0]["calibrated"]
 
 
-def test_a_frame_that_the_first_release_scored_in_time_is_corrected_in_the_history():
+def test_a_frame_that_version_1_scored_in_time_is_corrected_in_the_history():
     join = Join(1000)
     for number in range(9):
         say(join, answered(number, time=1000 * number))
@@ -273,3 +275,36 @@ def test_a_servers_log_is_replayed_and_goes_on_as_then(tmp_path, free_port):
     # The replay answers by today's rules. A repeated request gets the answer that was given.
     same = ("id", "time", "frozen_label", "state", "bundle")
     assert_as_then(ours, [{key: then[n][key] for key in same} for n in (4, 5, 0)])
+
+
+def test_the_records_and_feeds_of_a_live_pipeline_in_both_encodings_open(redis_client, name):
+    stored = msgpack.unpackb((V1.parent / "v2/topics-and-redis.msgpack").read_bytes())
+    for part, kinds in {
+        "frames": (records.Frame, records.Command),
+        "predictions": (Prediction,),
+        "labels": (records.Label,),
+        "events": (records.Event,),
+        "dead-letters": (records.DeadLetter,),
+    }.items():
+        values = [value for _, value in stored[part] if value != b"junk"]
+        assert {value.startswith(b"{") for value in values} == {True, False}
+        for value in values:
+            ours = records.unpack(value, *kinds).model_dump() | {"version": 1}
+            assert (then := records.unpack_map(value)) == {key: ours[key] for key in then}
+    for part, fields in stored["hashes"].items():
+        redis_client.hset(redis_key(name, 0, part), mapping=fields)
+    for part, entries in stored["lists"].items():
+        redis_client.rpush(redis_key(name, 0, part), *entries)
+    view = read_view(redis_client, name, None)
+    for key in ("frames", "error", "frozen_error", "dead_letters", "manifest"):
+        assert view.results[key] == stored["results"][key]
+    assert set(dict(view.partitions[0].posted.activity)) == {"cam"}
+
+
+def test_a_modules_state_from_before_channels_were_mixed_goes_on():
+    camera = Adapter.from_model(own_networks.bare(), source=list(CLEAN[:100]), method="bn")
+    camera.restore(folder := V1.parent / "v2/module")
+    ours = [p.model_dump() for p in feed(camera, CLEAN[:8] // 2)]
+    then = json.loads((folder / "answers.json").read_text())
+    assert_as_then(ours, [{key: one[key] for key in ("frozen_label", "bundle")} for one in then])
+    assert {one["level"] for one in ours} == {"tracking"}

@@ -82,6 +82,15 @@ def normless():
     return network
 
 
+def bare():
+    """Without BatchNorm too, and with the same bits on any processor."""
+    network = plain().eval()
+    for owner in list(network.modules()):
+        for name in {"bn1", "bn2"} & dict(owner.named_children()).keys():
+            setattr(owner, name, torch.nn.Identity())
+    return network
+
+
 def grey_group_norm():
     """A backbone for grey images of any size."""
     nn = torch.nn

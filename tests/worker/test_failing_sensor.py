@@ -75,7 +75,8 @@ def test_its_window_starts_anew_whether_or_not_the_worker_has(tmp_path):
 def test_a_run_scores_it_as_the_frozen_model_and_a_comparison_stops(tmp_path, monkeypatch):
     given = JITTER | {"data": "sample", "per_segment": 1}
     np.savez(clean := tmp_path / "clean.npz", images=CLEAN[:8], labels=TRUTHS[:8])
-    comparison = CompareSettings(**given, methods=[JITTER["method"]], out=tmp_path / "all")
+    shared = {name: value for name, value in given.items() if name != "method"}
+    comparison = CompareSettings(**shared, methods=[given["method"]], out=tmp_path / "all")
     with monkeypatch.context() as patch:
         patch.setattr(Jitter, "step", lambda *_: 1 / 0)
         results = run(RunSettings(**given, clean=str(clean), out=tmp_path / "one"))

@@ -163,7 +163,7 @@ def test_a_replay_that_reads_a_record_otherwise_loses_and_repeats_nothing(
 def test_a_replay_of_files_that_were_decoded_otherwise_is_reported(
     memory, monkeypatch, files, events
 ):
-    with monkeypatch.context() as patch:  # as the first release left it
+    with monkeypatch.context() as patch:  # as a stored snapshot may be
         patch.setattr(SensorFactory, "describe_workings", lambda _: {"bit_depth": None})
         memory.play(*(map(encoded, NOISE[:6]) if files else FRAMES[:6]), crash=True)
     memory.play()

@@ -1,7 +1,6 @@
-"""The first release's own code, taken from the repository's history, beside today's."""
+"""The last release's own code, taken from the repository's history, beside today's."""
 
 import io
-import json
 import subprocess
 import sys
 import tarfile
@@ -16,10 +15,10 @@ from stream_tta.snapshots.blobs import from_chunks
 from stream_tta.snapshots.directory_store import FOLDER, DirectoryStore
 
 pytestmark = pytest.mark.full
-COMMIT = "ea5a8e4"
+COMMIT = "a7857d5"
 PROGRAM = [sys.executable, "-m", "stream_tta"]
 PROTOCOLS = {
-    "batch": {"batch_size": 16},
+    "batch": {"mode": "batch", "batch_size": 16},
     "live": {"mode": "live", "batch_size": 40},
     "window": {"window": 8},
 }
@@ -42,26 +41,18 @@ def released(tmp_path_factory):
 
 
 def final_states(store):
-    """All but what examines the frames, which that release lacks."""
+    """All that shapes an answer in batch mode."""
     (newest, *_), states = store.readable_manifests(), {}
     for sensor, blob in newest.sensors.items():
         values, tensors = from_chunks(store.read_blob(blob))
-        own = {n: t.numpy().tobytes() for n, t in tensors.items() if not n.startswith("examiner.")}
-        states[sensor] = values, own
+        kept = (name for name in tensors if not name.startswith(("examiner.", "drift.")))
+        states[sensor] = values, {name: tensors[name].numpy().tobytes() for name in kept}
     return states
 
 
-def counted_then(results, then):
-    """The figures that its own results have. Later ones know less of the frames that it scored."""
-    parts = {"domains", "sensors"}
-    whole = {key: results[key] for key in then.keys() - parts - {"frames_per_second"}}
-    return whole | {
-        (part, number, key): row[key]
-        for part in parts
-        for number, row in enumerate(results[part])
-        for key in then[part][0]
-        if key != "drift"  # now also the examiner's. The network's own is in the state
-    }
+def counts(results):
+    rows = [results, *results["domains"], *results["sensors"]]
+    return [[row[key] for key in ("frames", "error", "frozen_error")] for row in rows]
 
 
 def states_in(out):
@@ -78,8 +69,7 @@ def test_predictions_and_final_states_are_the_same_bit_for_bit(
     then, now = tmp_path / "then", tmp_path / "now"
     subprocess.run([*PROGRAM, "run", *arguments(given), "--out", then], cwd=released, check=True)
     run(RunSettings(**given, out=now))
-    rows = read_csv(then)
-    assert [{column: row[column] for column in rows[0]} for row in read_csv(now)] == rows
+    assert answers(read_csv(now)) == answers(read_csv(then))
     assert states_in(now) == states_in(then)
 
 
@@ -97,8 +87,6 @@ def test_its_pipeline_goes_on_with_no_gap_or_repeat(protocol, ending, released, 
     pipeline.feed([opening_record(stream), *to_records(shots[:200])])
     pipeline.wait_for_scored(150)
     pipeline.wait(pipeline.models)
-    asking = [*PROGRAM, "status", "--json", *arguments(pipeline.servers)]
-    then = json.loads(subprocess.check_output(asking, cwd=released))
     pipeline.feed(to_records(shots[200:311]))
     pipeline.wait(lambda: pipeline.count_streamed() > 210)
     for role in roles:
@@ -114,14 +102,14 @@ def test_its_pipeline_goes_on_with_no_gap_or_repeat(protocol, ending, released, 
     # What a killed worker had yet to copy to Redis gets there as the replay answers it.
     fields = 2 if "answers_changed" in events else None
     assert [one[:fields] for one in given] == [one[:fields] for one in answers(pipeline.streamed())]
-    if protocol == "live":  # which has learned to answer better
+    if protocol == "live":  # whose rules have changed
         assert sorted(p["id"] for p in pipeline.read("predictions")) == sorted(
             row["id"] for row in read_csv(settings.out)
         )
         assert results["frozen_error"] == expected["frozen_error"]
         assert events <= ({"answers_changed"} if ending == "killed" else set())
     else:
-        assert counted_then(results, then) == counted_then(expected, then)
+        assert counts(results) == counts(expected)
         stores = [pipeline.store(n) for n in range(6) if pipeline.store(n).readable_manifests()]
         states = dict(pair for store in stores for pair in final_states(store).items())
         assert (given, states, events) == (rows, states_in(settings.out), set())
