@@ -4,7 +4,7 @@ LOWEST := .venv/lowest
 PYTEST := $(BIN)/python -m pytest
 
 .PHONY: demo install lint test test-quick chaos bench field field-short gpu-check dist services services-stop
-.PHONY: servers-and-browser quick-tests all-tests lowest
+.PHONY: servers-and-browser quick-tests all-tests lowest docs
 
 demo: install
 	$(BIN)/stream-tta demo
@@ -55,14 +55,14 @@ $(LOWEST)/installed: .venv/installed
 	touch $@
 
 bench: servers-and-browser
-	$(PYTEST) --full -p tests.conftest benchmarks
+	$(PYTEST) --full -p tests.conftest benchmarks --write-tables
 
 # Both read the folder that STREAM_TTA_TEST_DATA names, and go on after a stop.
 field: install
-	$(BIN)/python -m benchmarks.field
+	PYTHONPATH=scripts $(BIN)/python -m benchmarks.field
 
 field-short: install
-	$(BIN)/python -m benchmarks.field --short
+	PYTHONPATH=scripts $(BIN)/python -m benchmarks.field --short
 
 servers-and-browser: install
 	$(BIN)/python scripts/system_packages.py --browser
@@ -70,6 +70,9 @@ servers-and-browser: install
 # It installs nothing, since a machine with a GPU may have no network.
 gpu-check:
 	$(or $(wildcard $(BIN)/python),$(PYTHON)) -m benchmarks.gpu_check
+
+docs: install
+	$(BIN)/python scripts/reference_tables.py
 
 dist: install
 	$(BIN)/python -m build --no-isolation

@@ -1,14 +1,33 @@
 """Gathers what the benchmarks measure, and prints each figure beside its target.
 
 A missed target fails nothing, since it depends on the machine. A wrong answer does.
+With --write-tables, a run in which all have passed writes the manual's tables.
 """
 
 import math
+from collections import defaultdict
 from collections.abc import Callable
 
 import pytest
 
+from manual_tables import markdown, measured_on, write_table
+
+_HEADERS = {
+    "cameras": ["200 cameras at a frame a second", "Level", "Cores", "GB"],
+    "speed": ["Measurement", "Result"],
+}
 _rows: list[str] = []
+_tables: defaultdict[str, list[list[str]]] = defaultdict(list)
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    parser.addoption("--write-tables", action="store_true", help="Write the manual's tables.")
+
+
+@pytest.fixture
+def manual() -> Callable[..., None]:
+    """Adds a row to one of the manual's tables."""
+    return lambda table, *cells: _tables[table].append(list(cells))
 
 
 @pytest.fixture
@@ -27,3 +46,8 @@ def figure() -> Callable[..., None]:
 def pytest_terminal_summary(terminalreporter: pytest.TerminalReporter) -> None:
     terminalreporter.section("figures and targets")
     terminalreporter.line("\n".join(_rows))
+    lacking = terminalreporter.stats.keys() & {"failed", "error", "skipped"}
+    if terminalreporter.config.getoption("--write-tables") and not lacking:
+        for name, rows in _tables.items():
+            write_table(name, markdown(_HEADERS[name], rows))
+        write_table("bench-machine", measured_on())

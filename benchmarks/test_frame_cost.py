@@ -39,7 +39,7 @@ def seconds_used_by(process):
     return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
 
 
-def test_resnet_18_against_onnx_runtime(cifar10, tmp_path, figure):
+def test_resnet_18_against_onnx_runtime(cifar10, tmp_path, figure, manual):
     with tarfile.open(cifar10.parent / "parking/parking.tar.gz") as archive:
         archive.extractall(tmp_path, filter="data")
     settings = PrepareSettings(
@@ -67,6 +67,8 @@ def test_resnet_18_against_onnx_runtime(cifar10, tmp_path, figure):
     assert levels == {"frozen"}
     figure("A sound ResNet-18 frame, over the frozen model's", np.median(ratios[1:]), at_most=1.5)
     figure("  of a sensor's first 150 frames", ratios[0])
+    what = "A sound camera's CPU time, over ResNet-18's alone in ONNX Runtime, at 96 pixels"
+    manual("speed", what, f"{np.median(ratios[1:]):.2f} times")
 
 
 @pytest.fixture(scope="module")
@@ -102,7 +104,7 @@ def frames(jpegs, start, stop):
 
 
 @pytest.fixture
-def report(jpegs, figure):
+def report(jpegs, figure, manual):
     def note(way, seconds, **target):
         decoding = min(
             seconds_of(lambda: sum(np.asarray(Image.open(io.BytesIO(j))).size for j in jpegs))
@@ -111,6 +113,8 @@ def report(jpegs, figure):
         own, theirs = seconds / (SENSORS * MEASURED), decoding / len(jpegs)
         figure(f"A frame with a trivial network through {way}, ms", 1000 * own)
         figure("  over the decoding of its JPEG", own / theirs, **target)
+        what = f"The host's work on a 224-pixel JPEG through {way}"
+        manual("speed", what, f"{1000 * own:.1f} ms")
 
     return note
 

@@ -97,13 +97,19 @@ def waits_of(pipeline, images, sensors, settling, measured, partition=None):
 @pytest.mark.parametrize(
     ("changes", "least_updates"), [({}, 16), ({"method": "bn"}, 0)], ids=["defaults", "bn"]
 )
-def test_latency_of_eight_live_sensors(changes, least_updates, resnet20, images, pipeline, figure):
+def test_latency_of_eight_live_sensors(
+    changes, least_updates, resnet20, images, pipeline, figure, manual
+):
     start(pipeline, resnet20, eager=True, **changes)  # so that all of them learn
     waits, updates = waits_of(pipeline, images, SENSORS, SETTLING, MEASURED)
     what = f"8 live sensors, {changes or 'defaults'}:"
     figure(f"{what} median wait, ms", np.percentile(waits, 50), at_most=50)
     figure(f"{what} 99th percentile, ms", np.percentile(waits, 99), at_most=250)
     figure(f"{what} updates", updates, at_least=least_updates)
+    if not changes:
+        what = "An answer through Kafka, with 8 learning ResNet-20 cameras at 5 frames a second"
+        median, worst = np.percentile(waits, [50, 99])
+        manual("speed", what, f"{median:.0f} ms (99th percentile {worst:.0f})")
 
 
 def test_a_quiet_sensor_beside_a_backlog(resnet20, images, pipeline, figure):

@@ -107,3 +107,4 @@ def test_the_state_stops_growing(pipeline, figure):
         sizes.append(save(pipeline, joins))
     what = "The evaluator's state after four times the predictions, as a multiple"
     figure(what, sizes[-1] / sizes[0], at_most=1.02)
+    assert sizes[-1] <= 1.02 * sizes[0]  # a size does not depend on the machine

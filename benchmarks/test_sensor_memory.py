@@ -42,7 +42,7 @@ def played(factory, name, frames):
 
 
 @pytest.mark.parametrize("method", ["bn", "dplot"])
-def test_one_more_resnet_50(method, tmp_path, monkeypatch, policy, figure):
+def test_one_more_resnet_50(method, tmp_path, monkeypatch, policy, figure, manual):
     """With random weights, whose small updates are let through as if they were sound."""
     monkeypatch.setattr(Memory, "balanced", True)
     policy(**vars(LEARN_AT_ONCE) | {"least_health": -np.inf, "good_health": -np.inf})
@@ -62,9 +62,11 @@ def test_one_more_resnet_50(method, tmp_path, monkeypatch, policy, figure):
     figure(f"A live {method} sensor of ResNet-50 ({weights:.0f} MB), MB", added, at_most=most)
     figure("  as the budget counts it", last.bytes_in_memory() / 1e6)
     figure("  in a snapshot", stored, at_most=10 if method == "bn" else 5.3 * weights)
+    if method == "dplot":
+        manual("speed", "A learning ResNet-50 camera's snapshot", f"{stored:.0f} MB")
 
 
-def test_two_hundred_sound_resnet_50_sensors(pipeline, tmp_path, monkeypatch, figure):
+def test_two_hundred_sound_resnet_50_sensors(pipeline, tmp_path, monkeypatch, figure, manual):
     """With random weights, and statistics that suit the frames. An odd frame starts tracking."""
 
     def send(sensors):
@@ -85,6 +87,8 @@ def test_two_hundred_sound_resnet_50_sensors(pipeline, tmp_path, monkeypatch, fi
     figure("200 sound ResNet-50 sensors add to the worker, MB", after[0] - before[0], at_most=400)
     figure("  and to Redis", after[1] - before[1], at_most=400)
     figure("  their frames at the level frozen, %", levels.count("frozen") / 4.02, at_least=90)
+    added = "{:.0f} MB to the worker, {:.0f} to Redis".format(*np.subtract(after, before))
+    manual("speed", "200 sound ResNet-50 cameras add", added)
 
 
 def resident_megabytes(process, kind="VmRSS"):
@@ -92,7 +96,7 @@ def resident_megabytes(process, kind="VmRSS"):
     return int(line) * 1024 / 1e6
 
 
-def test_a_convnext_sensor_that_learns(pipeline, cifar10, tmp_path, figure):
+def test_a_convnext_sensor_that_learns(pipeline, cifar10, tmp_path, figure, manual):
     """Pretrained, at 224 pixels and with default settings, on fogged photographs."""
     photographs = cifar10.parent / "imagenet"
     given = {"source": str(photographs / "source"), "quick": True, "out": tmp_path / "bundle"}
@@ -109,6 +113,8 @@ def test_a_convnext_sensor_that_learns(pipeline, cifar10, tmp_path, figure):
     )
     figure("A worker whose ConvNeXt-atto sensor learns: its peak, MB", peak, at_most=3000)
     figure("  its updates", updates, at_least=2)
+    what = "A worker's peak while a ConvNeXt-atto camera learns at 224 pixels"
+    manual("speed", what, f"{peak / 1000:.1f} GB")
 
 
 def test_a_thousand_sensors_in_the_room_of_a_hundred(tmp_path, figure):

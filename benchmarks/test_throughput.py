@@ -84,7 +84,7 @@ def test_a_trivial_model_against_a_bare_loop(pipeline, tmp_path, monkeypatch, fi
     figure("  as a share of a bare loop's rate", ours / alone, at_least=0.5)
 
 
-def test_the_evaluator_against_an_idle_agent(pipeline, figure):
+def test_the_evaluator_against_an_idle_agent(pipeline, figure, manual):
     count = 90_000
     answer = {"time": 0, "label": 1, "confidence": 0.5, "frozen_label": 2, "model_version": 0}
     names = [(f"cam-{n % 12}", str(n)) for n in range(count)]
@@ -104,5 +104,6 @@ def test_the_evaluator_against_an_idle_agent(pipeline, figure):
     pipeline.wait(lambda: taken() == 2 * count, 600)
     ours = (2 * count - first) / (time.monotonic() - began)
     figure("The evaluator, records a second", ours)
+    manual("speed", "An evaluator reads", f"{round(ours, -2):,.0f} records a second")
     figure("  as a share of an idle Faust agent's rate", ours / alone, at_least=0.8)
     assert pipeline.status()["frames"] == count

@@ -20,6 +20,7 @@ from stream_tta.adaptation.live.policy import POLICY, LivePolicy
 from stream_tta.errors import UsageError, unknown_name
 from stream_tta.settings.base import Settings
 
+from .manual import write_tables
 from .models import prepare_model, unpack_parking
 from .playing import play
 from .streams import cameras
@@ -30,6 +31,7 @@ log = logging.getLogger("stream_tta.field")
 _PACKAGE = Path(stream_tta.__file__).parent
 _PREPARING = [_PACKAGE / name for name in ("preparation", "methods", "models")]
 _PLAYING = [_PACKAGE / "adaptation", _PACKAGE / "evaluator", Path(__file__).parent]
+_SEEDS = 3
 
 
 class FieldSettings(Settings):
@@ -41,6 +43,8 @@ class FieldSettings(Settings):
     """A regular expression. Play only the streams whose names have it."""
     policy: str = ""
     """Changes to live mode's constants, as NAME=VALUE with commas between."""
+    seeds: int = Field(default=_SEEDS, ge=1)
+    """For the real cameras. The short form has one, and only three write the manual's tables."""
     processes: int = Field(default=2, ge=1)
     """Each computes on one thread."""
     work: Path = Path("runs/field")
@@ -50,29 +54,30 @@ class FieldSettings(Settings):
 def main(settings: FieldSettings) -> None:
     """Print live mode's errors beside the frozen model's. The status is 1 if one is too high."""
     data, work, policy = settings.test_data, settings.work, _changed(settings.policy)
-    chosen = [
-        one
-        for one in cameras(data, work, short=settings.short)
-        if re.search(settings.only, one.stream)
-    ]
+    seeds: list[dict[str, list[Answer]]] = [{} for _ in range(settings.seeds)]
+    listed = cameras(data, work, 1 if settings.short else len(seeds), short=settings.short)
+    chosen = [one for one in listed if re.search(settings.only, one.stream)]
     if not chosen:
         raise UsageError(f"No stream's name has {settings.only!r}.")
     bundles = work / f"bundles-{_digest(_PREPARING)}"
     form = "short" if settings.short else "full"
     results = bundles / f"{form}-{_digest(_PLAYING)}-{policy.fingerprint()}"
     unpack_parking(data, work)
-    streams: dict[str, list[Answer]] = {}
     with ProcessPoolExecutor(settings.processes, get_context("spawn")) as pool:
-        models = dict.fromkeys(one.model for one in chosen)
-        for job in [pool.submit(prepare_model, one, data, work, bundles / one) for one in models]:
+        for job in [
+            pool.submit(prepare_model, one.model, one.seed, data, work, bundles / name)
+            for name, one in {one.bundle: one for one in chosen}.items()
+        ]:
             job.result()
         played = pool.map(partial(play, bundles=bundles, results=results, policy=policy), chosen)
         for done, (camera, answers) in enumerate(zip(chosen, played, strict=True), start=1):
             log.info("Played %d of %d: %s, %s.", done, len(chosen), camera.stream, camera.name)
-            streams.setdefault(camera.stream, []).extend(answers)
-    Console(width=140).print(field_table(streams))
+            seeds[camera.seed].setdefault(camera.stream, []).extend(answers)
+    Console(width=140).print(field_table(seeds[0]))
     if not (settings.short or settings.only):
-        missed = [one for one in limits(streams) if one.found > one.most]
+        if len(seeds) == _SEEDS and not settings.policy:
+            write_tables(seeds)
+        missed = [one for one in limits(seeds[0]) if one.found > one.most]
         for one in missed:
             print(f"MISSED: {one.what} is {one.found:.2f}, and may be {one.most:.2f}.")
         print(f"{len(missed) or 'No'} limits are missed.")

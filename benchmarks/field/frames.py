@@ -36,14 +36,15 @@ class Labelled(NamedTuple):
 Frames = Iterator[Labelled]
 
 
-def parking(folder: Path, camera: str, faulty_until: float, step: int) -> Frames:
+def parking(folder: Path, camera: str, faulty_until: float, step: int, seed: int) -> Frames:
     with (folder / "labels.csv").open(encoding="utf-8") as file:
         rows = [row for row in csv.DictReader(file) if row["sensor"] == camera]
     for number, row in list(enumerate(sorted(rows, key=lambda row: row["file"])))[::step]:
         with Image.open(folder / "cameras" / camera / row["file"]) as image:
             pixels = np.asarray(image.convert("RGB"))
         if SOUND_FRAMES <= number < faulty_until:
-            pixels = _corrupted(pixels, PARKING_FAULTS[camera], number, PARKING_SEVERITY)
+            draw = seed * len(rows) + number
+            pixels = _corrupted(pixels, PARKING_FAULTS[camera], draw, PARKING_SEVERITY)
         part = "after cleaning" if SOUND_FRAMES < faulty_until <= number else ""
         yield Labelled(pixels, int(row["label"] == "busy"), part)
 

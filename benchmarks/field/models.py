@@ -19,9 +19,9 @@ def unpack_parking(data: Path, work: Path) -> None:
             archive.extractall(scratch, filter="data")
 
 
-def prepare_model(name: str, data: Path, work: Path, out: Path) -> None:
+def prepare_model(name: str, seed: int, data: Path, work: Path, out: Path) -> None:
     if not (out / "manifest.json").exists():
-        prepare(PrepareSettings(**_recipe(name, data, work), threads=1, out=out))
+        prepare(PrepareSettings(**_recipe(name, data, work), seed=seed, threads=1, out=out))
 
 
 def _recipe(name: str, data: Path, work: Path) -> dict[str, Any]:

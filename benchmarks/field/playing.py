@@ -17,10 +17,10 @@ from .table import Answer
 
 
 def play(camera: Camera, bundles: Path, results: Path, policy: LivePolicy) -> list[Answer]:
-    file = results / f"{camera.stream}, {camera.name}.json"
+    file = results / f"{camera.stream}, {camera.name}, {camera.seed}.json"
     if not file.exists():
         with using_threads(1):
-            answers = _answers(camera, bundles / camera.model, policy)
+            answers = _answers(camera, bundles / camera.bundle, policy)
         with staged_file(file, ".json") as draft:
             draft.write_text(json.dumps(answers))
     return [Answer(*row) for row in json.loads(file.read_text())]
@@ -32,6 +32,7 @@ def _answers(camera: Camera, bundle: Path, policy: LivePolicy) -> list[Answer]:
         mode="live",
         method=camera.method,
         class_prior=camera.class_prior,
+        seed=camera.seed,
         threads=1,
     )
     factory = SensorFactory(settings, policy=policy)

@@ -23,29 +23,38 @@ class Camera(NamedTuple):
     name: str = "sensor-0"
     method: str = "dplot"
     class_prior: bool = False
+    seed: int = 0
+    """Of the bundle, the sensor and the faults."""
+
+    @property
+    def bundle(self) -> str:
+        return f"{self.model}-{self.seed}"
 
 
-def cameras(data: Path, work: Path, *, short: bool) -> Iterator[Camera]:
+def cameras(data: Path, work: Path, seeds: int, *, short: bool) -> Iterator[Camera]:
+    """Only the real cameras are played with more seeds than the first."""
     for method in ("dplot",) if short else ("dplot", "bn"):
         lengths = (80, 300) if short else (300, 700)
         played = partial(frames.recovery, data / "imagenet/val", *lengths)
         yield Camera(f"imagenet, {method}", IMAGENET_MODEL, played, method=method)
-    yield from _parking(work / "parking", short=short)
-    yield Camera("signs", "resnet14", _plain(frames.recording, data / "signs/dusk.npz"))
     yield from _cifar(data / "cifar10/test.npz", short=short)
+    for seed in range(seeds):
+        yield from _parking(work / "parking", seed, short=short)
+        dusk = _plain(frames.recording, data / "signs/dusk.npz")
+        yield Camera("signs", "resnet14", dusk, seed=seed)
 
 
-def _parking(folder: Path, *, short: bool) -> Iterator[Camera]:
+def _parking(folder: Path, seed: int, *, short: bool) -> Iterator[Camera]:
     """The short form leaves out frames, and not days: the harm comes on the last."""
     chosen = list(frames.PARKING_FAULTS)[:: 1 + short]
     for stream, faulty_until, names in (
         ("car park", 0, chosen),
         ("degraded car park", math.inf, chosen),
-        ("cleaned car park", frames.CLEANED_AT, chosen[:1]),
+        ("cleaned car park", frames.CLEANED_AT, [] if seed else chosen[:1]),
     ):
         for model, camera in product(PARKING, names):
-            played = _plain(frames.parking, folder, camera, faulty_until, 1 + short)
-            yield Camera(f"{stream}, {model}", model, played, camera)
+            played = _plain(frames.parking, folder, camera, faulty_until, 1 + short, seed)
+            yield Camera(f"{stream}, {model}", model, played, camera, seed=seed)
 
 
 def _cifar(file: Path, *, short: bool) -> Iterator[Camera]:

@@ -57,11 +57,16 @@ def field_table(streams: Streams) -> Table:
 def _row(name: str, answers: Sequence[Answer]) -> list[str]:
     levels = (100 * np.mean([one.level == level for one in answers]) for level in LEVELS[1:])
     figures = *map(figure, errors(answers)), *(figure(share, 0) for share in levels)
-    return [name, f"{len(answers):,}", *figures, str(_alerts(answers)), _classes(answers)]
+    return [name, f"{len(answers):,}", *figures, str(alerts(answers)), _classes(answers)]
 
 
-def _alerts(answers: Sequence[Answer]) -> int:
+def alerts(answers: Sequence[Answer]) -> int:
     return sum(own[-1].alerts - own[0].alerts for own in split(answers, "camera").values())
+
+
+def alerted_in_time(degraded: Sequence[Answer]) -> list[bool]:
+    cameras = split(degraded, "camera").values()
+    return [alerts(own[SOUND_FRAMES:][:_ALERT_FRAMES]) > 0 for own in cameras]
 
 
 def _classes(answers: Sequence[Answer]) -> str:
@@ -92,9 +97,8 @@ def limits(streams: Streams) -> Iterator[Limit]:
         for stream, most in ((f"car park, {model}", 1), (f"degraded car park, {model}", 2)):
             cameras = split(streams[stream], "camera").values()
             yield Limit(f"{stream}, worst camera over frozen", max(map(worse, cameras)), most)
-        yield Limit(f"car park, {model}, alerts", _alerts(streams[f"car park, {model}"]), 1)
-        cameras = split(streams[f"degraded car park, {model}"], "camera").values()
-        silent = sum(not _alerts(own[SOUND_FRAMES:][:_ALERT_FRAMES]) for own in cameras)
+        yield Limit(f"car park, {model}, alerts", alerts(streams[f"car park, {model}"]), 1)
+        silent = alerted_in_time(streams[f"degraded car park, {model}"]).count(False)
         yield Limit(f"degraded car park, {model}, cameras with no alert in time", silent, 1)
         cleaned = split(streams[f"cleaned car park, {model}"], "part")["after cleaning"]
         yield Limit(f"cleaned car park, {model}, over frozen", worse(cleaned), 1)

@@ -9,12 +9,13 @@ from dataclasses import fields
 from itertools import pairwise
 from types import ModuleType
 
-import msgpack
 import pytest
 from PIL import Image
 
 import surface
 from harness import ROOT, TINY, Pipeline
+from manual_tables import PAGES, places
+from reference_tables import TABLES
 from routes import listens
 from stream_tta import ConformSettings, ProduceSettings, conform, paper
 from stream_tta.cli import main
@@ -23,9 +24,8 @@ from stream_tta.methods import METHODS
 from stream_tta.methods.choice import find_method
 from stream_tta.reporting import contact_sheet
 from stream_tta.scenarios.simulation.plan import read_plan
-from stream_tta.transport.records import Flush, Label, unpack
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+FLAG = re.compile(r"(?<![\w-])--[a-z][a-z-]*")
 
 every_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
@@ -116,13 +116,6 @@ def test_the_commands_of_the_readmes_pipeline_run(kafka, own_redis, tmp_path, mo
     assert (tmp_path / "yard.html").exists()
 
 
-def test_the_bytes_for_other_languages_are_those_records():
-    rows = re.findall(r"`(\{.*\})` \| `([0-9a-f ]+)`", (ROOT / "docs/pipeline.md").read_text())
-    found = [unpack(bytes.fromhex(digits), Label, Flush) for _, digits in rows]
-    assert found == [Flush(), Label(id="a", truth=3)]
-    assert all(msgpack.packb(json.loads(text)) == bytes.fromhex(digits) for text, digits in rows)
-
-
 def test_the_example_method_conforms(tmp_path, monkeypatch):
     (example,) = (text for text in examples("python") if "(Method)" in text)
     (tmp_path / "example_method.py").write_text(example)
@@ -174,19 +167,29 @@ def test_links_lead_somewhere(page):
 
 def test_every_flag_exists():
     ours = {flag for flags in surface.commands().values() for flag in flags}
-    others = {
-        "--help",
-        "--version",
-        "--build",
-        "--profile",
-        "--scale",
-        "--rm",
-        "--no-deps",
-        "--full",
-        "--part",
-        "--data-binary",
-        "--new",
-        "--limit",
-    }
     for page in PAGES:
-        assert set(re.findall(r"(?<![\w-])--[a-z][a-z-]*", page.read_text())) <= ours | others
+        text = re.sub(r"(curl|docker|pip) [^`\n]*", "", page.read_text())
+        assert set(FLAG.findall(text)) - ours <= {"--help", "--no-"}, page.name
+
+
+def test_each_flag_is_one_of_its_own_commands():
+    known, text = surface.commands(), "\n".join(page.read_text() for page in PAGES)
+    names = "|".join(sorted(known, key=len, reverse=True))
+    uses = re.findall(rf"(?:stream-tta |`)({names}) ([^`#\n]*)", text.replace("\\\n", ""))
+    assert len(uses) > 50
+    wrong = [(name, f) for name, rest in uses for f in FLAG.findall(rest) if f not in known[name]]
+    assert wrong == []
+
+
+@pytest.mark.parametrize("name", TABLES)
+def test_a_generated_table_is_current(name):
+    """If not, run `make docs`."""
+    assert places(name).findall((ROOT / "docs/reference.md").read_text()) == [
+        TABLES[name]() + "\n\n"
+    ]
+
+
+def test_no_table_is_empty_and_the_manual_can_be_read_in_an_hour_or_so():
+    text = "".join(page.read_text() for page in PAGES)
+    assert re.findall(r"<!-- (.*) -->\n<!-- end", text) == []
+    assert len(text.split()) <= 22_000
