@@ -54,7 +54,7 @@ class Alignment(_BatchNorm):
     source_var: Tensor
 
     def __init__(self, layout: Layout, width: int, mixing: Mixing | None = None) -> None:
-        """`width` counts the channels of each group of tokens. Only patches are mixed."""
+        """`width` counts the channels of each group of tokens."""
         super().__init__(width, affine=False)
         self._layout, self.mixing = layout, mixing
         self.register_buffer("layout", torch.tensor(layout))
@@ -100,16 +100,20 @@ class Alignment(_BatchNorm):
 
     @property
     def patch_statistics(self) -> tuple[Tensor, Tensor]:
-        """The source's mean and deviation."""
+        """The source's mean, with a row for each token that is apart, and its deviation."""
         mean, variance = (
-            t.chunk(self._layout.groups)[-1] for t in (self.source_mean, self.source_var)
+            t.view(self._layout.groups, -1)[-max(1, self._layout.apart) :]
+            for t in (self.source_mean, self.source_var)
         )
-        return mean, (variance + self.eps).sqrt()
+        return mean, (variance.mean(0) + self.eps).sqrt()
 
     def correlations(self, x: Tensor) -> Tensor:
+        """Tokens that are apart count about their own means."""
         assert self.mixing
-        patches = self._split(x.to(self.source_mean.dtype))[1][-1]
-        return self.mixing.correlations(patches.movedim(self._ends, (0, -1)))
+        patches = self._split(x.to(self.source_mean.dtype))[1][-1].movedim(self._ends, (0, -1))
+        return self.mixing.correlations(
+            patches - patches.mean(0) if self._layout.apart else patches
+        )
 
     def steadied(self, mean: Tensor, variance: Tensor, frames: float) -> tuple[Tensor, Tensor]:
         """Statistics of single tokens, trusted only as far as so many frames can show them.

@@ -52,7 +52,7 @@ def add_alignments(model: Classifier, widest: int = 0, *, mixed: bool = False) -
             if short and depth >= _POOLED_LAYERS and tokens * channels <= widest:
                 layout = layout._replace(apart=tokens)
             shallow, groups = depth < _MIXED_SHARE * len(seen), groups_for(channels)
-            mixes = mixed and shallow and x.ndim > 2 and not layout.apart
+            mixes = mixed and shallow and x.ndim > 2
             mixing = Mixing(groups, channels // groups) if mixes and groups else None
             attach(host, Alignment(layout, layout.groups * channels, mixing).to(x))
 

@@ -138,7 +138,9 @@ def test_every_method_trains_only_a_transformers_norm_layers(method):
     assert changed or method in ("eata", "sar")  # which learn only from confident answers
 
 
-@pytest.mark.parametrize("layout", [Layout(2, 1, 1), Layout(2, 0, 1), Layout(1)], ids=str)
+@pytest.mark.parametrize(
+    "layout", [Layout(2, 1, 1), Layout(2, 0, 1), Layout(1), Layout(2, apart=9)], ids=str
+)
 @pytest.mark.parametrize("seed", range(2))
 def test_a_mixing_gives_patches_the_sources_correlations(layout, seed):
     generator = torch.Generator().manual_seed(seed)
@@ -146,6 +148,8 @@ def test_a_mixing_gives_patches_the_sources_correlations(layout, seed):
         torch.randn(500, 9, 8, generator=generator) @ torch.block_diag(*torch.eye(4) + blend)
         for blend in torch.randn(2, 2, 4, 4, generator=generator) / 4
     )
+    if layout.apart:
+        theirs, ours = (x + 3 * torch.randn(9, 8, generator=generator) for x in (theirs, ours))
     theirs, ours = (
         x.movedim((0, 2), (1 - layout.token_axis, layout.channel_axis)) for x in (theirs, ours)
     )
@@ -163,9 +167,10 @@ def test_a_mixing_gives_patches_the_sources_correlations(layout, seed):
 
 
 @pytest.mark.parametrize("make", NETWORKS, ids=["ViT", "CLIP", "ConvNeXt", "Swin", "GroupNorm"])
-def test_each_row_of_a_step_is_mixed_by_its_own_map(make):
+def test_each_row_of_a_step_is_mixed_by_its_own_map(make, monkeypatch):
+    monkeypatch.setattr("stream_tta.models.alignment_places._POOLED_LAYERS", 1)
     model, images = Classifier(make(), CIFAR_INPUTS), to_images(CLEAN[:3], "cpu")
-    add_alignments(model, mixed=True)
+    add_alignments(model, 10**6, mixed=True)
     together, alone = Twin(model, rows=3), Twin(model)
     before = together.views(images)[0]
     torch.testing.assert_close(before, model(images), atol=1e-5, rtol=0)
