@@ -31,7 +31,6 @@ log = logging.getLogger("stream_tta.field")
 _PACKAGE = Path(stream_tta.__file__).parent
 _PREPARING = [_PACKAGE / name for name in ("preparation", "methods", "models")]
 _PLAYING = [_PACKAGE / "adaptation", _PACKAGE / "evaluator", Path(__file__).parent]
-_SEEDS = 3
 
 
 class FieldSettings(Settings):
@@ -43,8 +42,8 @@ class FieldSettings(Settings):
     """A regular expression. Play only the streams whose names have it."""
     policy: str = ""
     """Changes to live mode's constants, as NAME=VALUE with commas between."""
-    seeds: int = Field(default=_SEEDS, ge=1)
-    """For the real cameras. The short form has one, and only three write the manual's tables."""
+    seeds: int = Field(default=3, ge=1)
+    """For the real cameras. The short form has one."""
     processes: int = Field(default=2, ge=1)
     """Each computes on one thread."""
     work: Path = Path("runs/field")
@@ -75,7 +74,7 @@ def main(settings: FieldSettings) -> None:
             seeds[camera.seed].setdefault(camera.stream, []).extend(answers)
     Console(width=140).print(field_table(seeds[0]))
     if not (settings.short or settings.only):
-        if len(seeds) == _SEEDS and not settings.policy:
+        if not settings.policy:
             write_tables(seeds)
         missed = [one for one in limits(seeds[0]) if one.found > one.most]
         for one in missed:

@@ -32,7 +32,8 @@ _SIMULATED = {
     "Clean frames between spells of fog": ("fog in turns", "clean"),
     "Noisy video": ("video, gaussian_noise", ""),
     "ImageNet, `continual`": ("imagenet, dplot", ""),
-    "The first 99 clean frames after that": ("imagenet, dplot", "first clean frames"),
+    "The same with `--method bn`": ("imagenet, bn", ""),
+    "The first 99 clean frames after `continual`": ("imagenet, dplot", "first clean frames"),
     "The later ones": ("imagenet, dplot", "clean from the 100th"),
     **{
         f"A car park camera once it is cleaned, {name}": (
@@ -47,7 +48,8 @@ _TELLING_FRAMES = 200
 
 
 def write_tables(seeds: Sequence[Streams]) -> None:
-    headers = ["Errors, in per cent", "Frozen", "Adapted (range)", "Worst camera", "Worst class"]
+    runs = f"mean of {len(seeds)} seeds" if len(seeds) > 1 else "one seed"
+    headers = [f"Per cent wrong, {runs}", "Frozen", "Adapted", "Worst camera", "Worst class"]
     rows = (_real(title, [one[stream] for one in seeds]) for stream, title in _REAL.items())
     write_table("real-cameras", markdown(headers, rows))
     simulated = (
@@ -62,7 +64,8 @@ def write_tables(seeds: Sequence[Streams]) -> None:
 
 def _real(title: str, runs: Sequence[Sequence[Answer]]) -> list[str]:
     frozen, live = np.transpose([errors(run) for run in runs])
-    adapted = f"**{live.mean():.1f}** ({live.min():.1f} to {live.max():.1f})"
+    spread = f" ({live.min():.1f} to {live.max():.1f})" if len(runs) > 1 else ""
+    adapted = f"**{live.mean():.1f}**{spread}"
     worst = (_least_gain(runs, field) for field in ("camera", "truth"))
     return [title, f"{frozen.mean():.1f}", adapted, *worst]
 
