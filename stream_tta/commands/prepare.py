@@ -83,7 +83,6 @@ def _describe_costs(folder: Path) -> None:
 
 
 def _describe(manifest: Manifest) -> None:
-    print(f"The model takes {manifest.preprocessing}.")
     if any(block.score is not None for block in manifest.blocks):
         show(blocks_table(manifest.blocks))
     elif manifest.learning.trains == "all":
@@ -91,12 +90,14 @@ def _describe(manifest: Manifest) -> None:
         print(f"DPLOT trains {len(chosen)} of {len(manifest.blocks)} blocks, up to {chosen[-1]}.")
     if (accuracy := manifest.preparation.get("clean_accuracy")) is not None:
         print(f"Clean accuracy on the source images: {accuracy:.1f}%.")
-    if (learning := manifest.learning) != Learning():
+    if not (learning := manifest.learning).rate:
+        print("The methods will learn nothing, and only follow a camera's statistics.")
+    elif learning != Learning():
         what = "only the norm layers" if learning.trains == "norms" else "the network"
         print(f"The methods will train {what}, at {learning.rate:g} of their papers' rates.")
     if trial := manifest.preparation.get("trial"):
         print(
-            f"On {trial['frames']} source images with noise, blur and spatter, dplot had "
+            f"On {trial['frames']} frames with noise, blur and spatter, dplot had "
             f"{trial['error']:.1f}% error, and the frozen model {trial['frozen_error']:.1f}%."
             + ("" if trial["labelled"] else " Its answers to the clean images stood in for labels.")
         )
@@ -106,5 +107,6 @@ def _describe(manifest: Manifest) -> None:
                 f"at least {weight:.0%} of each answer in live mode."
             )
     if faults := manifest.preparation.get("faults"):
-        found = (f"{one['fault']} {one['error']:.0f} ({one['frozen_error']:.0f})" for one in faults)
-        print(f"On lopsided mixes of classes, error tracked (and frozen): {', '.join(found)}.")
+        found = (f"{o['fault']} {o['frozen_error']:.0f}% to {o['error']:.0f}%" for o in faults)
+        print(f"In a hard trial, tracking took the error in {', '.join(found)}.")
+        print("Live mode allows for that, and trusts the model less where it was wrong and sure.")

@@ -130,7 +130,7 @@ class Stages:
     def _check_accuracy(self) -> float | None:
         if not self._images.labelled:
             return None
-        given = self.bundle.model, self._source, self._progress, self._settings.quick
+        given = self.bundle, self._source, self._progress, self._settings.quick
         found = self._stage("accuracy", lambda: _numbers(clean_accuracy.check_accuracy(*given)))
         return found["numbers"].item()
 

@@ -9,6 +9,7 @@ from rich.table import Table
 
 from stream_tta.models.manifest import Block
 from stream_tta.reporting.cells import (
+    adapts,
     error_of,
     estimated,
     figure,
@@ -125,6 +126,9 @@ def results_notes(results: Mapping[str, Any]) -> list[str]:
             )
         if results["rough"] and own.interval:
             lines.append("Estimates are rough. 'stream-tta prepare --validation' calibrates them.")
+    if results["frames"] and results.get("gain_interval") and adapts(manifest):
+        low, high = results["gain_interval"]
+        lines.append(f"Adapting gains {low:.1f} to {high:.1f} points on frames like these.")
     if unlike := [row["sensor"] for row in results.get("sensors", ()) if row.get("unlike_source")]:
         named = ", ".join(map(repr, unlike[:3])) + (
             f" and {len(unlike) - 3:,} more" * (len(unlike) > 3)

@@ -140,3 +140,9 @@ def test_a_camera_unlike_the_source_is_named_once_and_raises_no_alert(tmp_path):
     (row,) = results["sensors"]
     assert (row["diagnosis"], row["unlike_source"], results["alerts"]) == (None, "blurred", [])
     assert sum("Unlike the source" in note for note in results_notes(results)) == 1
+
+
+def test_the_notes_give_the_range_of_the_gain(tmp_path):
+    results, _ = go(tmp_path)
+    low, high = results["gain_interval"]
+    assert f"gains {low:.1f} to {high:.1f} points" in " ".join(results_notes(results))

@@ -20,6 +20,7 @@ from stream_tta.commands.prepare import main
 from stream_tta.models import specs, timm_models
 from stream_tta.models.bundle import load_bundle
 from stream_tta.models.manifest import Preprocessing, read_manifest
+from stream_tta.preparation.clean_accuracy import refuse_swapped_classes
 from stream_tta.sample import SAMPLE_BUNDLE
 
 pytestmark = pytest.mark.usefixtures("brief_starts")
@@ -70,8 +71,9 @@ def test_any_frame_fits_in_any_way(sides, crop, way):
 
 @pytest.mark.parametrize("fit", ["crop", "squash", "pad"])
 def test_the_edges_of_a_wide_view_are_kept_or_their_loss_is_told(fit, tmp_path, caplog, capsys):
+    caplog.set_level("INFO", "stream_tta")
     main(PrepareSettings(model="sample", input_size=33, fit=fit, out=tmp_path))
-    said = capsys.readouterr().out
+    said = caplog.text + capsys.readouterr().out
     assert f"33x33 pixels in RGB, {fit}" in said
     assert "mean 0.485, 0.456, 0.406" in said
     assert "Similarity" not in said
@@ -115,3 +117,28 @@ class Masks(nn.Module):
 def test_a_segmenter_is_refused(network):
     with pytest.raises(UsageError, match="segmenter"):
         Adapter.from_model(network, 32, source=list(zip(CLEAN[:20], TRUTHS, strict=False)))
+
+
+def test_folders_in_another_order_than_the_models_are_refused_with_the_right_one(tmp_path):
+    names = [f"class {letter}" for letter in "cabdefghji"]
+    for number, (pixels, truth) in enumerate(zip(CLEAN[:120], TRUTHS, strict=False)):
+        (folder := tmp_path / "train" / names[truth]).mkdir(parents=True, exist_ok=True)
+        Image.fromarray(pixels).save(folder / f"{number}.png")
+    network = load_bundle("sample", torch.device("cpu")).model.network
+    torch.save(network.state_dict(), weights := tmp_path / "mine.pt")
+    given = {"model": "sample", "weights": weights, "source": str(tmp_path / "train")}
+    with pytest.raises(UsageError, match=f"--classes '{','.join(names)}'"):
+        prepare(PrepareSettings(**given, quick=True, out=tmp_path / "bundle"))
+    assert not (tmp_path / "bundle/manifest.json").exists()
+
+
+@pytest.mark.parametrize(
+    ("classes", "answer"),
+    [(2, lambda label: 0 * label + 1), (100, lambda label: label.where(label > 1, 1 - label))],
+    ids=["one answer for all", "two alike among many"],
+)
+def test_other_mistakes_are_not_blamed_on_the_order_of_classes(classes, answer):
+    labels, names = torch.arange(classes).repeat(9), list(map(str, range(classes)))
+    refuse_swapped_classes(names, labels, answer(labels))
+    with pytest.raises(UsageError, match="another order"):
+        refuse_swapped_classes(names, labels, labels.flip(0))

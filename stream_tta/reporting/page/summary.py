@@ -66,9 +66,9 @@ def _verdict(results: Results) -> tuple[str, str]:
     if high < 0:
         return "bad", f"Adaptation is hurting: {gap} points more error."
     verdict = "The labels so far cannot tell adapted from frozen."
-    if not results["gain_is_exact"]:
-        verdict += " More of them, on frames where the two differ, would."
-    return "unknown", verdict
+    if results["gain_is_exact"]:
+        return "unknown", f"{verdict} That takes more frames."
+    return "unknown", f"{verdict} More of them, on frames where the two differ, would."
 
 
 def model_of(manifest: Mapping[str, Any]) -> Content:
