@@ -45,6 +45,9 @@ TOKEN_TABLE = 2**20
 """The most classes times tokens times channels in a layer: 8 MB of the bundle."""
 MIXING_IMAGES = 100
 """With fewer, it is unknown how correlations vary from scene to scene."""
+MIXING_CLASSES = 10
+"""With fewer, correlations follow the classes in view, and no table takes their part out. Mixing
+nearly doubles ConvNeXt's error on the noisy camera of the car park, which has two."""
 
 
 class Stages:
@@ -170,7 +173,8 @@ class Stages:
             classes = len(self.bundle.manifest.classes)
             enough = images >= max(TOKEN_IMAGES, TOKEN_IMAGES_A_CLASS * classes)
             widest = TOKEN_TABLE // classes if enough else 0
-            add_alignments(model, widest, mixed=images >= MIXING_IMAGES)
+            mixed = images >= MIXING_IMAGES and classes >= MIXING_CLASSES
+            add_alignments(model, widest, mixed=mixed)
             if not alignments(model.network):
                 log.warning("No block's input can be aligned, so the model will gain little.")
         found = self._survey()
