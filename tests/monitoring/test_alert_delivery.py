@@ -26,13 +26,14 @@ def kinds(alerts):
 
 
 def test_each_alert_arrives_through_a_failing_webhook_and_a_killed_evaluator(line, free_port):
-    line.send("frames", *[(b"dim", frame(one // 6)) for one in CLEAN[:200]], *[(b"junk", b"?")] * 6)
+    dimming = [(b"dim", frame(one)) for one in (*CLEAN[:300], *CLEAN[300:700] // 6)]
+    line.send("frames", *dimming, *[(b"junk", b"?")] * 6)
     line.start("worker", bundle="sample", method="source", batch_size=50, snapshot_interval=1)
     with webhook(503) as hook:
         given = {"webhook": hook.url, "silence_timeout": 5, "metrics_port": (port := free_port())}
         first = line.start("evaluator", **given)
         line.wait(lambda: hook.refused and len(line.status()["firing"]) == 5)
-        assert line.status()["answered"] == 200
+        assert line.status()["answered"] == 700
         first.kill()
         hook.status = 200
         second = line.start("evaluator", **given)
@@ -56,8 +57,8 @@ def test_each_alert_arrives_through_a_failing_webhook_and_a_killed_evaluator(lin
         assert len(ids) == len(hook.taken)
     line.wait(lambda: ids <= {one["alert"]["id"] for one in line.read("events") if "alert" in one})
     assert ids <= {one["id"] for one in line.status()["alerts"]}
-    line.wait(lambda: line.status()["answered"] == 1200)
-    assert read_receipt(line.cluster, 0).offset == 1206
+    line.wait(lambda: line.status()["answered"] == 1700)
+    assert read_receipt(line.cluster, 0).offset == 1706
     logs = first.log.read_text() + second.log.read_text()
     assert ("look dark" in logs, "status 503" in logs, "s3cret" in logs) == (True, True, False)
 

@@ -7,6 +7,7 @@ import hashlib
 import json
 import re
 import shutil
+from importlib.metadata import version
 from urllib.request import urlopen
 
 import msgpack
@@ -214,6 +215,7 @@ def test_the_evaluators_state_of_version_2_goes_on_as_then(redis_client, name):
     say(join, records.Label(id="40", truth=1, stands_for=2.5))  # a correction
     say(join, answered(135, risk=0.5, frozen_risk=0.5))  # whose label waits
     ours, then = json.loads(json.dumps(summarise([join.totals], {}))), stored["results"]
+    del then["manifest"]  # which has only the reader's version
     for key in ("domains", "sensors", "alerts", "firing"):
         for new, old in zip(ours.pop(key), then.pop(key), strict=True):
             assert_counted_as_then(new, old)
@@ -296,6 +298,7 @@ def test_the_records_and_feeds_of_a_live_pipeline_in_both_encodings_open(redis_c
     for part, entries in stored["lists"].items():
         redis_client.rpush(redis_key(name, 0, part), *entries)
     view = read_view(redis_client, name, None)
+    stored["results"]["manifest"]["stream_tta"] = version("stream-tta")  # the reader's
     for key in ("frames", "error", "frozen_error", "dead_letters", "manifest"):
         assert view.results[key] == stored["results"][key]
     assert set(dict(view.partitions[0].posted.activity)) == {"cam"}

@@ -140,7 +140,9 @@ def test_a_pipeline_from_empty_to_disconnected(
             line.wait(lambda n=number: check(n, "readyz") == check(n, "healthz") == (200, "ok\n"))
 
         # The report, offline.
-        written = cli("report", **line.servers, out=tmp_path / "r.html")
+        written = cli(
+            "report", redis=line.servers["redis"], name=line.name, out=tmp_path / "r.html"
+        )
         assert written.returncode == 0, written.stderr
         with visiting(browser, (tmp_path / "r.html").as_uri(), PHONE) as report:
             expect(report.locator("body")).to_have_attribute("data-drawn", "")
