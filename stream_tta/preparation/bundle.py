@@ -40,7 +40,7 @@ log = logging.getLogger(__name__)
 
 _OWN = ("weights", "mean", "std", "input_size", "crop", "fit")
 """The settings with which a model is no longer as it was published."""
-_CLASSES_SHOWN = 10
+_CLASSES_SHOWN = 5
 _INHERITED = {"source", "seed", "warmup_samples", "window", "batch_size"}
 """Those that an added method takes from its bundle, unless they are given."""
 
@@ -55,7 +55,7 @@ def write_bundle(
     architecture = find_architecture(settings.model, None, settings.input_size, settings.weights)
     given = open_source_model(architecture, settings, images)
     log.info("The model takes %s.", given.preprocessing)
-    first = ", ".join([*given.classes[:_CLASSES_SHOWN], "..."][: len(given.classes)])
+    first = ", ".join([*map(repr, given.classes[:_CLASSES_SHOWN]), "..."][: len(given.classes)])
     log.info("Its outputs are for these classes, in order: %s.", first)
     check_writable(out)
     if kept and (
