@@ -28,9 +28,11 @@ from .table import Answer, field_table, limits
 
 log = logging.getLogger("stream_tta.field")
 
-_PACKAGE = Path(stream_tta.__file__).parent
-_PREPARING = [_PACKAGE / name for name in ("preparation", "methods", "models")]
-_PLAYING = [_PACKAGE / "adaptation", _PACKAGE / "evaluator", Path(__file__).parent]
+_PACKAGE, _HERE = Path(stream_tta.__file__).parent, Path(__file__).parent
+_PREPARING = [_PACKAGE / "preparation", _PACKAGE / "methods", _PACKAGE / "models"]
+_PREPARING += [_HERE / "models.py"]
+_PLAYING = [_PACKAGE / "adaptation", _PACKAGE / "evaluator"]
+_PLAYING += [_HERE / "frames.py", _HERE / "playing.py", _HERE / "streams.py"]
 
 
 class FieldSettings(Settings):
@@ -90,8 +92,8 @@ def _changed(changes: str) -> LivePolicy:
     return replace(POLICY, **{name: json.loads(value) for name, value in given.items()})
 
 
-def _digest(folders: list[Path]) -> str:
-    files = sorted(file for folder in folders for file in folder.rglob("*.py"))
+def _digest(code: list[Path]) -> str:
+    files = sorted(file for one in code for file in [*one.rglob("*.py"), one] if file.is_file())
     return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()[:8]
 
 
