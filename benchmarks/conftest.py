@@ -24,6 +24,11 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addoption("--write-tables", action="store_true", help="Write the manual's tables.")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _brief_preparations() -> None:
+    """Overrides the tests' shortcut, so that bundles are prepared as a user's are."""
+
+
 @pytest.fixture
 def manual() -> Callable[..., None]:
     """Adds a row to one of the manual's tables."""
