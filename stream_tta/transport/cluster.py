@@ -14,7 +14,7 @@ from kafka.partitioner import murmur2
 
 from stream_tta.errors import UsageError, brief
 from stream_tta.settings import KafkaSettings
-from stream_tta.transport.diagnosis import KafkaFaultError, diagnose
+from stream_tta.transport.diagnosis import KafkaFaultError, diagnose, remaining_fault
 from stream_tta.transport.log import Commit, Group, Topic
 
 CONNECT_SECONDS = 4
@@ -111,10 +111,7 @@ class Cluster:
     @contextmanager
     def session(self, connect: Callable[[], Any] | None = None) -> Iterator[Any]:
         """A client for a command's start, when any fault is named at once. By default, an admin."""
-        try:
-            client = connect() if connect else KafkaAdminClient(**self.client_options())
-        except (errors.KafkaError, OSError) as error:
-            raise diagnose(self.settings, self.connection.get("ssl_context")) from error
+        client = self._connected(connect or (lambda: KafkaAdminClient(**self.client_options())))
         try:
             with closing(client):
                 yield client
@@ -126,6 +123,16 @@ class Cluster:
                 f"Kafka at {self.settings.kafka} let us in, but then failed ({brief(error)}). "
                 "Check that its brokers are up, and reachable at their advertised listeners.",
             ) from error
+
+    def _connected(self, connect: Callable[[], Any]) -> Any:
+        """A broker that shows no fault gets a second try, since a cold or busy one is slow."""
+        for _ in range(2):
+            try:
+                return connect()
+            except (errors.KafkaError, OSError) as error:
+                if fault := diagnose(self.settings, self.connection.get("ssl_context")):
+                    raise fault from error
+        raise remaining_fault(self.settings)
 
     def end_offsets(self, topic: Topic, partitions: int) -> list[int]:
         return self._offsets("end_offsets", topic, partitions)

@@ -15,6 +15,8 @@ from stream_tta.settings import KafkaSettings
 _SECONDS = 3
 _SASL_HANDSHAKE = 17
 _UNSUPPORTED_MECHANISM, _NO_SASL_HERE = 33, 34
+_Found = tuple[str, str] | None
+"""The step that failed, and why."""
 
 
 class KafkaFaultError(UsageError):
@@ -25,18 +27,29 @@ class KafkaFaultError(UsageError):
         self.step = step
 
 
-def diagnose(settings: KafkaSettings, context: ssl.SSLContext | None) -> KafkaFaultError:
-    """What kept a client from bootstrapping, as the first broker that answers shows it."""
+def diagnose(settings: KafkaSettings, context: ssl.SSLContext | None) -> KafkaFaultError | None:
+    """What kept a client from bootstrapping, if the first broker that answers shows it."""
     faults = []
     for broker in settings.kafka.split(",")[:3]:
-        step, cause = _probe(broker, settings, context)
+        if not (found := _probe(broker, settings, context)):
+            return None
+        step, cause = found
         faults.append(KafkaFaultError(step, f"Cannot reach Kafka at {broker}: {cause}"))
         if step not in ("DNS", "Connection"):
             return faults[-1]
     return faults[0]
 
 
-def _probe(broker: str, settings: KafkaSettings, context: ssl.SSLContext | None) -> tuple[str, str]:
+def remaining_fault(settings: KafkaSettings) -> KafkaFaultError:
+    """What is left, if a client keeps failing where the diagnosis finds nothing."""
+    start = f"Cannot reach Kafka at {settings.kafka}:"
+    if settings.uses_sasl:
+        cause = f"the login as {settings.sasl_username!r} was refused, or not answered"
+        return KafkaFaultError("Login", f"{start} {cause}. Check the password and --sasl-username.")
+    return KafkaFaultError("Connection", f"{start} it answers, but is not ready. Try again.")
+
+
+def _probe(broker: str, settings: KafkaSettings, context: ssl.SSLContext | None) -> _Found:
     host, _, port = broker.rpartition(":")
     host = host.strip("[]")
     with ExitStack() as stack:
@@ -59,7 +72,7 @@ def _probe(broker: str, settings: KafkaSettings, context: ssl.SSLContext | None)
         return _ask_for_login(line, settings)
 
 
-def _ask_for_login(line: socket.socket, settings: KafkaSettings) -> tuple[str, str]:
+def _ask_for_login(line: socket.socket, settings: KafkaSettings) -> _Found:
     """Open a SASL handshake, whose answer says whether a login is wanted. No secret is sent."""
     mechanism = settings.sasl_mechanism.encode()
     request = struct.pack(">hhihh", _SASL_HANDSHAKE, 1, 7, 0, len(mechanism)) + mechanism
@@ -80,10 +93,9 @@ def _ask_for_login(line: socket.socket, settings: KafkaSettings) -> tuple[str, s
     if code == _NO_SASL_HERE:
         if settings.uses_sasl:
             return "Login", "it takes no login. Set --security-protocol to SSL or PLAINTEXT."
-        return "Connection", "it answers, but is not ready. Try again shortly."
+        return None
     if not settings.uses_sasl:
         return "Login", "it wants a login. Set --security-protocol to SASL_SSL or SASL_PLAINTEXT."
     if code == _UNSUPPORTED_MECHANISM:
         return "Login", f"it offers no {settings.sasl_mechanism} login. Check --sasl-mechanism."
-    fix = "Check the password and --sasl-username."
-    return "Login", f"the login as {settings.sasl_username!r} was refused. {fix}"
+    return None

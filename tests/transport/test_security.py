@@ -1,6 +1,8 @@
 """A broker with SCRAM over TLS, a private CA and access control."""
 
+import signal
 import socket
+import threading
 
 import pytest
 import trustme
@@ -19,7 +21,7 @@ from harness import Pipeline, answers, assert_refused, assert_same_results, cli,
 from in_memory import FRAMES, MODEL
 from stream_tta import RunSettings, StatusSettings, UsageError, run
 from stream_tta.monitoring.doctor import examine
-from stream_tta.transport.cluster import Cluster
+from stream_tta.transport.cluster import CONNECT_SECONDS, Cluster
 from stream_tta.transport.topics import ensure_topics
 
 PASSWORD = "correct-horse"
@@ -38,7 +40,7 @@ RIGHTS = [
 
 @pytest.fixture(scope="module")
 def secured(native_servers, tmp_path_factory, free_port):
-    """The settings of a user with no rights, and the address of the administrator's listener."""
+    """A user's settings, with no rights; the administrator's listener; the broker's process."""
     folder, ca = tmp_path_factory.mktemp("secured"), trustme.CA()
     ca.cert_pem.write_to_path(folder / "ca.pem")
     key = ca.issue_cert("127.0.0.1")
@@ -69,7 +71,7 @@ def secured(native_servers, tmp_path_factory, free_port):
         "sasl_password": PASSWORD,
         "ssl_cafile": folder / "ca.pem",
     }
-    yield settings, f"127.0.0.1:{plain}"
+    yield settings, f"127.0.0.1:{plain}", broker.process
     broker.stop(kill=True)
 
 
@@ -115,6 +117,13 @@ def test_a_wrong_password_is_named_and_not_shown(secured, redis_url, name, comma
     result = cli(*command.split(), **secured[0] | {"sasl_password": "wrong-horse"}, name=name)
     assert_refused(result, "login as 'camera' was refused", "password")
     assert "horse" not in result.stdout + result.stderr
+
+
+def test_a_broker_that_is_slow_at_first_is_not_taken_to_refuse_the_login(secured, redis_url, name):
+    provide(secured, name)
+    secured[2].send_signal(signal.SIGSTOP)
+    threading.Timer(CONNECT_SECONDS + 0.5, secured[2].send_signal, [signal.SIGCONT]).start()
+    assert faults(secured, redis_url, name) == {}
 
 
 NO_LOGIN = {"sasl_username": None, "sasl_password": None}
