@@ -50,7 +50,8 @@ class OnnxEngine:
         with suppress(Exception):  # it is missing, damaged, or of other code under the same names
             self._use(file.read_bytes())
             return
-        log.info("Readying the model for ONNX Runtime. Later starts are quicker.")
+        which = "adapted" if isinstance(self._module, Twin) else "frozen"
+        log.info("Readying the %s model for ONNX Runtime. Later starts are quicker.", which)
         self._use(graph := _export(self._module, noise(self._source, self._rows)))
         with suppress(OSError, UsageError), staged_file(file, ".onnx") as draft:
             draft.write_bytes(graph)

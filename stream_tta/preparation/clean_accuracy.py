@@ -40,7 +40,7 @@ def _sizes(quick: bool) -> tuple[int, int]:
 def check_accuracy(
     bundle: Bundle, source: SourceData, progress: OnProgress, quick: bool = False
 ) -> float:
-    """Return the accuracy in per cent, and warn if a usual normalisation does better."""
+    """In per cent. It refuses swapped classes, and warns if a usual normalisation does better."""
     model = bundle.model
     checked, tried = (-(-most // source.batch_size) for most in _sizes(quick))
     batches = source.one_pass(torch.Generator().manual_seed(0), checked)
