@@ -113,7 +113,7 @@ def test_latency_of_eight_live_sensors(
 
 
 def test_a_quiet_sensor_beside_a_backlog(resnet20, images, pipeline, figure):
-    start(pipeline, resnet20)
+    start(pipeline, resnet20, eager=True)
     backlog = [(b"busy-%d" % (n % 2), images[n // 2 % len(images)]) for n in range(BACKLOG)]
     pipeline.send("frames", *backlog, partition=0)
     before, began = pipeline.committed(0), time.monotonic()

@@ -138,7 +138,7 @@ def test_memory_with_ten_times_the_backlog(kafka, redis_url, name, tmp_path, fig
             pipeline.wait(
                 lambda n=count: any(m.offset == n for m in pipeline.latest_snapshots()), 600
             )
-            evaluator = pipeline.start("evaluator")
+            evaluator = pipeline.start("evaluator", horizon=20_000)  # which both backlogs fill
             pipeline.wait_for_scored(count, 600)
             peaks.append([peak_megabytes(worker), peak_megabytes(evaluator)])
     for role, small, large in zip(("worker", "evaluator"), *peaks, strict=True):

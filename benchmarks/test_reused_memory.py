@@ -17,12 +17,13 @@ print(faults() / first)
 """
 ADAPTERS = """
 import resource
-from stream_tta import Adapter, ModelSettings
+from stream_tta import Adapter, ModelSettings, corrupt
 from stream_tta.data import open_clean_data
 data = open_clean_data("sample")
+fogged = [corrupt(data.read(n)[None], "fog", 5, [[n]])[0] for n in range(1000)]
 for made in range(1, 13):
-    adapter = Adapter(ModelSettings(bundle="sample", mode="live"))
-    assert any(adapter.feed(data.read(n))[0].model_version for n in range(1000))
+    adapter = Adapter(ModelSettings(bundle="sample"))
+    assert any(adapter.feed(frame)[0].model_version for frame in fogged)
     if made in (4, 12):
         print(resource.getrusage(0).ru_maxrss)
 """
