@@ -100,7 +100,13 @@ def _blocks(pieces: Iterator[_Piece], held: Mapping[str, Tensor]) -> Iterator[_P
         added = (step for step, _ in piece if step.kind == "Add")
         return any(not held.keys() & set(step.inputs) for step in added)
 
-    for residual, run in groupby(pieces, skips):
+    joined: list[_Piece] = []
+    for piece in pieces:  # a Swin reshapes between the two halves of each block
+        if joined and all(step.kind == "Reshape" for step, _ in piece):
+            joined[-1] += piece
+        else:
+            joined.append(piece)
+    for residual, run in groupby(joined, skips):
         left = list(run)
         while left:
             attends = any(step.kind in ("Attention", "Softmax") for step, _ in left[0])
