@@ -3,6 +3,7 @@
 import itertools
 import os
 import random
+import re
 import signal
 import time
 from contextlib import ExitStack
@@ -129,14 +130,19 @@ class Chaos:
         self.replace_one(self.evaluators, lambda: self.pipeline.start("evaluator"))
 
     def freeze_a_worker(self):
-        def holds_partitions(worker):
-            lines = [line for line in worker.log.read_text().splitlines() if "Holding" in line]
-            return lines and "none" not in lines[-1]
+        def held(worker):
+            said = re.findall(r"Holding partitions: (.*)|Kafka failed", worker.log.read_text())
+            return re.findall(r"\d", said[-1]) if said else []
+
+        def all_are_members():
+            """One that is still waiting for a lost broker names partitions that another has."""
+            shares = list(map(held, self.workers))
+            return all(shares) and sorted(itertools.chain(*shares)) == list("012345")
 
         def deals():
             return sum(w.log.read_text().count("Holding") for w in self.workers)
 
-        self.pipeline.wait(lambda: all(map(holds_partitions, self.workers)))
+        self.pipeline.wait(all_are_members)
         worker, before = self.random.choice(self.workers), deals()
         worker.send_signal(signal.SIGSTOP)
         self.pipeline.wait(lambda: deals() > before)  # the group has gone on without it
