@@ -195,8 +195,8 @@ class Pipeline:
             return [future.get(30) for future in sent]
 
     def feed(self, records):
-        """Send a replay's own records."""
-        for topic in {record.topic for record in records}:
+        """Send a replay's own records. Labels go first, since an alert goes by those it has."""
+        for topic in sorted({record.topic for record in records}, key=Topic.LABELS.__ne__):
             self.send(topic, *((r.key, r.value) for r in records if r.topic == topic))
 
     def delete_frames(self, partition, before):
