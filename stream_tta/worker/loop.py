@@ -153,7 +153,7 @@ class Worker(AbstractContextManager["Worker"]):
         for task in () if failure else self._loaded():
             if not task.save_now(deadline):
                 log.warning("Partition %d has no final snapshot.", task.number)
-        self._drop(lambda _: True)
+        self._drop(lambda _: True, deadline)  # a folder has no fence against a late write
         self._dead_letters.say(at_once=True)
 
     def _committed(self, pending: PendingCommit) -> None:
@@ -174,9 +174,9 @@ class Worker(AbstractContextManager["Worker"]):
             )
         self._rebalancing = False
 
-    def _drop(self, unwanted: Callable[[PartitionTask], bool]) -> None:
+    def _drop(self, unwanted: Callable[[PartitionTask], bool], deadline: float = 0) -> None:
         for task in filter(unwanted, list(self._tasks.values())):
-            self._tasks.pop(task.number).close()
+            self._tasks.pop(task.number).close(deadline)
 
     def _sort(self, polled: Polled) -> None:
         for record in polled.records:

@@ -358,6 +358,6 @@ class PartitionTask:
         saved = self.writer.drain(deadline) and self.writer.published
         return bool(saved and saved.offset == self.position)
 
-    def close(self) -> None:
-        self.writer.close()
+    def close(self, deadline: float) -> None:
+        self.writer.close(deadline)
         self._open_cache.close()

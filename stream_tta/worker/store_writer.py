@@ -57,7 +57,8 @@ class StoreWriter:
         self._capture: Capture | None = None
         self._changed = threading.Condition()
         self._crash: Exception | None = None
-        threading.Thread(target=self._serve, name=f"writer-{number}", daemon=True).start()
+        self._thread = threading.Thread(target=self._serve, name=f"writer-{number}", daemon=True)
+        self._thread.start()
 
     @property
     def busy(self) -> bool:
@@ -84,10 +85,12 @@ class StoreWriter:
             self._changed.wait_for(lambda: not self._can_write(), deadline - time.monotonic())
             return not self._entries and self._capture is None
 
-    def close(self) -> None:
+    def close(self, deadline: float) -> None:
+        """Begin no more writes, and wait until then for the one that is under way."""
         with self._changed:
             self.access = Access.CLOSED
             self._changed.notify_all()
+        self._thread.join(deadline - time.monotonic())
 
     def _can_write(self) -> bool:
         return self.access is Access.WRITING and bool(self._entries or self._capture)

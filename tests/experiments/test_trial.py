@@ -1,5 +1,7 @@
 import json
 import random
+import threading
+import time
 from types import SimpleNamespace
 
 import numpy as np
@@ -13,6 +15,7 @@ from stream_tta.corruptions.effects import apply_effect
 from stream_tta.producer.records import to_records
 from stream_tta.reporting.tables import results_notes
 from stream_tta.scenarios.catalogue import Segment
+from stream_tta.snapshots.directory_store import DirectoryStore
 
 SMALL = {"bundle": TINY, "data": "sample", "per_segment": 3, "batch_size": 3, "method": "tent"}
 
@@ -113,6 +116,26 @@ def test_a_run_replaces_its_own_files_and_only_when_it_succeeds(tmp_path):
         "results.json",
         "stream-tta-snapshots",
     ]
+
+
+def test_nothing_of_an_interrupted_run_writes_on_into_the_next(tmp_path, monkeypatch):
+    writing, written, collect = threading.Event(), threading.Event(), DirectoryStore.collect
+
+    def on_a_slow_disk(store):
+        writing.set()
+        time.sleep(0.3)
+        collect(store)
+        written.set()
+
+    def interrupt(_):
+        assert writing.wait(30)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(DirectoryStore, "collect", on_a_slow_disk)
+    with pytest.raises(KeyboardInterrupt):
+        run(RunSettings(**SMALL, out=tmp_path), interrupt)
+    assert written.is_set()
+    assert not list(tmp_path.iterdir())
 
 
 def test_bad_input_is_refused_before_any_work(tmp_path):
