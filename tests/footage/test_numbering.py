@@ -1,5 +1,6 @@
 """Frames keep their numbers, in whatever they are packed and however that is damaged."""
 
+from concurrent.futures import ThreadPoolExecutor
 from fractions import Fraction
 
 import av
@@ -76,7 +77,10 @@ def seen(path):
 
 @pytest.mark.parametrize(("suffix", "codec", "b_frames"), cases(PACKINGS))
 def test_each_frame_keeps_its_number_or_is_counted(suffix, codec, b_frames, tmp_path, full):
-    path = write(tmp_path / f"cam.{suffix}", codec, b_frames)
+    # As root, SVT-AV1 gives its caller's thread real-time priority. The servers of later tests
+    # would inherit that, and starve each other.
+    with ThreadPoolExecutor(1) as apart:
+        path = apart.submit(write, tmp_path / f"cam.{suffix}", codec, b_frames).result()
     numbers, shots = seen(path)
     assert numbers == [*range(FRAMES)]
     late = [shot.time - 40 * n for n, shot in enumerate(shots)]
