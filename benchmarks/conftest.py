@@ -13,7 +13,7 @@ import pytest
 from manual_tables import markdown, measured_on, write_table
 
 _HEADERS = {
-    "cameras": ["200 cameras at a frame a second", "Level", "Cores", "GB"],
+    "cameras": ["200 cameras at a frame a second", "Level", "Cores", "GB of RAM", "GB in Redis"],
     "speed": ["Measurement", "Result"],
 }
 _rows: list[str] = []

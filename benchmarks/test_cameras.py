@@ -32,12 +32,13 @@ def test_a_camera_at_each_level(name, model, size, cifar10, tmp_path, one_core, 
     bundle = str(prepare(PrepareSettings(**given)))
     found = bench(BenchSettings(bundle=bundle, data=images, sensors=1, threads=1))
     alone = _short(CAMERAS / found["frozen_frames_per_second"])
-    manual("cameras", name, "Without stream-tta", alone, "")
+    manual("cameras", name, "Without stream-tta", alone, "", "")
     for one in found["levels"]:
-        rate, gigabytes = one["frames_per_second"], CAMERAS * one["memory_bytes"] / 1e9
+        rate = one["frames_per_second"]
+        sizes = [_short(CAMERAS * one[key] / 1e9) for key in ("memory_bytes", "state_bytes")]
         assert (one["updates"] > 0) == (one["level"] == "learning")
         figure(f"{name}, {one['level']}, frames a second", rate)
-        manual("cameras", "", f"`{one['level']}`", _short(CAMERAS / rate), _short(gigabytes))
+        manual("cameras", "", f"`{one['level']}`", _short(CAMERAS / rate), *sizes)
 
 
 def test_the_step_against_the_authors(cifar10, tmp_path, figure, manual):

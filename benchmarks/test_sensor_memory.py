@@ -42,7 +42,7 @@ def played(factory, name, frames):
 
 
 @pytest.mark.parametrize("method", ["bn", "dplot"])
-def test_one_more_resnet_50(method, tmp_path, monkeypatch, policy, figure, manual):
+def test_one_more_resnet_50(method, tmp_path, monkeypatch, policy, figure):
     """With random weights, whose small updates are let through as if they were sound."""
     monkeypatch.setattr(Memory, "balanced", True)
     policy(**vars(LEARN_AT_ONCE) | {"least_health": -np.inf, "good_health": -np.inf})
@@ -62,8 +62,6 @@ def test_one_more_resnet_50(method, tmp_path, monkeypatch, policy, figure, manua
     figure(f"A live {method} sensor of ResNet-50 ({weights:.0f} MB), MB", added, at_most=most)
     figure("  as the budget counts it", last.bytes_in_memory() / 1e6)
     figure("  in a snapshot", stored, at_most=10 if method == "bn" else 5.3 * weights)
-    if method == "dplot":
-        manual("speed", "A learning ResNet-50 camera's snapshot", f"{stored:.0f} MB")
 
 
 def test_two_hundred_sound_resnet_50_sensors(pipeline, tmp_path, monkeypatch, figure, manual):
@@ -87,8 +85,7 @@ def test_two_hundred_sound_resnet_50_sensors(pipeline, tmp_path, monkeypatch, fi
     figure("200 sound ResNet-50 sensors add to the worker, MB", after[0] - before[0], at_most=400)
     figure("  and to Redis", after[1] - before[1], at_most=400)
     figure("  their frames at the level frozen, %", levels.count("frozen") / 4.02, at_least=90)
-    added = "{:.0f} MB to the worker, {:.0f} to Redis".format(*np.subtract(after, before))
-    manual("speed", "200 sound ResNet-50 cameras add", added)
+    manual("speed", "A worker with one sound ResNet-50 camera", f"{before[0] / 1000:.1f} GB")
 
 
 def resident_megabytes(process, kind="VmRSS"):
